@@ -1,0 +1,1 @@
+"""The services and the command line, as thin hosts of the library."""

@@ -1,0 +1,32 @@
+"""Finds the commands, and turns a user's mistake into one line and status 2."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from hedgerow.errors import InputError
+from hedgerow_services.cli import commands
+
+UNUSABLE_INPUT = 2
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def hedgerow() -> None:
+        """Online forecasts with a regret guarantee, and exact probability bounds from quotes."""
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="hedgerow")
+    except (InputError, OSError) as error:
+        print(f"hedgerow: {error}", file=sys.stderr)
+        sys.exit(UNUSABLE_INPUT)

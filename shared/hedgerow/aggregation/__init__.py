@@ -1,0 +1,1 @@
+"""Merging the advice of sleeping experts, with a bound on the regret."""

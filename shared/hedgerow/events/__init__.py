@@ -1,0 +1,1 @@
+"""Events: their columns, their JSON form, and the checks that admit them."""

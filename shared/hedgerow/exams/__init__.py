@@ -1,0 +1,1 @@
+"""Experts that forecast whether a student answers correctly."""

@@ -1,0 +1,1 @@
+"""Black-Scholes, implied volatility, and the experts that forecast it."""

@@ -1,0 +1,40 @@
+"""The contract between a stage and whatever hosts it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+
+class Output(NamedTuple):
+    """What a stage makes of a batch. `rejects` has the schema `events.schemas.REJECTS`."""
+
+    rows: pa.RecordBatch
+    rejects: pa.RecordBatch
+
+
+class State(Protocol):
+    """State as named parts, so that a checkpoint can write only those that changed."""
+
+    def snapshot(self) -> dict[str, bytes]:
+        """Every part."""
+
+    def changes(self) -> dict[str, bytes]:
+        """The parts that changed since the last call. An empty part is to be deleted."""
+
+    def restore(self, parts: Mapping[str, bytes]) -> None:
+        """Load parts into a stage that has seen no event."""
+
+
+class Stage(Protocol):
+    """A deterministic step over any number of streams that share their settings.
+
+    Results do not depend on where batches are cut, nor on the other streams in a batch.
+    """
+
+    @property
+    def state(self) -> State:
+        """All that the stage remembers."""
+
+    def process(self, batch: pa.RecordBatch) -> Output:
+        """Take the next events, in order."""

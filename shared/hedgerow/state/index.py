@@ -1,0 +1,84 @@
+"""An open-addressing hash index from keys to the rows of a table."""
+
+import numpy as np
+
+from hedgerow.compiled import inline, kernel
+
+FREE = np.uint64(0)
+# Marks row 0, and the later rows of a block whose first row holds the key.
+TAKEN = np.uint64(1)
+
+
+@inline
+def _slot(index: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
+    """Where `key` is in the index, or the empty slot where it would go."""
+    mask = len(index) - 1
+    slot = np.int64(key & np.uint64(mask))
+    while index[slot] != 0 and keys[index[slot]] != key:
+        slot = (slot + 1) & mask
+    return slot  # type: ignore[return-value]
+
+
+@inline
+def find(index: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
+    """The row of `key`, or 0. For kernels whose keys depend on what they read."""
+    return index[_slot(index, keys, key)]
+
+
+@kernel
+def build(keys: np.ndarray, size: int) -> np.ndarray:
+    """An index with `size` slots, a power of two, of the keys in use."""
+    index = np.zeros(size, np.int32)
+    for row in range(len(keys)):
+        if keys[row] > TAKEN:
+            index[_slot(index, keys, keys[row])] = row
+    return index
+
+
+@inline
+def _next_gap(keys: np.ndarray, cursor: int, width: int) -> int:
+    """The first of `width` free rows in a run from `cursor` on, or the end of the table."""
+    run = 0
+    while run < width and cursor < len(keys):
+        run = run + 1 if keys[cursor] == FREE else 0
+        cursor += 1
+    return cursor - width if run == width else len(keys)
+
+
+@kernel
+def locate(
+    index: np.ndarray,
+    keys: np.ndarray,
+    owners: np.ndarray,
+    dirty: np.ndarray,
+    wanted: np.ndarray,
+    wanted_owners: np.ndarray,
+    create: np.ndarray,
+    width: int,
+    cursor: int,
+    room: int,
+    rows: np.ndarray,
+) -> tuple[int, int, int]:
+    """Fill `rows`, adding at most `room` keys in free rows from `cursor` on.
+
+    Returns how many keys were located, which is fewer than asked if the table or its index must
+    grow first, and what is left of `cursor` and `room`.
+    """
+    for i in range(len(wanted)):
+        slot = _slot(index, keys, wanted[i])
+        row = index[slot]
+        if create[i]:
+            if row == 0:
+                row = _next_gap(keys, cursor, width)
+                if room == 0 or row == len(keys):
+                    return i, cursor, room
+                for member in range(row, row + width):
+                    keys[member] = TAKEN
+                    owners[member] = wanted_owners[i]
+                keys[row] = wanted[i]
+                index[slot] = row
+                cursor, room = row + width, room - 1
+            for member in range(row, row + width):
+                dirty[member] = True
+        rows[i] = row
+    return len(wanted), cursor, room
