@@ -1,0 +1,76 @@
+"""Implied volatility: the inverse of the Black-Scholes price."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.columns import frozen
+from hedgerow.options.black_inputs import Options, flatten, shaped
+from hedgerow.options.implied_kernels import OK, STATUSES, black_vol, solve
+
+__all__ = ["OK", "STATUSES", "black_vol", "implied_vol", "implied_vol_and_status", "implied_vols"]
+
+
+def implied_vol(
+    price: ArrayLike,
+    *,
+    strike: ArrayLike,
+    years: ArrayLike,
+    is_call: ArrayLike,
+    forward: ArrayLike | None = None,
+    spot: ArrayLike | None = None,
+    rate: ArrayLike = 0.0,
+    dividend_yield: ArrayLike = 0.0,
+) -> Any:
+    """The volatility at which a European option has this price, or NaN if there is none.
+
+    Arguments are scalars or arrays that broadcast together. Give `forward` or `spot`. The price
+    is discounted at `rate`, and a spot grows at `rate - dividend_yield`, both continuously.
+
+    >>> round(implied_vol(3, strike=60, years=0.25, is_call=True, spot=60, rate=0.02), 6)
+    0.238689
+    >>> implied_vol([15, 25], strike=80, years=1, is_call=True, forward=100).round(4)
+    array([   nan, 0.3527])
+    """
+    shape, prices, options = flatten(
+        "price", price, strike, years, is_call, forward, spot, rate, dividend_yield
+    )
+    return shaped(solve(prices, options)[0], shape)
+
+
+def implied_vol_and_status(
+    price: ArrayLike,
+    *,
+    strike: ArrayLike,
+    years: ArrayLike,
+    is_call: ArrayLike,
+    forward: ArrayLike | None = None,
+    spot: ArrayLike | None = None,
+    rate: ArrayLike = 0.0,
+    dividend_yield: ArrayLike = 0.0,
+) -> tuple[Any, Any]:
+    """`implied_vol`, and for each price an index into `STATUSES` that says why it has none.
+
+    >>> vol, status = implied_vol_and_status(15, strike=80, years=1, is_call=True, forward=100)
+    >>> vol, STATUSES[status]
+    (nan, 'below intrinsic')
+    """
+    shape, prices, options = flatten(
+        "price", price, strike, years, is_call, forward, spot, rate, dividend_yield
+    )
+    vol, status = solve(prices, options)
+    return shaped(vol, shape), shaped(status, shape)
+
+
+def implied_vols(
+    price: np.ndarray,
+    strike: np.ndarray,
+    years: np.ndarray,
+    is_call: np.ndarray,
+    forward: np.ndarray,
+    discount: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Volatilities and statuses, for a stage: the columns must be flat and equally long."""
+    columns = strike, years, is_call, forward, np.zeros(len(price)), discount
+    return solve(frozen(price), Options(*map(frozen, columns)))
