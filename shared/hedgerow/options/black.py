@@ -7,9 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.compiled import kernel
-from hedgerow.fastmath import lanewise, log_ratio
-from hedgerow.options.black_formula import share
-from hedgerow.options.black_inputs import Options, flatten, shaped
+from hedgerow.fastmath import lanewise
+from hedgerow.options.black_formula import moneyness, share
+from hedgerow.options.black_inputs import (
+    BLOCK,
+    Terms,
+    as_columns,
+    as_scalars,
+    block_at,
+    carry,
+    shaped,
+    spot_and_payout,
+)
 
 
 def option_price(
@@ -30,25 +39,47 @@ def option_price(
     >>> round(option_price(0.2, strike=100, years=1, is_call=True, spot=100, rate=0.05), 6)
     10.450584
     """
-    shape, vols, options = flatten(
-        "vol", vol, strike, years, is_call, forward, spot, rate, dividend_yield
-    )
-    return shaped(_prices(vols, options), shape)
+    spot, payout = spot_and_payout(forward, spot, rate, dividend_yield)
+    arguments = is_call, vol, strike, years, spot, rate, payout
+    if scalars := as_scalars(*arguments):
+        return _price_one(*scalars)
+    shape, vols, terms = as_columns(*arguments)
+    return shaped(_prices(vols, terms), shape)
 
 
 @lanewise
 def black_price(vol: float, strike: float, years: float, is_call: bool, forward: float) -> float:
     """The undiscounted price of one option, for use in other kernels."""
-    moneyness = abs(log_ratio(forward, strike))
-    time_value = min(forward, strike) * share(moneyness, vol * math.sqrt(years))
-    intrinsic = max(forward - strike if is_call else strike - forward, 0.0)
-    return intrinsic + time_value if (vol >= 0) & (years >= 0) & (moneyness >= 0) else np.nan
+    return _undiscounted(vol, strike, years, is_call, forward, 0.0)
+
+
+@lanewise
+def _undiscounted(
+    vol: float, strike: float, years: float, is_call: bool, forward: float, residue: float
+) -> float:
+    x = moneyness(strike, forward, residue)
+    time_value = min(forward, strike) * share(x, vol * math.sqrt(years))
+    gap = forward - strike + residue
+    intrinsic = max(gap if is_call else -gap, 0.0)
+    return intrinsic + time_value if (vol >= 0) & (years >= 0) & (x >= 0) else np.nan
 
 
 @kernel
-def _prices(vol: np.ndarray, options: Options) -> np.ndarray:
-    strike, years, is_call, forward, _, discount = options
-    prices = np.empty(len(vol))
-    for i in range(len(vol)):
-        prices[i] = discount[i] * black_price(vol[i], strike[i], years[i], is_call[i], forward[i])
+def _price_one(
+    is_call: bool, vol: float, strike: float, years: float, spot: float, rate: float, payout: float
+) -> float:
+    forward, residue, discount = carry(spot, years, rate, payout)
+    return discount * _undiscounted(vol, strike, years, is_call, forward, residue)
+
+
+@kernel
+def _prices(vols: np.ndarray, terms: Terms) -> np.ndarray:
+    prices = np.empty(len(vols))
+    for start in range(0, len(vols), BLOCK):
+        vol, price = vols[start : start + BLOCK], prices[start : start + BLOCK]
+        strike, years, is_call, forward, residue, discount = block_at(terms, start, len(vol))
+        for i in range(len(vol)):
+            price[i] = discount[i] * _undiscounted(
+                vol[i], strike[i], years[i], is_call[i], forward[i], residue[i]
+            )
     return prices

@@ -11,7 +11,7 @@ divided by its slope.
 
 import math
 
-from hedgerow.fastmath import exp, fma, lanewise, polynomial
+from hedgerow.fastmath import exp, fma, lanewise, log_ratio, polynomial
 
 LOG_SQRT_TAU = math.log(math.tau) / 2
 
@@ -49,6 +49,12 @@ SERIES_LIMIT = 0.05
 
 
 @lanewise
+def moneyness(strike: float, forward: float, residue: float) -> float:
+    """x, where F is `forward` plus a `residue` too small for it to hold."""
+    return abs(log_ratio(forward, strike) + residue / forward)
+
+
+@lanewise
 def mills(z: float) -> float:
     """R(z), for z from -1 to 1e25."""
     return polynomial(z, MILLS_TOP) / polynomial(z, MILLS_BOTTOM)
@@ -58,7 +64,7 @@ def mills(z: float) -> float:
 def _difference_series(h: float, t: float, ratio: float) -> float:
     """R(h - t) - R(h + t) = 2·Σ M[k]·t^k/k! over odd k, given `ratio` = R(h).
 
-    M[k] is (-1)^k times R's derivative of order k. It obeys M[1] = 1 - h·R, M[3] = (h² + 3)·M[1] - 1
+    M[k] is (-1)^k times R's derivative of order k. So M[1] = 1 - h·R, M[3] = (h² + 3)·M[1] - 1
     and M[k + 2] = (h² + 2k + 1)·M[k] - k(k - 1)·M[k - 2].
     """
     hh, tt = h * h, t * t

@@ -1,4 +1,4 @@
-"""Turns a caller's scalars and arrays into the flat columns that the pricing kernels read."""
+"""Turns a caller's scalars and arrays into the blocks of options that the kernels work on."""
 
 from typing import Any, NamedTuple
 
@@ -6,51 +6,82 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.columns import frozen
-from hedgerow.compiled import kernel
+from hedgerow.compiled import inline, kernel
 from hedgerow.errors import InputError
-from hedgerow.fastmath import LN2, exp, small_expm1
+from hedgerow.fastmath import LN2, exp, lanewise, small_expm1
+
+# Options worked on together: few enough for the first-level cache.
+BLOCK = 256
+
+
+class Terms(NamedTuple):
+    """Read-only columns. One that is the same for all options need only be a block long."""
+
+    strike: np.ndarray
+    years: np.ndarray
+    is_call: np.ndarray
+    spot: np.ndarray
+    rate: np.ndarray
+    payout: np.ndarray
+    discount: np.ndarray
+    """A known discount factor, which applies on top of the rate's."""
 
 
 class Options(NamedTuple):
-    """Read-only columns of equal length."""
+    """One block, with the rates applied."""
 
     strike: np.ndarray
     years: np.ndarray
     is_call: np.ndarray
     forward: np.ndarray
     residue: np.ndarray
-    """What rounding took from a forward computed from a spot. It counts near the money."""
     discount: np.ndarray
 
 
-def flatten(
-    name: str,
-    given: ArrayLike,
-    strike: ArrayLike,
-    years: ArrayLike,
-    is_call: ArrayLike,
-    forward: ArrayLike | None,
-    spot: ArrayLike | None,
-    rate: ArrayLike,
-    dividend_yield: ArrayLike,
-) -> tuple[tuple[int, ...], np.ndarray, Options]:
-    """The shape that the arguments broadcast to, the column `given` and the options."""
-    if (forward is None) == (spot is None):
-        raise InputError("give either forward= or spot=")
-    underlying = {"forward": forward} if spot is None else {"spot": spot}
-    named = {name: given, "strike": strike, "years": years, **underlying}
-    named |= {"rate": rate, "dividend_yield": dividend_yield}
-    arrays = {key: _numbers(key, value) for key, value in named.items()}
-    arrays["is_call"], unknown = _call_flags(is_call)
-    shape = _common_shape(arrays)
+ZEROS, ONES = frozen(np.zeros(BLOCK)), frozen(np.ones(BLOCK))
+
+
+def spot_and_payout(
+    forward: ArrayLike | None, spot: ArrayLike | None, rate: ArrayLike, dividend_yield: ArrayLike
+) -> tuple[ArrayLike, ArrayLike]:
+    """A forward is priced as a spot that pays out the whole of the interest."""
+    if forward is not None and spot is None:
+        return forward, rate
+    if spot is not None and forward is None:
+        return spot, dividend_yield
+    raise InputError("give either forward= or spot=")
+
+
+def as_scalars(is_call: ArrayLike, *numbers: Any) -> tuple[Any, ...] | None:
+    """The arguments as a bool and floats, if they describe one option and need no array."""
+    if not isinstance(is_call, bool | np.bool_):
+        return None
+    for number in numbers:
+        if not isinstance(number, float | int):
+            return None
+    return bool(is_call), *map(float, numbers)
+
+
+def as_columns(
+    is_call: ArrayLike, given: ArrayLike, *numbers: ArrayLike
+) -> tuple[tuple[int, ...], np.ndarray, Terms]:
+    """The shape that the arguments broadcast to, the whole column `given`, and the terms.
+
+    `given` holds prices or volatilities. `numbers` are the strike, years, spot, rate and payout.
+    """
+    flags, unknown = _call_flags(is_call)
+    first, *rest = map(_numbers, (given, *numbers))
+    try:
+        shape = np.broadcast(flags, first, *rest).shape
+    except ValueError:
+        shapes = ", ".join(str(array.shape) for array in (first, *rest, flags) if array.ndim)
+        raise InputError(f"the arguments' shapes do not match: {shapes}") from None
     if unknown is not None:
-        arrays[name] = np.where(unknown, np.nan, arrays[name])
-    given, strike, years, level, rate, payout, is_call = (
-        _column(array, shape) for array in arrays.values()
+        first = np.where(unknown, np.nan, first)
+    flags, strike, years, spot, rate, payout = (
+        _column(array, shape if array.ndim else (BLOCK,)) for array in (flags, *rest)
     )
-    # A forward is a spot that pays out the whole of the interest.
-    carried = _carry(level, years, rate, rate if spot is None else payout)
-    return shape, given, Options(strike, years, is_call, *map(frozen, carried))
+    return shape, _column(first, shape), Terms(strike, years, flags, spot, rate, payout, ONES)
 
 
 def shaped(column: np.ndarray, shape: tuple[int, ...]) -> Any:
@@ -58,11 +89,15 @@ def shaped(column: np.ndarray, shape: tuple[int, ...]) -> Any:
     return column.reshape(shape) if shape else column.item()
 
 
-def _numbers(name: str, value: ArrayLike | None) -> np.ndarray:
+def _numbers(value: ArrayLike) -> np.ndarray:
+    array = np.asarray(value)
+    # NumPy would turn a duration into a count of its units, such as nanoseconds.
+    if array.dtype.kind in "mM":
+        raise InputError("expected numbers, not dates or durations: give years as a number")
     try:
-        return np.asarray(value, dtype=np.float64)
+        return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a number or an array of numbers: {error}") from None
+        raise InputError(f"expected numbers: {error}") from None
 
 
 def _call_flags(is_call: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
@@ -70,37 +105,44 @@ def _call_flags(is_call: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
     flags = np.asarray(is_call)
     if flags.dtype == np.bool_:
         return flags, None
-    numbers = _numbers("is_call (True or False)", flags)
-    unknown = np.isnan(numbers)
-    if not (unknown | (numbers == 0) | (numbers == 1)).all():
-        raise InputError("is_call must be True or 1 for a call, and False or 0 for a put")
-    return numbers == 1, unknown
-
-
-def _common_shape(arrays: dict[str, np.ndarray]) -> tuple[int, ...]:
-    try:
-        return np.broadcast(*arrays.values()).shape
-    except ValueError:
-        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items() if array.ndim)
-        raise InputError(f"the arguments' shapes do not match: {shapes}") from None
+    if flags.dtype.kind in "iufO":
+        calls, unknown = flags == 1, (flags != flags) | (flags == None)  # noqa: E711
+        if np.all(calls | (flags == 0) | unknown):
+            return np.asarray(calls), unknown
+    raise InputError("is_call must be True or 1 for a call, and False or 0 for a put")
 
 
 def _column(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return frozen((array if array.shape == shape else np.full(shape, array)).ravel())
 
 
+@lanewise
+def carry(spot: float, years: float, rate: float, payout: float) -> tuple[float, float, float]:
+    """The forward, what rounding took from it, and the discount factor.
+
+    The residue counts near the money, where the forward and the strike nearly cancel.
+    """
+    growth = (rate - payout) * years
+    small = (abs(growth) < LN2 / 2) & (abs(spot) < np.inf)
+    gain = spot * small_expm1(growth) if small else spot * exp(growth)
+    forward = spot + gain if small else gain
+    return forward, (spot - forward) + gain if small else 0.0, exp(-rate * years)
+
+
+@inline
+def _window(column: np.ndarray, start: int, count: int) -> np.ndarray:
+    return column[start : start + count] if len(column) > BLOCK else column[:count]
+
+
 @kernel
-def _carry(
-    spot: np.ndarray, years: np.ndarray, rate: np.ndarray, payout: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each option's forward, its residue and the discount factor."""
-    forward, residue, discount = np.empty(len(spot)), np.empty(len(spot)), np.empty(len(spot))
-    for i in range(len(spot)):
-        growth = (rate[i] - payout[i]) * years[i]
-        small = abs(growth) < LN2 / 2
-        gain = spot[i] * small_expm1(growth)
-        grown = spot[i] + gain if small else spot[i] * exp(growth)
-        forward[i], residue[i] = grown, (spot[i] - grown) + gain if small else 0.0
-    for i in range(len(spot)):
-        discount[i] = exp(-rate[i] * years[i])
-    return forward, residue, discount
+def block_at(terms: Terms, start: int, count: int) -> Options:
+    """`count` options from `start` on."""
+    years, spot = _window(terms.years, start, count), _window(terms.spot, start, count)
+    rate, payout = _window(terms.rate, start, count), _window(terms.payout, start, count)
+    known_discount = _window(terms.discount, start, count)
+    forward, residue, discount = np.empty(count), np.empty(count), np.empty(count)
+    for i in range(count):
+        forward[i], residue[i], factor = carry(spot[i], years[i], rate[i], payout[i])
+        discount[i] = factor * known_discount[i]
+    strike, is_call = _window(terms.strike, start, count), _window(terms.is_call, start, count)
+    return Options(strike, years, is_call, forward, residue, discount)

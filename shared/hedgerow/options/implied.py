@@ -6,8 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.columns import frozen
-from hedgerow.options.black_inputs import Options, flatten, shaped
-from hedgerow.options.implied_kernels import OK, STATUSES, black_vol, solve
+from hedgerow.options.black_inputs import (
+    ZEROS,
+    Terms,
+    as_columns,
+    as_scalars,
+    shaped,
+    spot_and_payout,
+)
+from hedgerow.options.implied_kernels import OK, STATUSES, black_vol, solve, solve_one
 
 __all__ = ["OK", "STATUSES", "black_vol", "implied_vol", "implied_vol_and_status", "implied_vols"]
 
@@ -33,10 +40,7 @@ def implied_vol(
     >>> implied_vol([15, 25], strike=80, years=1, is_call=True, forward=100).round(4)
     array([   nan, 0.3527])
     """
-    shape, prices, options = flatten(
-        "price", price, strike, years, is_call, forward, spot, rate, dividend_yield
-    )
-    return shaped(solve(prices, options)[0], shape)
+    return _invert(is_call, price, strike, years, forward, spot, rate, dividend_yield)[0]
 
 
 def implied_vol_and_status(
@@ -56,11 +60,7 @@ def implied_vol_and_status(
     >>> vol, STATUSES[status]
     (nan, 'below intrinsic')
     """
-    shape, prices, options = flatten(
-        "price", price, strike, years, is_call, forward, spot, rate, dividend_yield
-    )
-    vol, status = solve(prices, options)
-    return shaped(vol, shape), shaped(status, shape)
+    return _invert(is_call, price, strike, years, forward, spot, rate, dividend_yield)
 
 
 def implied_vols(
@@ -72,5 +72,26 @@ def implied_vols(
     discount: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Volatilities and statuses, for a stage: the columns must be flat and equally long."""
-    columns = strike, years, is_call, forward, np.zeros(len(price)), discount
-    return solve(frozen(price), Options(*map(frozen, columns)))
+    strike, years, is_call, forward = map(frozen, (strike, years, is_call, forward))
+    return solve(
+        frozen(price), Terms(strike, years, is_call, forward, ZEROS, ZEROS, frozen(discount))
+    )
+
+
+def _invert(
+    is_call: ArrayLike,
+    price: ArrayLike,
+    strike: ArrayLike,
+    years: ArrayLike,
+    forward: ArrayLike | None,
+    spot: ArrayLike | None,
+    rate: ArrayLike,
+    dividend_yield: ArrayLike,
+) -> tuple[Any, Any]:
+    spot, payout = spot_and_payout(forward, spot, rate, dividend_yield)
+    arguments = is_call, price, strike, years, spot, rate, payout
+    if scalars := as_scalars(*arguments):
+        return solve_one(*scalars)
+    shape, prices, terms = as_columns(*arguments)
+    vol, status = solve(prices, terms)
+    return shaped(vol, shape), shaped(status, shape)

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.fastmath import EPSILON, SMALLEST_NORMAL, fma, lanewise, log_ratio
-from hedgerow.options.black_inputs import Options
+from hedgerow.compiled import inline, kernel
+from hedgerow.fastmath import EPSILON, SMALLEST_NORMAL, fma, lanewise
+from hedgerow.options.black_formula import moneyness
+from hedgerow.options.black_inputs import BLOCK, Options, Terms, block_at, carry
 from hedgerow.options.black_inverse import first_guess, improve
 
 STATUSES = (
@@ -24,9 +25,8 @@ STATUSES = (
 )
 OK, MISSING, INVALID, EXPIRED, BELOW_INTRINSIC, NO_TIME_VALUE, ABOVE_MAXIMUM = range(len(STATUSES))
 
-# Options solved together: few enough for the first-level cache.
-BLOCK = 256
-MAX_STEPS = 40
+# Three steps are enough for every price that a double can hold.
+MAX_STEPS = 8
 # A price this close to a bound, relatively, is taken to be on it.
 ROUNDING = 2 * EPSILON
 
@@ -68,7 +68,7 @@ def _pose(
 ) -> tuple[int, float, float, float, float, bool]:
     """An option's status, and the terms `x, part, whole, mean, upper` of its equation."""
     time_value, headroom, noise = _margins(price, strike, is_call, forward, residue, discount)
-    x = abs(log_ratio(forward, strike) + residue / forward)
+    x = moneyness(strike, forward, residue)
     whole = discount * min(forward, strike)
     mean = discount * math.sqrt(forward) * math.sqrt(strike)
 
@@ -79,66 +79,83 @@ def _pose(
     status = EXPIRED if years <= 0.0 else status
     usable = (whole > 0.0) & (discount > 0.0) & (abs(price) + abs(years) + mean < np.inf)
     status = status if usable else INVALID
-    missing = (price != price) | (strike != strike) | (years != years) | (forward != forward)
-    status = MISSING if missing | (discount != discount) else status
+    # An infinite time at no interest gives a NaN forward, though nothing is missing.
+    unknown_carry = np.isnan(forward + discount) & (abs(years) != np.inf)
+    status = MISSING if np.isnan(price) | np.isnan(strike) | unknown_carry else status
 
     part = min(time_value, headroom) if status == OK else np.nan
     return status, x, part, whole, mean, headroom < time_value
 
 
 @lanewise
-def _annualised(s: float, done: bool, years: float) -> float:
-    """NaN unless s was found, and is large enough for a double to hold all its digits."""
-    return s / math.sqrt(years) if done & (s >= SMALLEST_NORMAL) else np.nan
+def _annualised(s: float, years: float, status: int) -> tuple[float, int]:
+    """The volatility and the final status. A subnormal s has lost digits, and is refused."""
+    found = s >= SMALLEST_NORMAL
+    return s / math.sqrt(years) if found else np.nan, status if found | (status != OK) else INVALID
+
+
+@kernel
+def _converge(s: float, x: float, part: float, whole: float, upper: bool) -> float:
+    for _ in range(MAX_STEPS):
+        s, done = improve(s, x, part, whole, upper)
+        if done:
+            return s
+    return np.nan
+
+
+@kernel
+def solve_one(
+    is_call: bool,
+    price: float,
+    strike: float,
+    years: float,
+    spot: float,
+    rate: float,
+    payout: float,
+) -> tuple[float, int]:
+    """One option's volatility and status."""
+    forward, residue, discount = carry(spot, years, rate, payout)
+    status, x, part, whole, mean, upper = _pose(
+        price, strike, years, is_call, forward, residue, discount
+    )
+    s = _converge(first_guess(x, part, whole, mean, upper), x, part, whole, upper)
+    return _annualised(s, years, status)
 
 
 @kernel
 def black_vol(price: float, strike: float, years: float, is_call: bool, forward: float) -> float:
     """The volatility of one undiscounted price, or NaN, for use in other kernels."""
-    _, x, part, whole, mean, upper = _pose(price, strike, years, is_call, forward, 0.0, 1.0)
-    s, done = first_guess(x, part, whole, mean, upper), False
-    for _ in range(MAX_STEPS):
-        s, done = improve(s, x, part, whole, upper)
-        if done:
-            break
-    return _annualised(s, done, years)
+    return solve_one(is_call, price, strike, years, forward, 0.0, 0.0)[0]
+
+
+@inline
+def _solve_block(price: np.ndarray, options: Options, vol: np.ndarray, status: np.ndarray) -> None:
+    strike, years, is_call, forward, residue, discount = options
+    n = len(price)
+    x, part, whole, mean, s = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    upper, done = np.empty(n, np.bool_), np.empty(n, np.bool_)
+    for i in range(n):
+        status[i], x[i], part[i], whole[i], mean[i], upper[i] = _pose(
+            price[i], strike[i], years[i], is_call[i], forward[i], residue[i], discount[i]
+        )
+    for i in range(n):
+        s[i] = first_guess(x[i], part[i], whole[i], mean[i], upper[i])
+    for i in range(n):
+        s[i], done[i] = improve(s[i], x[i], part[i], whole[i], upper[i])
+    # One step is enough for all but the options with a large total volatility.
+    for i in range(n):
+        if not done[i]:
+            s[i] = _converge(s[i], x[i], part[i], whole[i], upper[i])
+    for i in range(n):
+        vol[i], status[i] = _annualised(s[i], years[i], status[i])
 
 
 @kernel
-def solve(price: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:
+def solve(price: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     """Each option's volatility and status."""
-    strike, years, is_call, forward, residue, discount = options
     vol, status = np.empty(len(price)), np.empty(len(price), np.uint8)
-    size = min(len(price), BLOCK)
-    x, part, whole, mean, s = (
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-    )
-    upper, done = np.empty(size, np.bool_), np.empty(size, np.bool_)
     for start in range(0, len(price), BLOCK):
-        count = min(BLOCK, len(price) - start)
-        for i in range(count):
-            # Unsigned, so that numba adds no test for a negative index.
-            j = np.uint64(start + i)
-            status[j], x[i], part[i], whole[i], mean[i], upper[i] = _pose(
-                price[j], strike[j], years[j], is_call[j], forward[j], residue[j], discount[j]
-            )
-        for i in range(count):
-            s[i], done[i] = first_guess(x[i], part[i], whole[i], mean[i], upper[i]), False
-        for _ in range(MAX_STEPS):
-            unfinished = 0
-            for i in range(count):
-                better, last = improve(s[i], x[i], part[i], whole[i], upper[i])
-                s[i] = s[i] if done[i] else better
-                done[i] |= last
-                unfinished += not done[i]
-            if not unfinished:
-                break
-        for i in range(count):
-            j = np.uint64(start + i)
-            vol[j] = _annualised(s[i], done[i], years[j])
-            status[j] = INVALID if (status[j] == OK) & np.isnan(vol[j]) else status[j]
+        stop = min(start + BLOCK, len(price))
+        options = block_at(terms, start, stop - start)
+        _solve_block(price[start:stop], options, vol[start:stop], status[start:stop])
     return vol, status
