@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from tests.options import exact, fits
 
 from hedgerow.options import black_formula, black_inverse
 from hedgerow.options.black import black_price, option_price
-from tests.options import exact, fits
 
 
 def test_prices_agree_with_exact_ones_far_into_the_tails():

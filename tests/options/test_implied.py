@@ -3,11 +3,11 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.options import exact
 
 from hedgerow import InputError, implied_vol
 from hedgerow.options.black import option_price
 from hedgerow.options.implied import OK, STATUSES, black_vol, implied_vol_and_status, implied_vols
-from tests.options import exact
 
 AT_THE_MONEY = {"strike": 100.0, "years": 1.0, "is_call": True, "forward": 100.0}
 
