@@ -1,0 +1,185 @@
+"""Forwards inferred from earlier trades by put-call parity.
+
+A call and a put of one strike give F = K + (C - P) / D. Each book has a Kalman filter on
+
+    ln(F / G) = basis + tilt * ln(G / G0),
+
+where G is the forward that spot and carry give, and G0 is G at the book's first pair. The tilt is
+zero for a share, and below zero where the forward moves less than spot, as the VIX's does.
+"""
+
+import math
+
+import numpy as np
+
+from hedgerow.compiled import kernel
+from hedgerow.state import Store, combine, number_keys
+
+# Standard deviations. The basis is in units of the options' own width, about vol * sqrt(years).
+BASIS_PRIOR = 0.7
+TILT_PRIOR = 0.3
+PRICE_NOISE = 0.02  # of a price, as a share of it
+BASIS_DRIFT = 0.3  # as a share of the underlying's volatility
+OUTLIER = 3.0
+# A pair that puts the forward further than this from G, in logarithms, holds a junk print.
+MAX_BASIS = 1.0
+
+# The latest call or put of a strike that is not yet part of a pair. `premium` is undiscounted.
+LEG = np.dtype([("premium", "f8"), ("carried", "f8"), ("years", "f8"), ("is_call", "?")])
+BOOK = np.dtype(
+    [
+        (name, "f8")
+        for name in ("anchor", "years", "basis", "tilt", "basis_var", "tilt_var", "covariance")
+    ]
+)
+# For books that have had no pair: the underlying's latest basis at each doubling of the tenor.
+TENORS = 12
+STREAM = np.dtype([("basis", "f8", TENORS), ("years", "f8", TENORS), ("pairs", "i8")])
+
+
+class ParityForwards:
+    """The forward of each trade that came with a spot and no forward."""
+
+    def __init__(self, store: Store) -> None:
+        self._streams = store.table("parity streams", STREAM)
+        self._books = store.table("parity books", BOOK)
+        self._legs = store.table("parity legs", LEG)
+
+    def infer(
+        self,
+        stream: np.ndarray,
+        book: np.ndarray,
+        years: np.ndarray,
+        strike: np.ndarray,
+        is_call: np.ndarray,
+        carried: np.ndarray,
+        discount: np.ndarray,
+        price: np.ndarray,
+        learns: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each trade's forward from earlier prices, and whether it was inferred.
+
+        `carried` is the forward from spot and carry, which stands until the underlying has had a
+        pair. A price is learned where `learns` holds, even one that has no volatility.
+        """
+        learns = learns & (price > 0)
+        streams = self._streams.rows(stream, stream, learns)
+        books = self._books.rows(book, book, learns)
+        legs = self._legs.rows(combine(book, number_keys(strike)), book, learns)
+        return _infer(
+            self._streams.records, streams, self._books.records, books, self._legs.records, legs,
+            years, strike, is_call, carried, price / discount, learns,
+        )  # fmt: skip
+
+
+@kernel
+def _infer(
+    streams: np.ndarray,
+    stream_rows: np.ndarray,
+    books: np.ndarray,
+    book_rows: np.ndarray,
+    legs: np.ndarray,
+    leg_rows: np.ndarray,
+    years: np.ndarray,
+    strike: np.ndarray,
+    is_call: np.ndarray,
+    carried: np.ndarray,
+    premium: np.ndarray,
+    learns: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    forward, inferred = np.empty(len(years)), np.empty(len(years), np.bool_)
+    for i in range(len(years)):
+        stream, book, leg = streams[stream_rows[i]], books[book_rows[i]], legs[leg_rows[i]]
+        inferred[i] = stream.pairs > 0
+        forward[i] = carried[i] * math.exp(_basis(stream, book, carried[i], years[i]))
+        if not learns[i]:
+            continue
+        if leg.premium > 0 and leg.is_call != is_call[i]:
+            _learn_pair(stream, book, leg, premium[i], carried[i], years[i], strike[i])
+            # A print is in one pair only, so a junk print cannot confirm itself.
+            leg.premium = 0.0
+        else:
+            leg.premium, leg.carried = premium[i], carried[i]
+            leg.years, leg.is_call = years[i], is_call[i]
+    return forward, inferred
+
+
+@kernel
+def _basis(stream: np.record, book: np.record, carried: float, years: float) -> float:
+    """ln(F / G). It shrinks with a nearer expiry, and where it cannot be told from zero."""
+    if book.anchor == 0:
+        return _borrowed(stream, years)
+    move = math.log(carried / book.anchor)
+    basis = book.basis * min(years / book.years, 1.0) + book.tilt * move
+    variance = book.basis_var + (2 * book.covariance + book.tilt_var * move) * move
+    if variance > 0:
+        basis *= basis**2 / (basis**2 + variance)
+    return min(max(basis, -MAX_BASIS), MAX_BASIS)
+
+
+@kernel
+def _tenor(years: float) -> int:
+    return int(min(math.log2(1 + years * 365), TENORS - 1))
+
+
+@kernel
+def _borrowed(stream: np.record, years: float) -> float:
+    """The basis of the nearest tenor that has one, scaled down to a nearer expiry but never up."""
+    own = _tenor(years)
+    for distance in range(TENORS):
+        for tenor in (own + distance, own - distance):
+            if 0 <= tenor < TENORS and stream.years[tenor] > 0:
+                return stream.basis[tenor] * min(years / stream.years[tenor], 1.0)
+    return 0.0
+
+
+@kernel
+def _learn_pair(
+    stream: np.record,
+    book: np.record,
+    leg: np.record,
+    premium: float,
+    carried: float,
+    years: float,
+    strike: float,
+) -> None:
+    """Learn from a trade and the waiting leg of the other type."""
+    straddle = premium + leg.premium
+    forward = strike + (leg.premium - premium if leg.is_call else premium - leg.premium)
+    # Each leg saw its own spot, and counts by its delta, which is about its share of the straddle.
+    paired = (premium * carried + leg.premium * leg.carried) / straddle
+    if not (forward > 0 and abs(math.log(forward / paired)) < MAX_BASIS):
+        return
+    width = 2.5 * math.sqrt(premium * leg.premium) / forward
+    drift = (BASIS_DRIFT * width) ** 2 / years
+    if book.anchor == 0:
+        book.basis = _basis(stream, book, paired, years)
+        book.anchor, book.years = paired, years
+        book.basis_var, book.tilt_var = (BASIS_PRIOR * width) ** 2, TILT_PRIOR**2
+    book.basis_var += drift * min(abs(book.years - years), years)
+    book.basis *= min(years / book.years, 1.0)
+    book.years = years
+    noise = (PRICE_NOISE * straddle / forward) ** 2 + drift * abs(leg.years - years) / 4
+    noise += (math.log(carried / leg.carried) * min(premium, leg.premium) / straddle / 2) ** 2
+    _correct(book, math.log(paired / book.anchor), math.log(forward / paired), noise)
+    stream.basis[_tenor(years)] = _basis(stream, book, carried, years)
+    stream.years[_tenor(years)] = years
+    stream.pairs += 1
+
+
+@kernel
+def _correct(book: np.record, move: float, basis: float, noise: float) -> None:
+    """The Kalman step. An outlier counts for little, but leaves room for the next to confirm it."""
+    error = basis - book.basis - book.tilt * move
+    basis_link = book.basis_var + book.covariance * move
+    tilt_link = book.covariance + book.tilt_var * move
+    variance = basis_link + tilt_link * move + noise
+    if not variance > 0:
+        return
+    excess = max(error**2 / OUTLIER**2 - variance, 0.0)
+    variance += excess * OUTLIER**2
+    book.basis += basis_link * error / variance
+    book.tilt = min(max(book.tilt + tilt_link * error / variance, -1.0), 0.5)
+    book.basis_var += excess * 2 - basis_link**2 / variance
+    book.covariance -= basis_link * tilt_link / variance
+    book.tilt_var -= tilt_link**2 / variance
