@@ -1,0 +1,90 @@
+"""Plotly figures as plain data, in one style. Plotly's own objects would only add time."""
+
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hedgerow.reports.page import Chart
+
+Series = dict[str, Any]
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Dashes and symbols help too.
+BLUE, ORANGE, GREEN, RED, SKY, PINK, YELLOW, GREY = PALETTE = (
+    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#8A9099",
+)  # fmt: skip
+LINE_STYLES = (
+    (BLUE, "solid"),
+    (ORANGE, "dash"),
+    (GREEN, "dot"),
+    (PINK, "dashdot"),
+    (GREY, "longdash"),
+)
+LONGEST_LABEL = 40
+
+
+def chart(series: Iterable[Series], x: str | dict[str, Any], y: str | dict[str, Any]) -> Chart:
+    """A figure. Each axis is a title, or the result of `axis`."""
+    return {
+        "data": list(series),
+        "layout": {
+            "xaxis": axis(x) if isinstance(x, str) else x,
+            "yaxis": axis(y) if isinstance(y, str) else y,
+            "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "y": 1,
+                "yanchor": "bottom",
+                "maxheight": 0.4,
+                "traceorder": "normal",
+            },
+            "showlegend": True,
+            "hoverlabel": {"namelength": -1},
+            "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
+        },
+    }
+
+
+def axis(title: str, **options: Any) -> dict[str, Any]:
+    style = {"automargin": True, "gridcolor": "#e9ecf0", "zerolinecolor": "#9aa3ae"}
+    return {"title": {"text": title, "standoff": 8}, "exponentformat": "e", **style, **options}
+
+
+def line(name: str, x: np.ndarray, y: np.ndarray, style: int = 0, **options: Any) -> Series:
+    colour, dash = LINE_STYLES[style % len(LINE_STYLES)]
+    return _series(name, x, y, mode="lines", line={"color": colour, "dash": dash}) | options
+
+
+def points(name: str, x: np.ndarray, y: np.ndarray, **marker: Any) -> Series:
+    return _series(name, x, y, mode="markers", marker={"size": 5, **marker})
+
+
+def band(name: str, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> Series:
+    outline = np.concatenate([x, x[::-1]]), np.concatenate([low, high[::-1]])
+    return _series(
+        name, *outline, mode="none", fill="toself", fillcolor="#0072B226", hoverinfo="skip"
+    )
+
+
+def layer(name: str, x: np.ndarray, y: np.ndarray, colour: str) -> Series:
+    """One layer of a stack of areas."""
+    edge = {"color": "white", "width": 0.5}
+    return _series(name, x, y, mode="lines", stackgroup="all", fillcolor=colour, line=edge)
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most `most` places among `count`, evenly spread and with both ends.
+
+    >>> spread(9, 3).tolist(), spread(2, 3).tolist()
+    ([0, 4, 8], [0, 1])
+    """
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def _series(name: str, x: np.ndarray, y: np.ndarray, **options: Any) -> Series:
+    if len(name) > LONGEST_LABEL:
+        name = name[: LONGEST_LABEL - 1] + "…"
+    # Plotly reads tags in a label.
+    return {"name": html.escape(name, quote=False), "x": x, "y": y, **options}

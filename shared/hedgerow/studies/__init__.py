@@ -1,0 +1,1 @@
+"""The experiments of Kalnishkan's slides on sleeping experts, for any log."""
