@@ -1,0 +1,111 @@
+"""The cells of one source by role, with what went wrong and what was assumed in reading them."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.logs.assumptions import Assumptions
+from hedgerow.logs.layout import Layout
+
+Columns = dict[str, pl.Series]
+
+MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "."]
+
+
+class Cells:
+    def __init__(
+        self,
+        layout: Layout,
+        columns: dict[str, pl.Series],
+        rows: int,
+        assume: Assumptions,
+    ) -> None:
+        self.layout = layout
+        self.columns = columns
+        """Each is named as in the source. One is taken out when it is read, to free its memory."""
+        self.rows = rows
+        self.stated = assume
+        self.assume = assume.over(layout.assume)
+        self.problems: pl.Series | None = None
+        self.notes: list[str] = []
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def take(self, *roles: str) -> dict[str, pl.Series]:
+        """The columns of those roles that have one."""
+        return {role: self.columns.pop(role) for role in roles if role in self.columns}
+
+    def note(self, remark: str) -> None:
+        if remark and remark not in self.notes:
+            self.notes.append(remark)
+
+    def flag(self, where: pl.Series, column: pl.Series, complaint: str) -> None:
+        """Give rows a problem with their cell of `column`, unless they already have one."""
+        if not where.any():
+            return
+        at = where.fill_null(False).arg_true()
+        values = as_text(column.gather(at)).fill_null("").str.slice(0, 60)
+        problems = pl.repeat(None, self.rows, dtype=pl.String, eager=True)
+        problems.scatter(at, f"{column.name}: '" + values + f"' {complaint}")
+        self.problems = problems if self.problems is None else self.problems.fill_null(problems)
+
+    def flag_unread(self, parsed: pl.Series, column: pl.Series, complaint: str) -> None:
+        """Flag the cells that hold something, though nothing was read from them."""
+        if parsed.null_count() > column.null_count():
+            self.flag(parsed.is_null() & ~is_missing(column), column, complaint)
+
+    def text(self, role: str) -> pl.Series | None:
+        """A column of names, in which only an empty cell is missing."""
+        if role not in self:
+            return None
+        column = self.columns.pop(role)
+        if column.dtype.is_nested():
+            raise InputError(f"the column {column.name!r} holds lists, where names were expected")
+        text = as_text(column)
+        if column.dtype.is_numeric():
+            return text
+        text = text.str.strip_chars()
+        check_decoded(text)
+        return text.set(text == "", None) if (text == "").any() else text
+
+    def words(self, role: str, meanings: Mapping[str, str], complaint: str) -> pl.Series | None:
+        """A column in which each cell is one of a few words, in any case."""
+        if role not in self:
+            return None
+        column = self.columns.pop(role)
+        text = as_text(column)
+        if text.is_in(list(set(meanings.values()))).all():
+            return text
+        words = folded(text).replace_strict(meanings, default=None, return_dtype=pl.String)
+        self.flag_unread(words, column, complaint)
+        return words
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as text. pandas turns whole numbers into floats, so 7.0 is `7`."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
+        values = [None if value is None else str(value) for value in column.to_list()]
+        return pl.Series(column.name, values, pl.String)
+    return column.cast(pl.String)
+
+
+def folded(column: pl.Series) -> pl.Series:
+    return as_text(column).str.strip_chars().str.to_lowercase()
+
+
+def is_missing(column: pl.Series) -> pl.Series:
+    return folded(column).is_in(MISSING).fill_null(True)
+
+
+def check_decoded(text: pl.Series) -> None:
+    """Names that lost a letter in decoding could be taken for one another."""
+    damaged = text.str.contains("\ufffd", literal=True)
+    if damaged.any():
+        raise InputError(
+            f"{text.filter(damaged)[0][:60]!r} in the column {text.name!r} is not UTF-8: "
+            "add --assume encoding=cp1252, or whichever encoding it has"
+        )

@@ -1,0 +1,89 @@
+"""Finds the layout of a header, or says what the nearest one lacks."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from hedgerow.errors import InputError
+from hedgerow.logs.layout import Layout, listed, numbered
+from hedgerow.logs.layouts import LAYOUTS
+from hedgerow.logs.sheet import plain
+
+KINDS = ("trades", "answers", "advice", "quotes")
+
+_NAMES = frozenset(
+    plain(name)
+    for layout in LAYOUTS
+    for names in (layout.marks, *layout.columns.values())
+    for name in names.split()
+)
+
+
+class Match(NamedTuple):
+    layout: Layout
+    places: dict[str, int]
+    lacks: list[str]
+
+
+def known_names(chosen: Mapping[str, str]) -> Set[str]:
+    """The names by which a header is told from a title."""
+    return _NAMES | {plain(name) for name in chosen.values() if name}
+
+
+def recognise(
+    names: Sequence[str], kind: str | None, chosen: Mapping[str, str], given: Set[str]
+) -> Match:
+    """`chosen` maps roles to the user's columns, and `given` are roles that need no column."""
+    keys = numbered(names)
+    matches = []
+    for layout in LAYOUTS:
+        if layout.kind in ((kind,) if kind else KINDS) and layout.fits(keys):
+            places = layout.places(names, keys, chosen)
+            matches.append(Match(layout, places, layout.lacks(places.keys() | given)))
+    if not matches:
+        raise InputError(f"there is no kind of event {kind!r}, only {', '.join(KINDS)}")
+    # Any table with an `outcome` would pass for advice, and a student's number for an expert.
+    if any({"student", "question"} & match.places.keys() for match in matches):
+        matches = [match for match in matches if match.layout.kind != "advice"]
+    for match in matches:
+        if not match.lacks:
+            _check(match, names, keys, chosen)
+            return match
+    raise InputError(_what_is_missing(matches, names))
+
+
+def _check(
+    match: Match, names: Sequence[str], keys: Sequence[str], chosen: Mapping[str, str]
+) -> None:
+    roles = match.layout.columns
+    if unknown := sorted(chosen.keys() - roles.keys()):
+        raise InputError(
+            f"{match.layout.kind} have no field {unknown[0]!r} for --column, "
+            f"only {', '.join(roles)}"
+        )
+    for role, place in match.places.items():
+        twin = f"{keys[place]}#2"
+        if role not in chosen and twin in keys and keys.index(twin) not in match.places.values():
+            raise InputError(
+                f"two columns are called {names[place]!r}: add --column {role}={keys[place]} "
+                f"for the first or --column '{role}={twin}' for the second"
+            )
+
+
+def _what_is_missing(matches: list[Match], names: Sequence[str]) -> str:
+    nearest = max(matches, key=lambda m: (len(m.layout.needs) - len(m.lacks), -len(m.lacks)))
+    if len(nearest.layout.needs) - len(nearest.lacks) < 1 and len(matches) > 1:
+        return (
+            f"its columns ({listed(names)}) are not those of trades (time, expiry, strike, type, "
+            "spot or forward, price or iv), answers (student, question, correct), advice (outcome, "
+            "and one for each expert) or quotes (strike, type, bid, ask): "
+            "name them with --column OURS=THEIRS"
+        )
+    spoken = [
+        [role for role in need.split() if role not in ("symbol", "date", "spot_bid")]
+        for need in nearest.lacks
+    ]
+    return (
+        f"as {nearest.layout.kind} it has no column for "
+        f"{', nor for '.join(' or '.join(roles) for roles in spoken)}: "
+        f"add --column {spoken[0][0]}=NAME with one of {listed(names)}"
+    )

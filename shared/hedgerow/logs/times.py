@@ -1,0 +1,184 @@
+"""Times as files have them: typed, counted from an epoch, or spelled out."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from hedgerow.logs.cells import Cells, as_text
+from hedgerow.logs.dates import date_order, parse_dates
+from hedgerow.logs.numbers import parse_numbers
+
+UTC = pl.Datetime("us", "UTC")
+WALL = pl.Datetime("us")
+DAY = 86_400_000_000
+
+_SPELLED = (
+    r"(?i)^(?P<date>.+?)(?:(?:T|[ ,@]+(?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?"
+    r"(?P<zone>[a-z]{1,4})? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
+)
+_OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7}
+_OFFSETS |= {"CET": 1, "CEST": 2, "JST": 9, "HKT": 8}
+_EASTERN = "America/New_York"
+_SERIAL_DAYS = (32_874, 73_051)
+_SERIAL_EPOCH = 25_569
+_LAST_MICROSECOND = 6e16
+
+
+class Times(NamedTuple):
+    """Each cell is in one of the two columns, or in neither."""
+
+    exact: pl.Series
+    """The times that say where in the world they are."""
+    wall: pl.Series
+    """The rest, as a clock on the wall would show them."""
+
+    def instants(self, zone: str | None) -> pl.Series:
+        if self.wall.null_count() == len(self.wall):
+            return self.exact
+        return self.exact.fill_null(in_zone(self.wall, zone))
+
+
+def in_zone(wall: pl.Series, zone: str | None) -> pl.Series:
+    local = wall.dt.replace_time_zone(zone or "UTC", ambiguous="earliest", non_existent="null")
+    return local.dt.convert_time_zone("UTC")
+
+
+def read_times(cells: Cells, *roles: str) -> dict[str, Times]:
+    """Read columns together, since a file has one order of day and month."""
+    if "time" in roles and "date" in cells:
+        _join_date(cells)
+    columns = cells.take(*roles)
+    times = {role: _quickly(cells, column) for role, column in columns.items()}
+    parts = {
+        role: as_text(column).str.normalize("NFKC").str.strip_chars().str.extract_groups(_SPELLED)
+        for role, column in columns.items()
+        if _unread(times[role]) > column.null_count() and not column.dtype.is_numeric()
+    }
+    if parts:
+        order = date_order(cells, (part.struct.field("date") for part in parts.values()))
+        for role, part in parts.items():
+            spelled = _spelled(part.struct.unnest(), order)
+            times[role] = _merged(_merged(times[role], spelled), _counted(cells, columns[role]))
+    for role, column in columns.items():
+        if _unread(times[role]) > column.null_count() or cells.assume.zone:
+            cells.flag_unread(times[role].instants(cells.assume.zone), column, "is not a time")
+    return times
+
+
+def read_instants(cells: Cells, *roles: str) -> dict[str, pl.Series]:
+    return instants(cells, read_times(cells, *roles))
+
+
+def instants(cells: Cells, times: Mapping[str, Times]) -> dict[str, pl.Series]:
+    if any(column.wall.null_count() < cells.rows for column in times.values()):
+        cells.note(f"times with no zone are in {cells.assume.zone or 'UTC'}")
+    return {role: column.instants(cells.assume.zone) for role, column in times.items()}
+
+
+def _join_date(cells: Cells) -> None:
+    """A `date` column serves as the time, or completes a time of day."""
+    date = cells.columns.pop("date")
+    if "time" not in cells:
+        cells.columns["time"] = date
+        return
+    clock = cells.columns["time"]
+    if clock.dtype in (pl.String, pl.Time):
+        text = as_text(clock).str.strip_chars()
+        if text.drop_nulls().head(100).str.contains(r"^\d\d?:\d\d").any():
+            day = as_text(date).str.replace(r"[ T]00:00:00[.0]*$", "")
+            cells.columns["time"] = (day.fill_null("") + " " + text).alias(clock.name)
+
+
+def _nulls(like: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return pl.Series(dtype=dtype).extend_constant(None, len(like))
+
+
+def _typed(column: pl.Series) -> Times:
+    if getattr(column.dtype, "time_zone", None):
+        return Times(column.dt.convert_time_zone("UTC").cast(UTC), _nulls(column, WALL))
+    return Times(_nulls(column, UTC), column.cast(WALL))
+
+
+def _unread(times: Times) -> int:
+    return times.exact.null_count() + times.wall.null_count() - len(times.exact)
+
+
+def _merged(first: Times, second: Times) -> Times:
+    free = first.exact.is_null() & first.wall.is_null()
+    return Times(*(b.zip_with(free, a) for a, b in zip(first, second, strict=True)))
+
+
+def _quickly(cells: Cells, column: pl.Series) -> Times:
+    """Typed times, numbers, and the ISO 8601 times that are spelled like the first one."""
+    if column.dtype in (pl.Datetime, pl.Date):
+        return _typed(column)
+    text = as_text(column.drop_nulls().head(1))
+    if column.dtype.is_numeric() or text.cast(pl.Float64, strict=False).is_not_null().all():
+        return _counted(cells, column)
+    if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d").all():
+        zoned = text.str.contains(r"(Z|[+-]\d\d:?\d\d)$").all()
+        spelling = "%+" if zoned else f"%Y-%m-%d{text[0][10]}%H:%M:%S%.f"
+        times = as_text(column).str.to_datetime(spelling, time_unit="us", strict=False)
+        return _typed(times.set((times.dt.year() < 1000).fill_null(False), None))
+    return _typed(_nulls(column, WALL))
+
+
+def _counted(cells: Cells, column: pl.Series) -> Times:
+    """Epoch seconds, or a finer unit, or a date such as 20090110, or a spreadsheet's days."""
+    numbers = parse_numbers(cells, {"": column})[""]
+    if numbers.null_count() == len(numbers):
+        return _typed(_nulls(column, WALL))
+    low, high = numbers.min(), numbers.max()
+    assert isinstance(low, float) and isinstance(high, float)  # noqa: PT018
+    if low >= 19000101 and high <= 21001231:
+        dates = as_text(numbers).str.to_date("%Y%m%d", strict=False)
+        if 2 * (dates.null_count() - numbers.null_count()) < numbers.count():
+            return _typed(dates)
+    if "strike" in cells.layout.columns and _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1]:
+        cells.note(f"{column.name} counts days as a spreadsheet does")
+        milliseconds = ((numbers - _SERIAL_EPOCH) * (DAY / 1000)).round().cast(pl.Int64)
+        return _typed((milliseconds * 1000).cast(WALL))
+    typical = high if low >= 0 and high < 1e11 else numbers.abs().median()
+    assert isinstance(typical, float)
+    units = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+    finer = sum(typical >= size for size in (1e11, 1e14, 1e17))
+    if finer:
+        cells.note(f"{column.name} is in epoch {units[finer]}")
+    microseconds = (numbers * 1000.0 ** (2 - finer)).round()
+    if max(-low, high) * 1000.0 ** (2 - finer) > _LAST_MICROSECOND:
+        microseconds = microseconds.set(
+            (microseconds.abs() > _LAST_MICROSECOND).fill_null(False), None
+        )
+    return _typed(microseconds.cast(pl.Int64).cast(UTC))
+
+
+def _spelled(parts: pl.DataFrame, order: str) -> Times:
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+
+    half, zone = pl.col("half").str.to_lowercase(), pl.col("zone").str.to_uppercase()
+    hour = (
+        pl.when(half.is_null())
+        .then(number("hour"))
+        .otherwise(number("hour") % 12 + 12 * (half == "pm"))
+    )
+    seconds = 3600 * hour + 60 * number("minute") + number("second")
+    valid = (number("hour") <= 24) & (number("minute") < 60) & (number("second") < 61)
+    date = pl.lit(parse_dates(parts["date"], order)).cast(WALL)
+    wall = pl.when(valid).then(
+        date + pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))
+    )
+    signed = (60 * number("hours") + number("minutes")) * (
+        1 - 2 * (pl.col("sign") == "-").fill_null(False).cast(pl.Int8)
+    )
+    named = zone.fill_null("Z").replace_strict(_OFFSETS, default=None, return_dtype=pl.Int64)
+    zoned = zone.is_not_null() | pl.col("sign").is_not_null()
+    table = parts.select(
+        exact=pl.when(zoned).then(wall - pl.duration(minutes=60 * named + signed.cast(pl.Int64))),
+        eastern=pl.when(zone == "ET").then(wall),
+        wall=pl.when(~zoned).then(wall),
+    )
+    exact = in_zone(table["exact"], None).fill_null(in_zone(table["eastern"], _EASTERN))
+    return Times(exact, table["wall"])

@@ -1,0 +1,45 @@
+"""Excel workbooks."""
+
+from collections.abc import Set
+
+import fastexcel
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, frame_sheet, header_score
+from hedgerow.logs.unpacking import PlainFile
+
+
+def workbook_sheet(file: PlainFile, known: Set[str], wanted: str | None) -> Sheet:
+    """The sheet that is wanted, or else the one whose header has the most known names."""
+    try:
+        book = fastexcel.read_excel(file.path.read_bytes())
+        if wanted is not None and wanted not in book.sheet_names:
+            raise InputError(f"it has no sheet {wanted!r}, only {', '.join(book.sheet_names)}")
+        tops = {name: _top(book, name) for name in ([wanted] if wanted else book.sheet_names)}
+        name = _best(tops, known)
+        top = tops[name]
+        place = max(range(len(top)), key=lambda at: header_score(top[at], known))
+        body = book.load_sheet(
+            name, header_row=None, skip_rows=place + 1, schema_sample_rows=None
+        ).to_polars()
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"the workbook is damaged: {str(error).splitlines()[0]}") from None
+    sheet = frame_sheet(body, has_blank_rows=True)
+    title = "\n".join(",".join(row) for row in top[:place])
+    return sheet._replace(names=[cell.strip() for cell in top[place]], title=title)
+
+
+def _top(book: fastexcel.ExcelReader, name: str) -> list[list[str]]:
+    rows: pl.DataFrame = book.load_sheet(
+        name, header_row=None, skip_rows=0, n_rows=HEADER_SEARCH_ROWS, dtypes="string"
+    ).to_polars()
+    return [[cell or "" for cell in row] for row in rows.rows()] or [[]]
+
+
+def _best(tops: dict[str, list[list[str]]], known: Set[str]) -> str:
+    scores = {name: max(header_score(row, known)[0] for row in top) for name, top in tops.items()}
+    best = [name for name, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1 and scores[best[0]]:
+        raise InputError(f"the sheets {', '.join(best)} all hold events: add --assume sheet=NAME")
+    return best[0]

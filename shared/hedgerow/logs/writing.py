@@ -1,0 +1,56 @@
+"""Writes a table in the format that its file's name asks for."""
+
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from hedgerow.atomic import check_writable, replacing
+from hedgerow.errors import InputError
+
+SUFFIXES = (".csv", ".parquet", ".jsonl")
+_TIME = "%Y-%m-%dT%H:%M:%S%.f"
+
+
+def check_table_path(path: str | Path) -> None:
+    """Refuse a destination before any work is done for it."""
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot write {path}: its name must end in {' or '.join(SUFFIXES)}")
+    check_writable(path)
+
+
+def write_table(table: pa.Table | pa.RecordBatch | pl.DataFrame, path: str | Path) -> None:
+    """Write the whole table, or else leave the old file as it was."""
+    check_table_path(path)
+    frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+    with replacing(path) as file:
+        match Path(path).suffix.lower():
+            case ".parquet":
+                frame.write_parquet(file)
+            case ".jsonl":
+                frame.write_ndjson(file)
+            case _:
+                pl.DataFrame([_for_csv(column) for column in frame]).write_csv(file)
+
+
+def _for_csv(column: pl.Series) -> pl.Series:
+    name = _inert(pl.Series([column.name]))[0]
+    if column.dtype.is_nested():
+        wrapped = column.to_frame("v").to_struct().struct.json_encode()
+        column = wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").set(column.is_null(), None)
+    elif isinstance(column.dtype, pl.Datetime):
+        column = column.dt.to_string(_TIME + ("%:z" if column.dtype.time_zone else ""))
+    elif column.dtype == pl.Duration:
+        column = column.dt.to_string()
+    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        column = _inert(column.cast(pl.String))
+    return column.alias(name)
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    risky = text.str.contains(r"^(?:\s*[=+\-@]|[\t\r])")
+    if not risky.any():
+        return text
+    harmless = text.str.contains(r"^\s*[+-][\d.,]*(?:[eE][+-]?\d+)?%?$")
+    return ("'" + text).zip_with((risky & ~harmless).fill_null(False), text)
