@@ -1,0 +1,1 @@
+"""Families of experts on the next trade's volatility."""

@@ -1,0 +1,64 @@
+"""The steps of a Kalman filter whose observation is a sum of factors, plus one other state.
+
+The factors come first in `mean` and `cov`, and `loadings` has one entry for each of them.
+"""
+
+import math
+
+import numpy as np
+
+from hedgerow.fastmath import lanewise
+
+
+@lanewise
+def dot(values: np.ndarray, loadings: np.ndarray) -> float:
+    """The factors' part of the observation."""
+    total = 0.0
+    for factor in range(len(loadings)):
+        total += values[factor] * loadings[factor]
+    return total
+
+
+@lanewise
+def restart(mean: np.ndarray, cov: np.ndarray, state: int, value: float, variance: float) -> None:
+    """Replace a state by one that is independent of the others."""
+    for other in range(len(mean)):
+        cov[state, other] = cov[other, state] = 0.0
+    mean[state], cov[state, state] = value, variance
+
+
+@lanewise
+def revert(mean: np.ndarray, cov: np.ndarray, state: int, kept: float, variance: float) -> None:
+    """An Ornstein-Uhlenbeck step of one state, towards zero and its long-run `variance`."""
+    mean[state] *= kept
+    for other in range(len(mean)):
+        cov[state, other] *= kept
+    for other in range(len(mean)):
+        cov[other, state] *= kept
+    cov[state, state] += (1 - kept * kept) * variance
+
+
+@lanewise
+def project(cov: np.ndarray, loadings: np.ndarray, state: int, link: np.ndarray) -> float:
+    """The variance of the observation's mean. `link` gets its covariance with each state."""
+    for other in range(len(link)):
+        total = cov[state, other]
+        for factor in range(len(loadings)):
+            total += loadings[factor] * cov[factor, other]
+        link[other] = total
+    return max(dot(link, loadings) + link[state], 0.0)
+
+
+@lanewise
+def correct(
+    mean: np.ndarray, cov: np.ndarray, link: np.ndarray, error: float, variance: float
+) -> None:
+    """Condition on an error of this variance. It uses up `link`, and keeps `cov` symmetric."""
+    scale = 1 / math.sqrt(variance)
+    for state in range(len(link)):
+        link[state] *= scale
+        mean[state] += link[state] * error * scale
+    for state in range(len(link)):
+        gain = link[state]
+        for other in range(len(link)):
+            cov[state, other] -= gain * link[other]

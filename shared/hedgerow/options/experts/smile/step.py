@@ -1,0 +1,192 @@
+"""One trade through a book's filter: the forecast, and then the correction."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.compiled import kernel
+from hedgerow.fastmath import lanewise
+from hedgerow.options.experts.smile import books, kalman
+from hedgerow.options.experts.smile.curve import (
+    Greeks,
+    bounded,
+    greeks,
+    intrinsic,
+    load_curve,
+    time_value,
+)
+from hedgerow.options.experts.smile.floor import learn_floor, least_price
+from hedgerow.options.experts.smile.state import (
+    BASIS,
+    LEVEL,
+    QUICK_LAG,
+    SLOW_LAG,
+    WEDGE,
+)
+from hedgerow.options.experts.smile.variances import adapt, clock, set_noise, track_pulls
+
+# The degrees of freedom of an error, and the squared standard errors past which it is an outlier.
+TAILS = 15.0
+OUTLIER = 10.0
+# The shares of an outlier's square that join the variances of the level and of the offset.
+LEVEL_JUMP = 0.024
+OFFSET_JUMP = 0.13
+CONFIRMED_JUMP = 0.2
+# A print this close to its contract's last, as a share of the noise, repeats it.
+SAME_PRINT = 0.02
+REPEAT_NOISE = 0.9
+REPEAT_SECONDS = 1.0
+UNREST_RATE = 0.12
+
+
+class Trade(NamedTuple):
+    """What is known of a trade before its price."""
+
+    contract: int
+    time: float
+    years: float
+    ratio: float
+    """The strike over the forward."""
+    is_call: bool
+    forward: float
+
+
+class Forecast(NamedTuple):
+    """The filter's view of a trade, in log volatility."""
+
+    fair: float
+    curve: float
+    """The same without the contract's offset."""
+    noise: float
+    """The variance of a print about the true fair value."""
+    doubt: float
+    """The variance of `fair`."""
+    option: Greeks
+    seconds: float
+    """Since the book's last trade."""
+    kept: float
+    """The share of the contract's offset that has outlasted its wait."""
+
+
+@kernel
+def predict(
+    stream: np.record,
+    book: np.record,
+    contract: np.record,
+    trade: Trade,
+    parts: np.ndarray,
+    link: np.ndarray,
+) -> Forecast:
+    """Move the book and contract to the trade. `parts` and `link` are filled for `learn`."""
+    years, loadings = trade.years, book.loadings
+    width, log_forward = math.exp(book.log_atm) * math.sqrt(years), math.log(trade.forward)
+    seconds = books.seconds_since(book.times, trade.time)
+    books.advance(book, stream, parts, seconds, years, (log_forward - book.log_forward) / width)
+    book.times[0], book.times[1], book.log_forward = book.times[1], trade.time, log_forward
+
+    load_curve(loadings, math.log(trade.ratio) / width)
+    loadings[WEDGE] = 1.0 if trade.is_call else -1.0
+    waited = clock(max(trade.time - contract.time, 0.0), years)
+    kept = books.seat(book, contract, trade.contract, stream.multiples, parts, waited)
+    offset = book.means[contract.state]
+
+    # Errors in the forward act through the Greeks, which are taken at the smile without them.
+    loadings[BASIS] = loadings[QUICK_LAG] = loadings[SLOW_LAG] = 0.0
+    smile = bounded(kalman.dot(book.means, loadings) + offset)
+    option = greeks(smile, trade.ratio, years, trade.is_call, width, least_price(stream.floor))
+    loadings[BASIS] = option.leverage
+    loadings[QUICK_LAG] = option.leverage * book.lags[0]
+    loadings[SLOW_LAG] = option.leverage * book.lags[1]
+
+    curve = kalman.dot(book.means, loadings) + option.lift
+    noise = set_noise(parts, stream.multiples, option)
+    doubt = kalman.project(book.cov, loadings, contract.state, link)
+    return Forecast(curve + offset, curve, noise, doubt, option, seconds, kept)
+
+
+@kernel
+def learn(
+    stream: np.record,
+    book: np.record,
+    contract: np.record,
+    trade: Trade,
+    parts: np.ndarray,
+    link: np.ndarray,
+    forecast: Forecast,
+    vol: float,
+) -> None:
+    """Correct the filter by the trade's volatility."""
+    log_vol = bounded(math.log(vol))
+    value, payoff = time_value(vol, trade.ratio, trade.years), intrinsic(trade.ratio, trade.is_call)
+    price = (value + payoff) * trade.forward
+    news = not _repeats(contract, forecast, log_vol, price, trade.forward)
+    error, variance = log_vol - forecast.fair, forecast.noise + forecast.doubt
+    outlier, jump = _excess(error, variance), 0.0
+    book.unrest += UNREST_RATE * (min(abs(error) / math.sqrt(variance), 5.0) - book.unrest)
+
+    # A print on the floor says little about the curve beneath it.
+    damped = variance + forecast.option.lift**2
+    if news:
+        if book.trades > 0:
+            adapt(
+                stream, book, contract, parts,
+                forecast.kept, forecast.noise, forecast.doubt, error, _weight(error, variance),
+            )  # fmt: skip
+        if payoff == 0:
+            learn_floor(stream.floor, value, trade.contract)
+        jump = _confirm_jump(book, link, outlier)
+    else:
+        # More fills of one order tell nothing new.
+        age = max(trade.time - contract.time, 1e-3)
+        damped += REPEAT_NOISE * forecast.noise + variance * REPEAT_SECONDS / age
+    damped = (damped + jump) / min(_weight(error, variance + jump), 1.0)
+
+    unexplained = 1 - (forecast.doubt + jump) / damped
+    shock = link[LEVEL] * error / damped
+    contract.pull *= forecast.kept * unexplained
+    track_pulls(book, contract, link, error, damped)
+    kalman.correct(book.means, book.cov, link, error, damped)
+    # An outlier moves little, but leaves room for the next print to confirm it.
+    state = contract.state
+    book.cov[LEVEL, LEVEL] += LEVEL_JUMP * outlier**2
+    book.cov[state, state] += OFFSET_JUMP * outlier**2
+
+    books.share(book, stream, shock, trade.years, news)
+    book.trades += 1
+    contract.offset, contract.variance = book.means[state], book.cov[state, state]
+    contract.time, contract.log_vol, contract.price = trade.time, log_vol, price
+    contract.residual = error * unexplained
+
+
+@lanewise
+def _repeats(
+    contract: np.record, forecast: Forecast, log_vol: float, price: float, forward: float
+) -> bool:
+    """Whether a print has the price or the volatility of the contract's last."""
+    by_price = abs(price - contract.price) / (forward * forecast.option.vega)
+    change = min(by_price, abs(log_vol - contract.log_vol))
+    return contract.price > 0 and change < SAME_PRINT * math.sqrt(forecast.noise)
+
+
+@lanewise
+def _confirm_jump(book: np.record, link: np.ndarray, outlier: float) -> float:
+    """Two outliers in a row on one side are a jump. Returns the variance added to the level."""
+    confirmed = outlier * book.outlier > 0
+    jump = CONFIRMED_JUMP * min(outlier**2, book.outlier**2) if confirmed else 0.0
+    book.cov[LEVEL, LEVEL] += jump
+    link[LEVEL] += jump
+    book.outlier = outlier
+    return jump
+
+
+@lanewise
+def _weight(error: float, variance: float) -> float:
+    """An error's weight under Student's t."""
+    return (TAILS + 1) / (TAILS + error * error / variance)
+
+
+@lanewise
+def _excess(error: float, variance: float) -> float:
+    """The signed part of an error that its variance cannot explain, up to 1."""
+    return math.copysign(math.sqrt(min(max(error * error - OUTLIER * variance, 0.0), 1.0)), error)
