@@ -7,14 +7,15 @@ from hedgerow.errors import InputError
 
 if TYPE_CHECKING:
     from hedgerow import dpp
-    from hedgerow.aggregation.dense import Aggregator, aggregate
+    from hedgerow.aggregation.dense import aggregate
+    from hedgerow.aggregation.online import Aggregator
     from hedgerow.forecasters import ExamForecaster, VolForecaster
     from hedgerow.options.implied import implied_vol
     from hedgerow.replaying import replay
 
 # Imported on first use, because numba and cvxpy take most of a second to load.
 _HOMES = {
-    "Aggregator": "aggregation.dense",
+    "Aggregator": "aggregation.online",
     "ExamForecaster": "forecasters",
     "VolForecaster": "forecasters",
     "aggregate": "aggregation.dense",

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 MICROSECONDS = 1e6
 
 
 def floats(column: pa.Array) -> np.ndarray:
     """A float column with NaN for each missing value."""
+    if column.null_count == len(column):
+        return frozen(np.full(len(column), np.nan))
     return frozen(column.to_numpy(zero_copy_only=False))
 
 
@@ -32,8 +35,38 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 def ragged(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """A list column as `(starts, items)`: row i holds `items[starts[i]:starts[i + 1]]`."""
-    offsets = column.offsets.to_numpy().astype(np.int64)
-    return offsets - offsets[0], column.values[offsets[0] : offsets[-1]]
+    return starts_of(lengths(column)), column.flatten()
+
+
+def present(column: pa.Array) -> np.ndarray:
+    """Where a column has a value."""
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), column.null_count == 0)
+    return flags(column.is_valid())
+
+
+def equals(texts: pa.Array, text: str) -> np.ndarray:
+    """Where a text column holds exactly this text."""
+    if texts.null_count == len(texts):
+        return np.zeros(len(texts), np.bool_)
+    matches = pc.equal(texts, text)
+    return flags(matches.fill_null(False) if matches.null_count else matches)
+
+
+def lengths(column: pa.Array) -> np.ndarray:
+    """The bytes in each large string, or the items in each large list; 0 where it is missing."""
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.int64)
+    offsets = np.frombuffer(column.buffers()[1], np.int64)[column.offset :][: len(column) + 1]
+    sizes = offsets[1:] - offsets[:-1]
+    return sizes * present(column) if column.null_count else sizes
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Where each row's items start, given how many each has."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
 
 
 def parents(starts: np.ndarray) -> np.ndarray:

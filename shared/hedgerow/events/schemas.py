@@ -45,6 +45,7 @@ QUOTES = pa.schema(
     ENVELOPE
     | {"underlying": TEXT, "expiry": TIME, "strike": NUMBER, "type": TEXT}
     | {"bid": NUMBER, "ask": NUMBER, "forward": NUMBER, "style": TEXT}
+    | {"queries": pa.large_list(TEXT), "rate": NUMBER, "repair": pa.bool_(), "max_age": NUMBER}
 )
 
 # `reason` is one of a fixed few, fit for a metric's label. `detail` is for a person.

@@ -35,6 +35,26 @@ def build(keys: np.ndarray, size: int) -> np.ndarray:
     return index
 
 
+@kernel
+def remove(index: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> int:
+    """Take these rows' keys out of the index, and count them."""
+    mask = len(index) - 1
+    removed = 0
+    for row in rows:
+        if keys[row] <= TAKEN:
+            continue
+        slot = _slot(index, keys, keys[row])
+        index[slot] = 0
+        removed += 1
+        # Keys that had probed past the emptied slot would be lost, so place them again.
+        slot = (slot + 1) & mask
+        while index[slot] != 0:
+            later, index[slot] = index[slot], 0
+            index[_slot(index, keys, keys[later])] = later
+            slot = (slot + 1) & mask
+    return removed
+
+
 @inline
 def _next_gap(keys: np.ndarray, cursor: int, width: int) -> int:
     """The first of `width` free rows in a run from `cursor` on, or the end of the table."""

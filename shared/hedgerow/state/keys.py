@@ -53,6 +53,25 @@ def text_keys(texts: pa.Array) -> np.ndarray:
 
 
 @kernel
+def repeated(starts: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Which keys stand earlier in their own list, `keys[starts[i]:starts[i + 1]]`."""
+    size = 4
+    for i in range(len(starts) - 1):
+        while size < 4 * (starts[i + 1] - starts[i]):
+            size *= 2
+    # One small hash table serves every list: a slot that points before the list's start is empty.
+    places, result = np.full(size, -1), np.zeros(len(keys), np.bool_)
+    for i in range(len(starts) - 1):
+        for place in range(starts[i], starts[i + 1]):
+            slot = np.int64(keys[place] & np.uint64(size - 1))
+            while places[slot] >= starts[i] and keys[places[slot]] != keys[place]:
+                slot = (slot + 1) & (size - 1)
+            result[place] = places[slot] >= starts[i]
+            places[slot] = place
+    return result
+
+
+@kernel
 def _hash_texts(starts: np.ndarray, characters: np.ndarray) -> np.ndarray:
     keys = np.empty(len(starts) - 1, np.uint64)
     for i in range(len(keys)):

@@ -72,6 +72,7 @@ class Table:
     def touch(self, rows: np.ndarray) -> None:
         """Note a write to rows that were reached by a stored row number, not through `rows`."""
         self._dirty[rows] = True
+        self._dirty[BLANK] = False
 
     def used(self) -> np.ndarray:
         """The rows in use."""
@@ -82,15 +83,16 @@ class Table:
         self.erase(np.flatnonzero(np.isin(self.owners, owners)))
 
     def erase(self, rows: np.ndarray) -> None:
-        """Erase these rows. It costs a pass over the table, so gather them first."""
+        """Erase these distinct rows, for later keys to reuse."""
         if len(rows) == 0:
             return
+        self._room += index.remove(self.index, self.keys, rows.astype(np.int64))
+        self._cursor = min(self._cursor, int(rows.min()))
         self.records[rows] = np.zeros((), self.records.dtype)
         self.keys[rows] = self.owners[rows] = 0
         if len(self.labels):
             self.labels[rows] = None
         self.touch(rows)
-        self._reindex()
 
     def pages(self) -> dict[int, bytes]:
         """Every page with a row in use."""
@@ -127,7 +129,7 @@ class Table:
     def _encode(self, number: int) -> bytes:
         span = self._span(number)
         owners = self.owners[span].tobytes()
-        if not any(owners):
+        if owners.count(0) == len(owners):
             return b""
         keys, records = self.keys[span].tobytes(), self.records[span].tobytes()
         return msgspec.msgpack.encode(Page(keys, owners, records, self.labels[span].tolist()))

@@ -1,0 +1,127 @@
+"""Vovk's Aggregating Algorithm, for sleeping experts.
+
+An awake expert's log weight gains η(learner's loss / C - its loss), and a sleeper's stays. The
+forecast is chosen so that the total weight never grows. Hence, over an expert's awake steps,
+
+    regret <= (C - 1) (its loss) + (C / η) ln(total prior / its prior).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.aggregation.games import ABSOLUTE, LOG, SIMPLE, SQUARE, Game, capped, loss
+from hedgerow.aggregation.steps import (
+    Awake,
+    Merged,
+    Steps,
+    charge,
+    make_room,
+    mean_advice,
+    normalise,
+    share_weight,
+    wake,
+)
+from hedgerow.compiled import inline, kernel
+from hedgerow.errors import InputError
+
+
+class AggregatingAlgorithm(NamedTuple):
+    """The algorithm at the rate `eta`, with `c` = C(η), and with fixed share if `share` > 0."""
+
+    game: Game
+    eta: float
+    c: float
+    share: float
+
+    @classmethod
+    def for_game(cls, game: Game, eta: float | None, share: float) -> "AggregatingAlgorithm":
+        """At the given rate, or else the largest at which the game is mixable, or else 1."""
+        if game.binary:
+            eta = eta or 1.0
+            if eta > 100:
+                raise InputError(f"eta may be at most 100 in this game, not {eta:g}")
+            c = eta / -math.log1p(math.expm1(-eta) / 2)
+            return cls(game, eta, c / 2 if game.code == ABSOLUTE else c, share)
+        if game.code not in (SQUARE, LOG) or not game.bounded:
+            raise InputError("the rule 'aa' needs bounds with square loss, or else a binary game")
+        largest = 2 / (game.high - game.low) ** 2 if game.code == SQUARE else 1 / game.unit
+        if eta is not None and eta > largest * (1 + 1e-12):
+            raise InputError(f"the guarantee holds for eta up to {largest:g}, not {eta:g}")
+        return cls(game, eta or largest, 1.0, share)
+
+    def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
+        return _run(self.game, self.eta, self.c, self.share, steps, experts, learners)
+
+    def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
+        nats = np.log(learners["total_prior"] / experts["prior"])
+        nats -= experts["steps"] * math.log1p(-self.share)
+        return (self.c - 1) * experts["loss"] + self.c / self.eta * nats
+
+    def log_weights(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
+        return np.log(experts["prior"]) + experts["log_weight"]
+
+
+@inline
+def _weigh(awake: Awake, count: int, experts: np.ndarray, priors: np.ndarray) -> None:
+    top = -np.inf
+    for k in range(count):
+        awake.weights[k] = experts[awake.rows[k]].log_weight
+        top = max(top, awake.weights[k])
+    for k in range(count):
+        awake.weights[k] = priors[awake.entries[k]] * math.exp(awake.weights[k] - top)
+
+
+@inline
+def _mixed_loss(game: Game, eta: float, awake: Awake, count: int, outcome: float) -> float:
+    """The generalised prediction g(ω) = -ln(Σ p exp(-η loss)) / η."""
+    total = 0.0
+    for k in range(count):
+        total += awake.weights[k] * math.exp(-eta * loss(game, outcome, awake.advice[k]))
+    return -math.log(total) / eta
+
+
+@inline
+def _substitute(game: Game, eta: float, c: float, awake: Awake, count: int) -> float:
+    """A forecast whose loss is at most C g(ω), whatever the outcome ω."""
+    if game.code == LOG:
+        return mean_advice(awake, count)
+    if game.code == SIMPLE:
+        # The margin keeps a tie from turning on the order of a sum.
+        return 1.0 if mean_advice(awake, count) > 0.5 - 1e-14 else 0.0
+    at_low = _mixed_loss(game, eta, awake, count, game.low)
+    at_high = _mixed_loss(game, eta, awake, count, game.high)
+    return (game.low + game.high) / 2 + c * (at_low - at_high) / (2 * (game.high - game.low))
+
+
+@kernel
+def _run(
+    game: Game,
+    eta: float,
+    c: float,
+    share: float,
+    steps: Steps,
+    experts: np.ndarray,
+    learners: np.ndarray,
+) -> Merged:
+    awake, merged = make_room(steps)
+    for step in range(len(steps.outcomes)):
+        count = wake(game, steps, step, awake)
+        if count == 0:
+            continue
+        _weigh(awake, count, experts, steps.priors)
+        normalise(awake, count, merged.shares)
+        merged.forecasts[step] = capped(game, _substitute(game, eta, c, awake, count))
+
+        outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
+        if math.isnan(outcome):
+            continue
+        ours = merged.losses[step] = loss(game, outcome, merged.forecasts[step])
+        for k in range(count):
+            expert, prior = experts[awake.rows[k]], steps.priors[awake.entries[k]]
+            theirs = charge(game, expert, learner, prior, awake.advice[k], outcome, ours)
+            expert.log_weight += eta * (ours / c - theirs)
+        if share > 0:
+            share_weight(awake, count, experts, share)
+    return merged

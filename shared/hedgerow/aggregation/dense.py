@@ -1,0 +1,124 @@
+"""Merging a table of advice, all at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.aggregation.games import Game, first_refused
+from hedgerow.aggregation.rules import own_experts_rule
+from hedgerow.aggregation.steps import EXPERT, LEARNER, Rule, Steps, regrets_and_bounds
+from hedgerow.columns import frozen
+from hedgerow.errors import InputError
+from hedgerow.settings import Settings, parse_settings
+
+# Entries in a slice of the table: its scratch arrays then stay in the cache.
+_SLICE = 32_768
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `aggregate` did."""
+
+    forecasts: np.ndarray
+    """Per step. NaN where nobody was awake."""
+    losses: np.ndarray
+    weights: np.ndarray
+    """Steps by experts: the weights behind each forecast. A sleeper's is 0."""
+    final_weights: np.ndarray
+    """Per expert, were they all to wake for one more step."""
+    regret: np.ndarray
+    """Per expert: the learner's loss less its own, over the steps on which it was awake."""
+    bound: np.ndarray
+    """Per expert: the most that `regret` can be."""
+
+
+def aggregate(
+    advice: ArrayLike,
+    outcomes: ArrayLike,
+    game: str = "square",
+    bounds: tuple[float, float] | None = None,
+    *,
+    prior: ArrayLike | None = None,
+    **options: Any,
+) -> Run:
+    """Merge `advice`, steps by experts, in which NaN is asleep. A NaN outcome is not learned.
+
+    `game` is "square", "log", "absolute", "simple" or "pinball". Given `bounds`, or a binary game,
+    the Aggregating Algorithm runs, and otherwise the adaptive rule. The `options` are `rule`
+    ("aa", "adaptive" or "fixed-share"), `eta`, `share` and `quantile`.
+
+    >>> run = aggregate([[0.2, 0.9], [0.1, np.nan], [0.3, 0.8]], [0, 0, 0], bounds=(0, 1))
+    >>> run.forecasts.round(3), bool((run.regret <= run.bound).all())
+    (array([0.526, 0.1  , 0.399]), True)
+    """
+    rule = own_experts_rule(dense_settings(game, bounds, options), prefer_algorithm=True)
+    table, results = numbers("advice", advice, 2), numbers("outcomes", outcomes, 1)
+    length, width = table.shape
+    if len(results) != length or width == 0:
+        raise InputError(f"advice must be {len(results)} steps by some experts, not {table.shape}")
+    check_values(rule.game, results, "the outcome of step", advice=False)
+    priors = check_priors(np.ones(width) if prior is None else prior, width)
+
+    experts, learner = np.zeros(width, EXPERT), np.zeros(1, LEARNER)
+    forecasts, losses, weights = np.empty(length), np.empty(length), np.empty((length, width))
+    size = max(1, min(length, _SLICE // width))
+    starts, learners = np.arange(size + 1) * width, np.zeros(size, np.int32)
+    rows, tiled = np.tile(np.arange(width, dtype=np.int32), size), np.tile(priors, size)
+    for first in range(0, length, size):
+        part = slice(first, first + size)
+        cells = frozen(table[part].reshape(-1))
+        if (place := first_refused(rule.game, cells, True)) >= 0:
+            step = first + place // width
+            check_values(rule.game, table[step], f"at step {step}, the advice of expert", True)
+        merged = rule.run(
+            Steps(starts, learners, frozen(results[part]), rows, cells, tiled), experts, learner
+        )
+        forecasts[part], losses[part] = merged.forecasts, merged.losses
+        weights[part] = merged.shares.reshape(-1, width)
+    return Run(forecasts, losses, weights, *standing(rule, experts, learner, priors))
+
+
+def dense_settings(game: str, bounds: ArrayLike | None, options: dict[str, Any]) -> Settings:
+    for name in options.keys() - {"rule", "eta", "share", "quantile"}:
+        raise InputError(f"there is no option {name!r}; there are rule, eta, share and quantile")
+    plain = {
+        name: np.asarray(value).tolist() for name, value in (options | {"bounds": bounds}).items()
+    }
+    return parse_settings("default", plain | {"loss": game})
+
+
+def standing(
+    rule: Rule, experts: np.ndarray, learner: np.ndarray, priors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each expert's weight, regret and bound. One that has always slept has no regret."""
+    experts, learners = experts.copy(), np.repeat(learner, len(experts))
+    experts["prior"] = priors
+    logs = rule.log_weights(experts, learners)
+    weights = np.exp(logs - logs.max(initial=-np.inf))
+    regrets, bounds, woke = np.zeros(len(experts)), np.zeros(len(experts)), experts["steps"] > 0
+    regrets[woke], bounds[woke] = regrets_and_bounds(rule, experts[woke], learners[woke])
+    return weights / weights.sum(), regrets, bounds
+
+
+def numbers(name: str, values: Any, dimensions: int) -> np.ndarray:
+    try:
+        array = np.ascontiguousarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers: {error}") from error
+    if array.ndim != dimensions:
+        raise InputError(f"{name} must have {dimensions} dimension(s), not {array.ndim}")
+    return frozen(array)
+
+
+def check_values(game: Game, values: np.ndarray, what: str, advice: bool) -> None:
+    if (place := first_refused(game, values, advice)) >= 0:
+        raise InputError(f"{what} {place} is {values[place]:g}, not {game.wanted(advice)}")
+
+
+def check_priors(prior: Any, count: int) -> np.ndarray:
+    priors = numbers("prior", prior, 1)
+    if len(priors) != count or not ((priors > 1e-100) & (priors < 1e100)).all():
+        raise InputError(f"prior must be {count} finite numbers above zero")
+    return priors.copy()

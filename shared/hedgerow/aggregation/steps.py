@@ -1,0 +1,162 @@
+"""What every rule reads and writes, and the bookkeeping that they share."""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from hedgerow.aggregation.games import Game, capped, loss
+from hedgerow.compiled import inline
+
+# Sums run over the steps on which the expert was awake.
+EXPERT = np.dtype(
+    [
+        ("prior", "f8"),  # zero until the expert is first scored
+        ("loss", "f8"),
+        ("regret", "f8"),  # the learner's loss less the expert's, had no outcome been late
+        ("delay", "f8"),  # what late outcomes added to the learner's loss
+        ("steps", "i8"),
+        ("log_weight", "f8"),  # relative to the learner, and to the prior
+        ("lead", "f8"),  # these three are the adaptive rule's
+        ("variance", "f8"),
+        ("scale", "f8"),
+        ("family", "i4"),  # these two name the expert within a stage
+        ("stream", "i4"),
+    ]
+)
+LEARNER = np.dtype([("total_prior", "f8"), ("scale", "f8"), ("named", "?")], align=True)
+
+
+class Steps(NamedTuple):
+    """Step i has the entries `starts[i]:starts[i + 1]`, one for each expert that may be awake."""
+
+    starts: np.ndarray
+    learners: np.ndarray
+    """Per step, the row of its learner."""
+    outcomes: np.ndarray
+    """Per step. NaN asks for a forecast, and changes nothing."""
+    experts: np.ndarray
+    """Per entry, the row of its expert."""
+    advice: np.ndarray
+    """Per entry. NaN is asleep."""
+    priors: np.ndarray
+
+
+class Merged(NamedTuple):
+    forecasts: np.ndarray
+    """Per step. NaN with nobody awake."""
+    losses: np.ndarray
+    shares: np.ndarray
+    """Per entry, its part of the weight behind the forecast."""
+
+
+class Rule(Protocol):
+    """A way of merging advice, with a bound on the regret against each expert."""
+
+    @property
+    def game(self) -> Game: ...
+
+    def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
+        """Forecast each step in turn, and then learn its outcome."""
+
+    def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
+        """The most that each expert's `regret` can be, given the record of its learner."""
+
+    def log_weights(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
+        """The logarithm of each expert's weight, up to a constant for each learner."""
+
+
+def regrets_and_bounds(
+    rule: Rule, experts: np.ndarray, learners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The regret of the forecasts that were issued, and its bound.
+
+    A rule learns a late outcome as if the advice had just been given. Its own bound covers the
+    forecasts that it would then have made, and `delay` is what the issued ones lost beyond those.
+    """
+    delay = experts["delay"]
+    return experts["regret"] + delay, rule.bounds(experts, learners) + np.maximum(delay, 0)
+
+
+class Awake(NamedTuple):
+    """Scratch space: the awake experts of one step, packed together."""
+
+    entries: np.ndarray
+    rows: np.ndarray
+    advice: np.ndarray
+    weights: np.ndarray
+
+
+@inline
+def make_room(steps: Steps) -> tuple[Awake, Merged]:
+    count, widest = len(steps.outcomes), 1
+    for step in range(count):
+        widest = max(widest, steps.starts[step + 1] - steps.starts[step] + 1)
+    entries, rows = np.empty(widest, np.uint64), np.empty(widest, np.uint64)
+    merged = Merged(np.full(count, np.nan), np.full(count, np.nan), np.zeros(len(steps.advice)))
+    return Awake(entries, rows, np.empty(widest), np.empty(widest)), merged
+
+
+@inline
+def wake(game: Game, steps: Steps, step: int, awake: Awake) -> int:
+    """Gather a step's awake experts with their capped advice, and count them."""
+    count = 0
+    for entry in range(steps.starts[step], steps.starts[step + 1]):
+        # Written regardless and kept only if awake: a branch here would be unpredictable.
+        awake.entries[count] = entry
+        count += not math.isnan(steps.advice[entry])
+    for k in range(count):
+        awake.rows[k] = steps.experts[awake.entries[k]]
+        awake.advice[k] = capped(game, steps.advice[awake.entries[k]])
+    return count
+
+
+@inline
+def normalise(awake: Awake, count: int, shares: np.ndarray) -> None:
+    total = 0.0
+    for k in range(count):
+        total += awake.weights[k]
+    for k in range(count):
+        awake.weights[k] *= 1 / total
+        shares[awake.entries[k]] = awake.weights[k]
+
+
+@inline
+def mean_advice(awake: Awake, count: int) -> float:
+    # Summing differences gives unanimous advice back exactly.
+    offset = 0.0
+    for k in range(count):
+        offset += awake.weights[k] * (awake.advice[k] - awake.advice[0])
+    return awake.advice[0] + offset
+
+
+@inline
+def charge(
+    game: Game, expert: Any, learner: Any, prior: float, advice: float, outcome: float, ours: float
+) -> float:
+    """Record a step on which the learner lost `ours`, and return what the expert lost."""
+    if expert.steps == 0:
+        expert.prior = prior
+        learner.total_prior += prior
+    theirs = loss(game, outcome, advice)
+    expert.steps += 1
+    expert.loss += theirs
+    expert.regret += ours - theirs
+    return theirs
+
+
+@inline
+def share_weight(awake: Awake, count: int, experts: np.ndarray, share: float) -> None:
+    """Fixed share: spread a part of the awake experts' weight among them, by their priors."""
+    top = -np.inf
+    for k in range(count):
+        top = max(top, experts[awake.rows[k]].log_weight)
+    weight, prior = 0.0, 0.0
+    for k in range(count):
+        expert = experts[awake.rows[k]]
+        awake.weights[k] = math.exp(expert.log_weight - top)
+        weight += expert.prior * awake.weights[k]
+        prior += expert.prior
+    for k in range(count):
+        mixed = (1 - share) * awake.weights[k] + share * weight / prior
+        experts[awake.rows[k]].log_weight = top + math.log(mixed)

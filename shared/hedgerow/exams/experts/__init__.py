@@ -1,0 +1,1 @@
+"""Families of exam experts, one to a module."""

@@ -1,0 +1,23 @@
+"""The slides' experts: a grid of fixed views of each student and each question."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hedgerow.exams.answers import Answers
+from hedgerow.family import Family, Panels
+
+GRID = np.arange(1, 10) / 10
+
+
+class Constants(Family[Answers]):
+    """Nine experts for each student, or each question, that always advise 0.1, 0.2, ... 0.9."""
+
+    members = tuple(f"at {chance:g}" for chance in GRID)
+
+    def __init__(self, per: str, prior: float = 1.0) -> None:
+        self.name, self.scope, self.owned, self.priors = per, (per,), per == "student", prior
+
+    def advise(self, events: Answers, earlier: Mapping[str, Panels]) -> Panels:
+        keys = getattr(events, self.name)
+        return Panels.one_each(keys, np.broadcast_to(GRID, (len(keys), len(GRID))))

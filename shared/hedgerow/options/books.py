@@ -1,0 +1,106 @@
+"""When a book counts as expired, and dropping its state once it does."""
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.columns import floats, frozen, seconds
+from hedgerow.compiled import kernel
+from hedgerow.state import Store
+
+WITNESSES = 16
+"""This many trades in a row must agree that a time has passed, so a mistyped one does nothing."""
+GRACE = 86400.0
+"""Seconds for which a book still takes late trades after its expiry."""
+
+_CLOCK = np.dtype([("times", "f8", (WITNESSES,)), ("count", "i8"), ("horizon", "f8")])
+
+
+class Clocks:
+    """Each stream's horizon: books that expired before it take no more trades."""
+
+    def __init__(self, store: Store) -> None:
+        self._clocks = store.table("clocks", _CLOCK)
+
+    def horizons(self, streams: np.ndarray, times: np.ndarray, learns: np.ndarray) -> np.ndarray:
+        """The horizon as each event meets it."""
+        rows = self._clocks.rows(streams, streams, learns)
+        return _advance(self._clocks.records, rows, frozen(times), frozen(learns))
+
+
+class Books:
+    """The books of which a stage holds state."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._books = store.table("books", [("expiry", "f8"), ("stream", "i8")])
+        self._streams = store.table("horizons", [("horizon", "f8")])
+
+    def drop_expired(self, batch: pa.RecordBatch) -> None:
+        """Call after each batch of the IV stage's rows.
+
+        No later trade can belong to a dropped book, so the moment of the drop changes no result.
+        """
+        outcomes = floats(batch.column("outcome"))
+        self.note(
+            batch.column("stream_key").to_numpy(),
+            batch.column("owner").to_numpy(),
+            seconds(batch.column("expiry")),
+            floats(batch.column("horizon")),
+            outcomes == outcomes,
+        )
+
+    def note(
+        self,
+        streams: np.ndarray,
+        books: np.ndarray,
+        expiries: np.ndarray,
+        horizons: np.ndarray,
+        learns: np.ndarray,
+    ) -> None:
+        """Note these trades' books and horizons, and drop the books that are now behind one."""
+        stream_rows = self._streams.rows(streams, streams, learns)
+        rows = self._books.rows(books, books, learns)
+        expired = _expired(
+            self._books.records, self._streams.records, rows, stream_rows,
+            frozen(expiries), frozen(horizons), frozen(learns),
+        )  # fmt: skip
+        if len(expired):
+            self._store.drop(self._books.keys[expired])
+
+
+@kernel
+def _advance(
+    clocks: np.ndarray, rows: np.ndarray, times: np.ndarray, learns: np.ndarray
+) -> np.ndarray:
+    horizons = np.empty(len(rows))
+    for i in range(len(rows)):
+        clock = clocks[rows[i]]
+        horizons[i] = clock.horizon if clock.count >= WITNESSES else -np.inf
+        if not learns[i]:
+            continue
+        clock.times[clock.count % WITNESSES] = times[i]
+        clock.count += 1
+        if clock.count % WITNESSES == 0:
+            clock.horizon = max(horizons[i], clock.times.min() - GRACE)
+    return horizons
+
+
+@kernel
+def _expired(
+    books: np.ndarray,
+    streams: np.ndarray,
+    rows: np.ndarray,
+    stream_rows: np.ndarray,
+    expiries: np.ndarray,
+    horizons: np.ndarray,
+    learns: np.ndarray,
+) -> np.ndarray:
+    for i in range(len(rows)):
+        if learns[i]:
+            books[rows[i]].expiry, books[rows[i]].stream = expiries[i], stream_rows[i]
+            streams[stream_rows[i]].horizon = horizons[i]
+    expired = np.zeros(len(books), np.bool_)
+    for row in range(len(books)):
+        book = books[row]
+        expired[row] = book.stream != 0 and book.expiry < streams[book.stream].horizon
+    return np.flatnonzero(expired)

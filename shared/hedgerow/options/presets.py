@@ -1,0 +1,20 @@
+"""Which experts forecast trades."""
+
+from hedgerow.family import Family
+from hedgerow.options.experts.naive import Naive, Smoothed
+from hedgerow.options.experts.regression import SmileRegression
+from hedgerow.options.experts.vicinities import Vicinities
+from hedgerow.settings import Settings
+from hedgerow.state import Store
+
+BASELINES = (Naive, Smoothed, SmileRegression)
+PAPER_DIAMETERS = (1, 2, 3, 4, 5)
+
+
+def pool(store: Store, settings: Settings) -> list[Family]:
+    """The preset's families, in the order in which they advise."""
+    if settings.preset == "paper":
+        return [Vicinities(store, settings.diameters or PAPER_DIAMETERS)]
+    return [
+        Vicinities(store, settings.diameters or PAPER_DIAMETERS),
+    ]

@@ -1,0 +1,86 @@
+"""The stages that each kind of event passes through, and running them one after another."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from hedgerow.errors import InputError
+from hedgerow.settings import Settings
+from hedgerow.stage import Output, Stage
+from hedgerow.stages.advice_aggregator import AdviceAggregator
+from hedgerow.stages.aggregator import AggregatorStage
+from hedgerow.stages.answer_aggregator import AnswerAggregator
+from hedgerow.stages.answer_pool import AnswerPool
+from hedgerow.stages.iv import IvStage
+from hedgerow.stages.pool import Recruit
+from hedgerow.stages.trade_aggregator import TradeAggregator
+from hedgerow.stages.trade_pool import TradePool
+from hedgerow.state import file
+
+# Each takes the settings. A pool also takes `experts`, and the last stage `explain`.
+PIPELINES: dict[str, tuple[Callable[..., Any], ...]] = {
+    "trades": (IvStage, TradePool, TradeAggregator),
+    "answers": (AnswerPool, AnswerAggregator),
+    "advice": (AdviceAggregator,),
+}
+
+_PARTICULAR = {
+    "trades": ("diameters",),
+    "answers": ("counts", "frozen"),
+    "advice": ("loss", "bounds", "quantile", "patience"),
+}
+
+
+class Pipeline:
+    """The embedded way to run: no server, and no message bus."""
+
+    def __init__(
+        self, kind: str, settings: Settings, experts: Sequence[Recruit] = (), explain: bool = False
+    ) -> None:
+        check_applies(kind, settings)
+        *earlier, last = PIPELINES[kind]
+        if experts and not earlier:
+            raise InputError("in a log of advice, a further expert is a further column")
+        self.kind, self.settings = kind, settings
+        self.aggregator: AggregatorStage = last(settings, explain=explain)
+        self.stages: list[Stage] = [make(settings) for make in earlier[:-1]]
+        self.stages += [make(settings, experts) for make in earlier[-1:]]
+        self.stages.append(self.aggregator)
+
+    @classmethod
+    def load(cls, path: str | Path, kind: str, settings: Settings | None, **options: Any) -> Self:
+        """Resume from a state file, which must have been made under `settings` if they are given."""
+        saved = file.load(path, kind)
+        try:
+            if settings is not None:
+                settings.check_resumes(saved.settings)
+            pipeline = cls(kind, settings or saved.settings, **options)
+            for stage, parts in zip(pipeline.stages, saved.stages, strict=True):
+                stage.state.restore(parts)
+        except InputError as error:
+            raise InputError(f"cannot resume from {path}: {error}") from error
+        return pipeline
+
+    def save(self, path: str | Path) -> None:
+        parts = [stage.state.snapshot() for stage in self.stages]
+        file.save(path, file.Saved(self.kind, self.settings, parts))
+
+    def process(self, batch: pa.RecordBatch) -> Output:
+        """The forecasts for a batch of events, and the rejects."""
+        # Only the first stage rejects.
+        rows, rejects = self.stages[0].process(batch)
+        for stage in self.stages[1:]:
+            rows = stage.process(rows).rows
+        return Output(rows, rejects)
+
+
+def check_applies(kind: str, settings: Settings) -> None:
+    """Refuse a setting that this kind of event would ignore."""
+    if kind not in PIPELINES:
+        raise InputError(f"{kind} cannot be replayed; `hedgerow dpp` answers questions about them")
+    for other, names in _PARTICULAR.items():
+        for name in set(names) & settings.named().keys():
+            if other != kind:
+                raise InputError(f"the setting {name!r} is for {other}, not for {kind}")

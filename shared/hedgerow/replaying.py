@@ -1,0 +1,183 @@
+"""Replaying a log through the stages."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from hedgerow.aggregation.games import Game, losses
+from hedgerow.atomic import check_writable
+from hedgerow.columns import floats, lengths
+from hedgerow.errors import InputError
+from hedgerow.events.schemas import REJECTS
+from hedgerow.logs import Log, read_log
+from hedgerow.pipelines import Pipeline
+from hedgerow.settings import Settings, parse_settings
+from hedgerow.stages.advice_columns import BASELINE
+from hedgerow.stages.aggregator import AggregatorStage
+from hedgerow.stages.pool import Recruit
+
+# Large enough to hide Python's share of the work, and small enough to stay in the cache.
+BATCH_ROWS = 8192
+BATCH_ADVICE = 200_000
+
+Watch = Callable[[AggregatorStage, pa.RecordBatch], None]
+"""Called with the aggregator and its forecasts after each batch."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The result of a replay."""
+
+    log: Log
+    pipeline: Pipeline
+    """The stages as the log left them. After a replay through Kafka they have learned nothing."""
+    table: pa.Table
+    """One row for each accepted event, in replay order."""
+    reject_table: pa.Table
+
+    @property
+    def game(self) -> Game:
+        return self.pipeline.aggregator.rule.game
+
+    @cached_property
+    def forecasts(self) -> pl.DataFrame:
+        """`table`, without the optional columns that no event used."""
+        kept = [
+            name
+            for name, column in zip(self.table.column_names, self.table.columns, strict=True)
+            if column.null_count < len(column) or name in ("row", "forecast", "outcome", "loss")
+        ]
+        return pl.DataFrame(self.table.select(kept))
+
+    @cached_property
+    def rejects(self) -> pl.DataFrame:
+        """Each rejected event's row, reason and detail, followed by its own cells."""
+        verdicts = pl.DataFrame(self.reject_table.select(["row", "reason", "detail"])).sort("row")
+        cells = self.log.cells(verdicts["row"].to_numpy())
+        return verdicts.hstack(cells.rename(lambda n: f"input {n}" if n in verdicts.columns else n))
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        """Each expert's final weight and loss, and the regret against it beside the bound."""
+        return pl.DataFrame(self.pipeline.aggregator.weights())
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """Counts and mean losses. A baseline is scored on those events that the learner is."""
+        ours = self._numbers("loss")
+        scored = ours == ours
+        outcomes = np.where(scored, self._numbers("outcome"), np.nan)
+        rivals = {
+            name.removeprefix(BASELINE): self._numbers(name)
+            for name in self.table.column_names
+            if name.startswith(BASELINE) or name == "reference"
+        }
+        means = {name: _mean(losses(self.game, outcomes, f)) for name, f in rivals.items()}
+        summary = {
+            "events": self.log.rows,
+            "scored": int(scored.sum()),
+            "rejected": len(self.reject_table),
+            "skipped": sum(self.log.skipped.values()),
+            "mean_loss": _mean(ours),
+            "baselines": {name: mean for name, mean in means.items() if mean is not None},
+            "mean_absolute_error": _mean(np.abs(self._numbers("forecast") - outcomes)),
+            "baseline_absolute_errors": {
+                name: _mean(np.abs(f - outcomes))
+                for name, f in rivals.items()
+                if means[name] is not None
+            },
+            "reject_reasons": dict(Counter(self.reject_table["reason"].to_pylist()).most_common()),
+            "kind": self.log.kind,
+            "preset": self.pipeline.settings.preset,
+        }
+        if self.log.kind == "trades":
+            inside = (self._numbers("low") <= outcomes) & (outcomes <= self._numbers("high"))
+            summary["coverage"] = _mean(inside[scored])
+            summary["flagged"] = int(self._numbers("flagged").sum())
+        return summary
+
+    def check_usable(self) -> None:
+        """Fail if most events were rejected: the file was then misread, or is the wrong one."""
+        rejected, events = len(self.reject_table), len(self.log.events)
+        if 2 * rejected <= events:
+            return
+        reason, count = next(iter(self.summary["reject_reasons"].items()))
+        first = pl.DataFrame(self.reject_table).filter(reason=reason).row(0, named=True)
+        cells = self.log.cells([first["row"]]).row(0, named=True)
+        example = ", ".join(f"{name}={value}" for name, value in cells.items())
+        raise InputError(
+            f"{rejected:,} of {events:,} events were rejected, {count:,} as {reason!r}. "
+            f"In row {first['row']}, {first['detail']}: {' '.join(example.split())[:300]}"
+        )
+
+    def _numbers(self, name: str) -> np.ndarray:
+        return floats(self.table[name].combine_chunks())
+
+
+def replay(
+    source: Any,
+    preset: str = "default",
+    *,
+    columns: Mapping[str, str] | None = None,
+    assume: Mapping[str, str] | None = None,
+    state: str | Path | None = None,
+    experts: Sequence[Recruit] = (),
+    explain: bool = False,
+    **settings: Any,
+) -> Replay:
+    """Forecast each event of a path, a frame, or a list of these, and then learn from it.
+
+    `state` is loaded if it exists, and saved at the end. `experts` join the preset's pool, and
+    `explain` adds each forecast's leading experts. Other keywords are `Settings`.
+
+    >>> log = pl.DataFrame({"student": ["a", "a"], "question": ["q1", "q2"], "correct": [1, 1]})
+    >>> replay(log, preset="paper").forecasts["forecast"].round(3).to_list()
+    [0.5, 0.567]
+    """
+    chosen = parse_settings(preset, settings)
+    log = read_log(source, columns=columns, assume=assume)
+    result = replay_log(log, resume(log.kind, chosen, state, experts=experts, explain=explain))
+    result.check_usable()
+    if state is not None:
+        result.pipeline.save(state)
+    return result
+
+
+def resume(kind: str, settings: Settings, state: str | Path | None, **options: Any) -> Pipeline:
+    """The pipeline in a state file if there is one yet, or else a new one."""
+    if state is not None:
+        check_writable(state)
+        if Path(state).exists():
+            return Pipeline.load(state, kind, settings, **options)
+    return Pipeline(kind, settings, **options)
+
+
+def replay_log(
+    log: Log, pipeline: Pipeline, watchers: Sequence[Watch] = (), batch_rows: int = BATCH_ROWS
+) -> Replay:
+    """Run a log that has been read. No result depends on `batch_rows`."""
+    if log.kind == "advice":
+        widest = max((lengths(c).max(initial=1) for c in log.events["advice"].chunks), default=1)
+        batch_rows = max(1, min(batch_rows, BATCH_ADVICE // widest))
+    empty = pa.RecordBatch.from_pylist([], schema=log.events.schema)
+    outputs = []
+    for batch in log.events.to_batches(batch_rows) or [empty]:
+        outputs.append(pipeline.process(batch))
+        for watch in watchers:
+            watch(pipeline.aggregator, outputs[-1].rows)
+    rows, rejects = zip(*outputs, strict=True)
+    return Replay(
+        log, pipeline, pa.Table.from_batches(rows), pa.Table.from_batches(rejects, REJECTS)
+    )
+
+
+def _mean(values: np.ndarray) -> float | None:
+    present = values[values == values]
+    return float(present.mean()) if len(present) else None

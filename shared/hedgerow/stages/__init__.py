@@ -1,0 +1,1 @@
+"""The stages that turn events into forecasts, embedded or inside a service."""

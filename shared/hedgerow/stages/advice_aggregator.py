@@ -1,0 +1,160 @@
+"""The stage that checks and merges the advice of a user's own experts."""
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.aggregation.games import losses, refused
+from hedgerow.aggregation.rules import own_experts_rule
+from hedgerow.columns import (
+    floats,
+    frozen,
+    lengths,
+    parents,
+    ragged,
+    seconds,
+    starts_of,
+    with_columns,
+)
+from hedgerow.events.intake import Intake
+from hedgerow.events.messages import MAX_EXPERTS
+from hedgerow.events.repeats import Repeats
+from hedgerow.family import Panels
+from hedgerow.settings import Settings
+from hedgerow.stage import Output
+from hedgerow.stages.advice_columns import ADVICE, BASELINE, Description, pack
+from hedgerow.stages.aggregator import AggregatorStage
+from hedgerow.stages.pending import TAKEN, UNKNOWN, Matches, Pending
+from hedgerow.stages.schedule import Agenda, Schedule
+from hedgerow.state import combine, text_keys
+from hedgerow.state.keys import repeated
+
+_OWN = Description(name="", members=("",), priors=(1.0,), scope=("expert",), owned=False)
+
+
+class AdviceAggregator(AggregatorStage):
+    """Advice in, forecasts out. A settlement's row repeats the forecast that was issued."""
+
+    kind = "advice"
+    shown = ("target",)
+
+    def __init__(self, settings: Settings, explain: bool = False) -> None:
+        super().__init__(own_experts_rule(settings), ("average",), explain)
+        self._repeats, self._schedule = Repeats(self.state), Schedule(self.state)
+        self._pending = Pending(self.state, settings.patience)
+
+    def process(self, batch: pa.RecordBatch) -> Output:
+        intake = Intake("advice", batch)
+        outcomes = floats(batch.column("outcome"))
+        times, due = seconds(batch.column("time")), seconds(batch.column("outcome_time"))
+        known, advises = outcomes == outcomes, lengths(batch.column("advice")) > 0
+        due = np.where(known & advises & (due != times), due, np.nan)
+        self._check(intake, outcomes, times, due)
+        intake.reject_repeats(self._repeats, known | (lengths(batch.column("target")) > 0))
+
+        accepted = np.flatnonzero(intake.accepted)
+        agenda = self._schedule.arrange(accepted, intake.streams, times, due, outcomes)
+        events = with_columns(
+            intake.rows(("target", "advice")).take(np.searchsorted(accepted, agenda.events)),
+            {"outcome": agenda.outcomes},
+        )
+        forecasts, refusals = self._forecast(events, agenda)
+
+        # The inserted settlements have no row of their own: the advice's row shows the outcome.
+        refusal = np.zeros(len(batch), np.int8)
+        refusal[accepted] = refusals[~agenda.inserted]
+        intake.reject(refusal == TAKEN, "repeated target", "the target is already pending")
+        intake.reject(refusal == UNKNOWN, "unknown target", _NOT_PENDING)
+        if not np.isnan(due).all() or agenda.inserted.any():
+            forecasts = forecasts.filter(~agenda.inserted[refusals == 0])
+            shown = frozen(outcomes[intake.accepted])
+            suffered = losses(self.rule.game, shown, floats(forecasts.column("forecast")))
+            forecasts = with_columns(forecasts, {"outcome": shown, "loss": suffered})
+        return Output(forecasts, intake.rejects())
+
+    def _forecast(
+        self, events: pa.RecordBatch, agenda: Agenda
+    ) -> tuple[pa.RecordBatch, np.ndarray]:
+        """The forecasts for an agenda's events, but for those whose target is refused."""
+        streams, advice = events.column("stream_key").to_numpy(), events.column("advice")
+        known, named = agenda.outcomes == agenda.outcomes, events.column("target")
+        targeted = (agenda.targets != 0) | (lengths(named) > 0)
+        issues = targeted & ~known
+        settles = agenda.inserted | (targeted & known & (lengths(advice) == 0))
+        targets = np.where(agenda.targets != 0, agenda.targets, combine(streams, text_keys(named)))
+        found = self._pending.match(streams, targets, known | issues, issues, settles)
+        kept = found.refusals == 0
+        issues, settles = issues & kept, settles & kept
+
+        events = with_columns(events, {"advice": self._recall(advice, found, settles)})
+        events = _advised(events if kept.all() else events.filter(kept))
+        results = self._merge(events)
+        forecasts = np.full(len(kept), np.nan)
+        forecasts[kept] = results["forecast"]
+        if settles.any():
+            issued = np.where(found.origins >= 0, forecasts[found.origins], found.issued)
+            results = self._score_issued(results, np.where(settles, issued, forecasts)[kept])
+        if targeted.any():
+            self._pending.hold(found.rows[issues], advice.filter(issues), forecasts[issues])
+            self._pending.tidy(found.rows)
+        return self._publish(events, results), found.refusals
+
+    def _check(
+        self, intake: Intake, outcomes: np.ndarray, times: np.ndarray, due: np.ndarray
+    ) -> None:
+        game = self.rule.game
+        intake.require("time", np.isnan(due) | ~np.isnan(times))
+        intake.reject(due < times, "out of range", "`outcome_time` is before `time`")
+        intake.limit_length("target")
+        intake.limit_count("advice", MAX_EXPERTS)
+        intake.limit("outcome", outcomes, refused(game, outcomes, False), game.wanted(False))
+
+        starts, items = ragged(intake.batch.column("advice"))
+        names, values = items.field("expert"), floats(items.field("value"))
+        outside = refused(game, values, True)
+        intake.reject_items(
+            starts,
+            outside,
+            "out of range",
+            lambda item: (
+                f"{names[item].as_py()!r} advises {values[item]:g}, not {game.wanted(True)}"
+            ),
+        )
+        twice = repeated(starts, text_keys(names))
+        intake.reject_items(starts, twice, "malformed", lambda item: f"{names[item]} advises twice")
+
+    def _recall(self, advice: pa.Array, found: Matches, settles: np.ndarray) -> pa.Array:
+        """The advice, with each settlement's put back as it was issued."""
+        if not settles.any():
+            return advice
+        stored = settles & (found.origins < 0)
+        places = np.where(found.origins >= 0, found.origins, np.arange(len(advice)))
+        places[stored] = len(advice) + np.arange(np.count_nonzero(stored))
+        held = self._pending.advice(found.rows[stored], advice.type)
+        return pa.concat_arrays([advice, held]).take(places)
+
+    def _score_issued(
+        self, results: dict[str, np.ndarray], issued: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Score the issued forecasts, and charge what they lost beyond today's to the delay."""
+        assert self.last
+        steps = self.last[0].steps
+        suffered = losses(self.rule.game, results["outcome"], frozen(issued))
+        extra = np.nan_to_num(suffered - results["loss"])[parents(steps.starts)]
+        np.add.at(self.roster.experts.records["delay"], steps.experts, extra)
+        return results | {"forecast": issued, "loss": suffered}
+
+
+def _advised(events: pa.RecordBatch) -> pa.RecordBatch:
+    """The events with their awake experts as a pool's advice, and their mean as a baseline."""
+    starts, items = ragged(events.column("advice"))
+    values = floats(items.field("value"))
+    awake = values == values
+    rows, names, values = parents(starts)[awake], items.field("expert").filter(awake), values[awake]
+    counts = np.bincount(rows, minlength=len(events))
+    keys = combine(events.column("stream_key").to_numpy()[rows], text_keys(names))
+    panels = Panels(starts_of(counts), keys, values[:, None], {"expert": names})
+    average = np.bincount(rows, values, len(events)) / np.where(counts, counts, np.nan)
+    return with_columns(events, {ADVICE: pack(_OWN, panels), BASELINE + "average": average})
+
+
+_NOT_PENDING = "no advice is pending for the target: it was never given, is settled, or lapsed"

@@ -1,0 +1,74 @@
+"""Where each expert stands: its weight, and the learner's regret against it beside the bound."""
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.aggregation.steps import Rule, regrets_and_bounds
+from hedgerow.events.schemas import TEXT
+from hedgerow.stages.roster import Roster
+
+
+def by_expert(roster: Roster, rule: Rule) -> pa.Table:
+    """Every expert that has been scored, by stream and then heaviest first."""
+    rows, columns = _measure(roster, rule)
+    streams, families = _names(roster, columns.pop("stream"), columns.pop("family"))
+    table = pa.table(
+        {"stream": streams, "expert": roster.names(rows), "family": families} | columns
+    )
+    return table.sort_by(
+        [("stream", "ascending"), ("weight", "descending"), ("expert", "ascending")]
+    )
+
+
+def by_family(roster: Roster, rule: Rule) -> pa.Table:
+    """For each stream and family, its weight and the expert against which regret is worst."""
+    _, columns = _measure(roster, rule)
+    span = int(columns["family"].max(initial=0)) + 1
+    groups = columns["stream"].astype(np.int64) * span + columns["family"]
+    sizes = np.bincount(groups)
+    worst, bounds = np.full(len(sizes), -np.inf), np.full(len(sizes), np.inf)
+    np.maximum.at(worst, groups, columns["regret"])
+    is_worst = columns["regret"] == worst[groups]
+    np.minimum.at(bounds, groups[is_worst], columns["bound"][is_worst])
+
+    used = np.flatnonzero(sizes)
+    streams, families = _names(roster, used // span, used % span)
+    table = pa.table(
+        {
+            "stream": streams,
+            "family": families,
+            "experts": sizes[used],
+            "regret": worst[used],
+            "bound": bounds[used],
+            "weight": np.bincount(groups, columns["weight"])[used].astype(np.float64),
+        }
+    )
+    return table.sort_by([("stream", "ascending"), ("family", "ascending")])
+
+
+def _measure(roster: Roster, rule: Rule) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    rows = np.flatnonzero(roster.experts.records["steps"])
+    experts = roster.experts.records.take(rows)
+    streams = experts["stream"].astype(np.int64)
+    learners = roster.learners.records.take(streams)
+    regrets, bounds = regrets_and_bounds(rule, experts, learners)
+
+    logs = rule.log_weights(experts, learners)
+    tops = np.full(len(roster.learners.records), -np.inf)
+    np.maximum.at(tops, streams, logs)
+    weights = np.exp(logs - tops[streams])
+    return rows, {
+        "stream": streams,
+        "family": experts["family"],
+        "weight": weights / np.bincount(streams, weights)[streams],
+        "steps": experts["steps"],
+        "loss": experts["loss"],
+        "regret": regrets,
+        "bound": bounds,
+    }
+
+
+def _names(roster: Roster, streams: np.ndarray, families: np.ndarray) -> tuple[pa.Array, pa.Array]:
+    numbers = range(1, int(families.max(initial=0)) + 1)
+    family_names = pa.array([roster.family(number).name or "own" for number in numbers], TEXT)
+    return pa.array(roster.learners.labels, TEXT).take(streams), family_names.take(families - 1)
