@@ -2,6 +2,7 @@
 
 from hedgerow.exams.experts.constants import Constants
 from hedgerow.exams.experts.counts import Counts
+from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.family import Family
 from hedgerow.settings import Settings
 from hedgerow.state import Store
@@ -16,10 +17,7 @@ def baselines(store: Store) -> list[Family]:
 def pool(store: Store, settings: Settings) -> list[Family]:
     """The preset's families, in the order in which they advise."""
     counts: list[Family] = [Counts(store, per) for per in dict.fromkeys(settings.counts)]
+    slides = [Constants("student"), Constants("question"), *counts]
     if settings.preset == "paper":
-        return [Constants("student"), Constants("question"), *counts]
-    return [
-        Constants("student"),
-        Constants("question"),
-        *counts,
-    ]
+        return slides
+    return [*slides, Tracer(store, frozen=settings.frozen)]

@@ -1,0 +1,145 @@
+"""The tracer as a family of experts: it finds each answer's rows, and steps through the batch."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hedgerow.compiled import kernel
+from hedgerow.exams.answers import CAP, Answers
+from hedgerow.exams.experts.tracer import clock, records, step
+from hedgerow.family import Family, Panels
+from hedgerow.state import Store, Table
+from hedgerow.state.keys import pair
+
+
+class Tracer(Family[Answers]):
+    """Two experts per course: the regression alone, and with the network's correction.
+
+    When `frozen`, only what belongs to a student learns, as in a model that was trained once.
+    """
+
+    name = "tracer"
+    members = ("network", "regression")
+    priors = (1e6, 1e4)
+
+    def __init__(self, store: Store, frozen: bool = False) -> None:
+        self._frozen = frozen
+        self._courses = store.table("tracer-courses", records.COURSE)
+        self._questions = store.table("tracer-questions", records.QUESTION)
+        self._tags = store.table("tracer-tags", records.EFFECT)
+        self._topics = store.table("tracer-topics", records.MATERIAL)
+        self._transitions = store.table("tracer-transitions", records.ARRIVAL)
+        self._students = store.table("tracer-students", records.STUDENT)
+        self._question_traces = store.table("tracer-student-questions", records.TRACE)
+        self._tag_traces = store.table("tracer-student-tags", records.TRACE)
+
+    def advise(self, events: Answers, earlier: Mapping[str, Panels]) -> Panels:
+        stream, student, learns = events.stream, events.student, events.learns
+        teaches = learns & (not self._frozen)
+        starts, of_tag, tags, tag_traces, topics, traces = _keys(events)
+        students = _located(self._students, student, student, learns)
+        transitions = _transitions(*students, topics, learns)
+        tag_rows = step.TagRows(
+            *_located(self._tags, tags, stream[of_tag], teaches[of_tag]),
+            *_located(self._tag_traces, tag_traces, student[of_tag], learns[of_tag]),
+        )
+        advice = _advise(
+            _located(self._courses, stream, stream, teaches),
+            students,
+            _located(self._questions, events.question, stream, teaches),
+            _located(self._topics, topics, stream, teaches),
+            _located(self._transitions, transitions, stream, teaches),
+            _located(self._question_traces, traces, student, learns),
+            tag_rows,
+            starts,
+            events,
+            teaches,
+        )
+        return Panels.one_each(stream, advice)
+
+
+Located = tuple[np.ndarray, np.ndarray]
+
+
+def _located(table: Table, keys: np.ndarray, owners: np.ndarray, create: np.ndarray) -> Located:
+    """A table's records, and the row of each key."""
+    rows = table.rows(keys, owners, create)
+    return table.records, rows
+
+
+@kernel
+def _keys(events: Answers) -> tuple[np.ndarray, ...]:
+    """Each answer's tags, and the keys that are made from its student, question and tags.
+
+    An answer with no tags gets one that stands for the whole course. Returns where each answer's
+    tags start; per tag its answer, its key and the student's trace on it; and per answer the topic
+    and the student's trace on the question.
+    """
+    count = len(events.stream)
+    starts = np.zeros(count + 1, np.int64)
+    for i in range(count):
+        starts[i + 1] = starts[i] + max(events.tag_starts[i + 1] - events.tag_starts[i], 1)
+    of_tag = np.empty(starts[count], np.int64)
+    tags, tag_traces = np.empty(starts[count], np.uint64), np.empty(starts[count], np.uint64)
+    topics, traces = np.empty(count, np.uint64), np.empty(count, np.uint64)
+    for i in range(count):
+        given = events.tag_starts[i]
+        tagged = events.tag_starts[i + 1] > given
+        # A sum, so that the order of the tags does not matter.
+        combined = np.uint64(0)
+        for k in range(starts[i], starts[i + 1]):
+            tag = events.tags[given + k - starts[i]] if tagged else events.stream[i]
+            of_tag[k], tags[k], tag_traces[k] = i, tag, pair(events.student[i], tag)
+            combined += tag
+        topics[i] = pair(events.stream[i], combined)
+        traces[i] = pair(events.student[i], events.question[i])
+    return starts, of_tag, tags, tag_traces, topics, traces
+
+
+@kernel
+def _transitions(
+    students: np.ndarray, rows: np.ndarray, topics: np.ndarray, learns: np.ndarray
+) -> np.ndarray:
+    """The key of each move from a student's last topic to this one, which becomes the last."""
+    keys = np.empty(len(rows), np.uint64)
+    for i in range(len(rows)):
+        student = students[rows[i]]
+        keys[i] = pair(student.last_topic, topics[i])
+        if learns[i]:
+            student.last_topic = topics[i]
+    return keys
+
+
+@kernel
+def _advise(
+    courses: Located,
+    students: Located,
+    questions: Located,
+    topics: Located,
+    transitions: Located,
+    traces: Located,
+    tag_rows: step.TagRows,
+    starts: np.ndarray,
+    events: Answers,
+    teaches: np.ndarray,
+) -> np.ndarray:
+    advice = np.empty((len(teaches), 2))
+    for i in range(len(advice)):
+        rows = records.Rows(
+            courses[0][courses[1][i]],
+            students[0][students[1][i]],
+            questions[0][questions[1][i]],
+            topics[0][topics[1][i]],
+            transitions[0][transitions[1][i]],
+            traces[0][traces[1][i]],
+        )
+        first, end = starts[i], starts[i + 1]
+        made = step.forecast(rows, tag_rows, first, end, events.time[i])
+        advice[i, 0] = min(max(made.network, CAP), 1 - CAP)
+        advice[i, 1] = min(max(made.regression, CAP), 1 - CAP)
+        if teaches[i]:
+            step.learn_shared(rows, tag_rows, first, end, made, events.correct[i])
+        if events.learns[i]:
+            step.learn_own(rows, tag_rows, first, end, made, events.correct[i])
+            clock.advance(rows.student.clock, events.time[i])
+    return advice

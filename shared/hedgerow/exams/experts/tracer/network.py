@@ -1,0 +1,101 @@
+"""A network with one hidden layer that corrects the regression's log odds, learned online.
+
+For inputs x, the correction is direct·x + Σ ±c·√(a² + s), where a = x·hidden + embeddings. Half of
+the units add and half subtract, so between them they can bend either way.
+
+Steps go along P·x rather than x. P is the covariance that a Kalman filter on `direct` would keep,
+so it undoes the inputs' correlations and shrinks as answers come. That natural gradient is what
+lets the network learn in one pass.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.exams.experts.tracer.records import HIDDEN, INPUTS
+from hedgerow.exams.experts.tracer.vectors import (
+    Record,
+    Vector,
+    add_outer,
+    formula,
+    load,
+    product,
+    sqrt,
+    store,
+    total,
+    vector,
+)
+from hedgerow.state.keys import pair
+
+SIGNS = (-1.0, 1.0) * (HIDDEN // 2)
+UNIT_WEIGHT = 0.1
+SOFTNESS = 0.7
+FIRST_SPREAD = 0.25
+PRIOR_VARIANCE = 0.017
+# The share of the way by which variances return to the prior at each answer.
+DRIFT = 1e-6
+DIRECT_RATE, HIDDEN_RATE = 1.5, 3.5
+LEAST_CURVATURE = 0.01
+
+
+class Activity(NamedTuple):
+    """The network's correction for one answer, and its working."""
+
+    correction: float
+    inputs: Vector
+    slopes: Vector
+    """The derivative of the correction in each unit's sum, over `UNIT_WEIGHT`."""
+
+
+@formula
+def start(network: Record) -> None:
+    """Give each pair of units the same scattered weights, so that they cancel at first."""
+    for k in range(INPUTS):
+        network.covariance[k, k] = PRIOR_VARIANCE
+        for unit in range(HIDDEN):
+            bits = pair(np.uint64(k), np.uint64(unit // 2))
+            scatter = (bits & np.uint64(0xFFFF)) / 0x8000 - 1
+            network.hidden[k, unit] = FIRST_SPREAD * scatter
+
+
+@formula
+def activate(network: Record, inputs: Vector, embedding: Vector) -> Activity:
+    """Run the network. It writes nothing."""
+    sums = product(inputs, network.hidden) + embedding
+    units = sqrt(sums * sums + SOFTNESS)
+    bend = UNIT_WEIGHT * total(vector(SIGNS) * (units - math.sqrt(SOFTNESS)))
+    direct = total(inputs * load(network.direct))
+    return Activity(direct + bend, inputs, vector(SIGNS) * sums / units)
+
+
+@formula
+def learn(network: Record, activity: Activity, chance: float, correct: float) -> None:
+    """Take one natural-gradient step on the log loss."""
+    direction = product(activity.inputs, network.covariance)
+    curvature = max(chance * (1 - chance), LEAST_CURVATURE)
+    share = 1 / (1 + curvature * abs(total(direction * activity.inputs)))
+    step = direction * ((correct - chance) * share)
+    store(network.direct, load(network.direct) + DIRECT_RATE * step)
+    add_outer(network.hidden, step, HIDDEN_RATE * activity.slopes)
+    # The same vector on both sides keeps the covariance exactly symmetric.
+    explained = direction * math.sqrt(curvature * share)
+    add_outer(network.covariance, explained, -1 * explained)
+    for k in range(INPUTS):
+        variance = network.covariance[k, k]
+        network.covariance[k, k] = variance + np.float32(DRIFT) * (
+            np.float32(PRIOR_VARIANCE) - variance
+        )
+
+
+@formula
+def learn_student(student: Record, activity: Activity, error: float) -> None:
+    """Move a student's embedding, which fades as they change."""
+    store(student.embedding, 0.9988 * load(student.embedding) + 0.05 * error * activity.slopes)
+
+
+@formula
+def learn_material(material: Record, activity: Activity, error: float) -> None:
+    """Move the embedding of a question or topic, by less as it settles."""
+    rate = 0.08 / math.sqrt(1 + material.answers / 50)
+    store(material.embedding, load(material.embedding) + rate * error * activity.slopes)

@@ -1,0 +1,136 @@
+"""The tracer's work on one answer: a forecast that writes nothing, and then the learning."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.exams.experts.tracer import clock, gaussian, history, network, regression
+from hedgerow.exams.experts.tracer.inputs import inputs
+from hedgerow.exams.experts.tracer.records import Rows
+from hedgerow.exams.experts.tracer.regression import TAG_EASE, TAG_SKILL, Tags
+from hedgerow.exams.experts.tracer.vectors import Vector, formula, load, vector
+
+
+class TagRows(NamedTuple):
+    """The tables of tags and of students' traces on them, and the rows of a batch in each."""
+
+    eases: np.ndarray
+    ease_rows: np.ndarray
+    traces: np.ndarray
+    trace_rows: np.ndarray
+
+
+class Forecast(NamedTuple):
+    """The two chances of a right answer, and the working that learning needs."""
+
+    regression: float
+    network: float
+    on_question: Vector
+    tags: Tags
+    fitted: regression.Fit
+    activity: network.Activity
+    pause: float
+    hours: float
+
+
+@formula
+def _logistic(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
+
+
+@formula
+def _sum_tags(rows: Rows, tag_rows: TagRows, first: int, end: int, hours: float) -> Tags:
+    ease = skill = variance = 0.0
+    step = pattern = 0
+    recalled = vector(history.NOTHING)
+    for k in range(first, end):
+        tag, trace = tag_rows.eases[tag_rows.ease_rows[k]], tag_rows.traces[tag_rows.trace_rows[k]]
+        ease += tag.mean
+        skill += trace.effect.mean
+        variance += gaussian.doubt(tag.explained, 1.0, TAG_EASE)
+        variance += gaussian.doubt(trace.effect.explained, 1.0, TAG_SKILL)
+        recalled = recalled + history.recall(trace, rows.student, hours)
+        if trace.step > step or (trace.step == step and trace.pattern > pattern):
+            step, pattern = trace.step, trace.pattern
+    share = 1 / (end - first)
+    x = math.sqrt(share)
+    return Tags(x * ease, x * skill, share * variance, share * recalled, step, pattern)
+
+
+@formula
+def forecast(rows: Rows, tag_rows: TagRows, first: int, end: int, time: float) -> Forecast:
+    """Forecast an answer whose tags are `first:end` of the batch."""
+    pause, hours = clock.read(rows.student.clock, time)
+    on_question = history.recall(rows.trace, rows.student, hours)
+    tags = _sum_tags(rows, tag_rows, first, end, hours)
+    fitted = regression.fit(rows, on_question, tags)
+    log_odds = fitted.mean * gaussian.damping(fitted.variance)
+    embedding = (
+        load(rows.student.embedding)
+        + load(rows.question.material.embedding)
+        + load(rows.topic.embedding)
+    )
+    seen = inputs(rows, on_question, tags, fitted, log_odds, pause)
+    activity = network.activate(rows.course.network, seen, embedding)
+    chances = _logistic(log_odds), _logistic(log_odds + activity.correction)
+    return Forecast(chances[0], chances[1], on_question, tags, fitted, activity, pause, hours)
+
+
+@formula
+def _appraise(made: Forecast, correct: float) -> tuple[float, float, gaussian.Evidence]:
+    """The chance against which the regression learns, the surprise, and the evidence.
+
+    That chance is halfway to the network's. The weights then need not explain what the network
+    already does, yet the regression stays a forecast in its own right.
+    """
+    chance = (made.regression + made.network) / 2
+    surprise = correct - chance
+    return chance, surprise, gaussian.evidence(surprise, chance, made.fitted.variance)
+
+
+@formula
+def learn_shared(
+    rows: Rows, tag_rows: TagRows, first: int, end: int, made: Forecast, correct: float
+) -> None:
+    """Update what students share. It goes first, as the student's state chooses the weights."""
+    course, question = rows.course, rows.question
+    chance, surprise, news = _appraise(made, correct)
+    regression.learn_shared(rows, made.tags, made.fitted, news)
+    x = 1 / math.sqrt(end - first)
+    for k in range(first, end):
+        gaussian.learn_effect(tag_rows.eases[tag_rows.ease_rows[k]], x, TAG_EASE, news)
+
+    if course.answers == 0:
+        network.start(course.network)
+    else:
+        network.learn(course.network, made.activity, made.network, correct)
+    network.learn_material(question.material, made.activity, correct - made.network)
+    network.learn_material(rows.topic, made.activity, correct - made.network)
+
+    history.note_question(question, course, chance, surprise)
+    history.note_material(rows.topic, surprise)
+    question.arrivals[rows.student.last_route].answers += 1
+    rows.transition.answers += 1
+    course.surprise += 0.01 * (surprise - course.surprise)
+    course.answers += 1
+
+
+@formula
+def learn_own(
+    rows: Rows, tag_rows: TagRows, first: int, end: int, made: Forecast, correct: float
+) -> None:
+    """Update what belongs to the student."""
+    student = rows.student
+    _, surprise, news = _appraise(made, correct)
+    regression.learn_own(rows, made.tags, made.fitted, news)
+    network.learn_student(student, made.activity, correct - made.network)
+    x = 1 / math.sqrt(end - first)
+    for k in range(first, end):
+        trace = tag_rows.traces[tag_rows.trace_rows[k]]
+        gaussian.learn_effect(trace.effect, x, TAG_SKILL, news)
+        history.note_trace(trace, student, made.hours, correct, surprise)
+    history.note_trace(rows.trace, student, made.hours, correct, surprise)
+    history.note_student(student, made.on_question, made.tags.recalled, correct, surprise)
+    student.sitting = 1 if made.pause else student.sitting + 1
+    student.last_route = rows.question.route
