@@ -1,0 +1,53 @@
+"""HiGHS, which suggests solutions in floating point. Nothing that it says is taken on trust."""
+
+from typing import TypeAlias
+
+import highspy
+import numpy as np
+
+from hedgerow.dpp.limits import Deadline
+
+Model: TypeAlias = highspy.Highs
+Status: TypeAlias = highspy.HighsModelStatus
+TOLERANCE = 1e-9
+_OPTIONS: dict[str, float | str] = {
+    "output_flag": False,
+    "presolve": "off",
+    "solver": "simplex",
+    "threads": 1,
+    "primal_feasibility_tolerance": TOLERANCE,
+    "dual_feasibility_tolerance": 1e-10,
+    "small_matrix_value": 1e-12,
+}
+
+Bounds = tuple[np.ndarray, np.ndarray]
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def model(columns: Bounds, rows: Bounds, entries: Entries) -> Model:
+    """A program with no costs yet. `entries` are the rows, columns and values of its matrix."""
+    highs = highspy.Highs()
+    for name, value in _OPTIONS.items():
+        highs.setOptionValue(name, value)
+    highs.addVars(len(columns[0]), *columns)
+    order = np.argsort(entries[0], kind="stable")
+    row, column, values = (part[order] for part in entries)
+    starts = np.searchsorted(row, np.arange(len(rows[0])))
+    highs.addRows(
+        len(starts), *rows, len(row), starts.astype(np.int32), column.astype(np.int32), values
+    )
+    return highs
+
+
+def run(highs: Model, costs: np.ndarray, deadline: Deadline) -> Status:
+    """Minimises from the last basis, and from none if that gets nowhere."""
+    highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+    for _ in range(2):
+        # HiGHS counts its time limit over all the runs of one model.
+        highs.setOptionValue("time_limit", highs.getRunTime() + deadline.left())
+        highs.run()
+        status = highs.getModelStatus()
+        if status in (Status.kOptimal, Status.kInfeasible, Status.kUnbounded):
+            break
+        highs.clearSolver()
+    return status

@@ -1,0 +1,238 @@
+"""Gambles and events: expressions over uncertain variables, built with Python's operators."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from hedgerow.dpp import limits
+from hedgerow.dpp.printing import write
+from hedgerow.dpp.rational import Rational, rational, sized
+from hedgerow.errors import InputError
+
+# The signs of left - right for which a comparison holds.
+SIGNS = {"<": {-1}, "<=": {-1, 0}, "=": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}}
+
+
+class Variable(NamedTuple):
+    """A quantity that takes one of `values`, or else any real value between its ends."""
+
+    name: str
+    lower: Rational | None = None
+    upper: Rational | None = None
+    values: tuple[Rational, ...] | None = None
+
+
+class Node:
+    """An operation on other nodes. `value` is its number, variable, exponent or comparison."""
+
+    __slots__ = ("args", "degree", "depth", "op", "place", "size", "value", "variables")
+
+    def __init__(self, op: str, args: tuple[Node, ...] = (), value: Any = None) -> None:
+        self.op, self.args, self.value = op, args, value
+        # Where the node stands in a program's text, for errors that only evaluation finds.
+        self.place = ""
+        self.depth: int = 1 + max((arg.depth for arg in args), default=0)
+        self.size: int = 1 + sum(arg.size for arg in args)
+        self.variables: frozenset[Variable] = frozenset([value] if op == "var" else []).union(
+            *(arg.variables for arg in args)
+        )
+        self.degree: int = self._degree()
+        limits.within(self.depth, limits.NESTING, "levels of nesting")
+        limits.within(self.size, limits.TERMS_IN_A_GAMBLE, "terms in one expression")
+        limits.within(self.degree, limits.EXPRESSION_DEGREE, "the degree of an expression")
+
+    def _degree(self) -> int:
+        degrees = [arg.degree for arg in self.args]
+        if self.op in ("*", "/"):
+            return sum(degrees)
+        if self.op == "^":
+            return degrees[0] * self.value
+        return 1 if self.op == "var" else max(degrees, default=0)
+
+    def __repr__(self) -> str:
+        return write(self)
+
+    def __bool__(self) -> bool:
+        raise InputError(
+            "an uncertain value has no truth value: join events with & | ~, "
+            "write a < x < b as (a < x) & (x < b), and use dpp.maximum and dpp.minimum"
+        )
+
+
+class Event(Node):
+    """Something that happens or does not. Events are joined by `&`, `|` and `~`."""
+
+    __slots__ = ()
+
+    def __and__(self, other: Event) -> Event:
+        return Event("and", _flat("and", self, event(other)))
+
+    def __or__(self, other: Event) -> Event:
+        return Event("or", _flat("or", self, event(other)))
+
+    def __invert__(self) -> Event:
+        return Event("not", (self,))
+
+
+class Gamble(Node):
+    """An uncertain reward.
+
+    >>> S = var("S", lower=0)
+    >>> maximum(S - 2490, 0) - 53.3
+    max(S - 2490, 0) - 53.3
+    """
+
+    __slots__ = ()
+    # Makes NumPy's scalars defer to the reflected operators.
+    __array_ufunc__ = None
+
+    def __add__(self, other: Operand) -> Gamble:
+        return total([self, gamble(other)])
+
+    def __radd__(self, other: Operand) -> Gamble:
+        return gamble(other) + self
+
+    def __sub__(self, other: Operand) -> Gamble:
+        return self + -gamble(other)
+
+    def __rsub__(self, other: Operand) -> Gamble:
+        return gamble(other) - self
+
+    def __neg__(self) -> Gamble:
+        if self.op == "neg":
+            return gamble(self.args[0])
+        return gamble(-self.value) if self.op == "number" else Gamble("neg", (self,))
+
+    def __mul__(self, other: Operand) -> Gamble:
+        other = gamble(other)
+        if self.op == other.op == "number":
+            return gamble(self.value * other.value)
+        return Gamble("*", (self, other))
+
+    def __rmul__(self, other: Operand) -> Gamble:
+        return gamble(other) * self
+
+    def __truediv__(self, other: Operand) -> Gamble:
+        other = gamble(other)
+        if other.op == "number" and other.value == 0:
+            raise InputError("division by zero")
+        if self.op == other.op == "number":
+            return gamble(self.value / other.value)
+        return Gamble("/", (self, other))
+
+    def __rtruediv__(self, other: Operand) -> Gamble:
+        return gamble(other) / self
+
+    def __pow__(self, exponent: Operand) -> Gamble:
+        exponent = gamble(exponent)
+        if exponent.op != "number" or exponent.value.denominator != 1:
+            raise InputError(f"an exponent must be a whole number, not {exponent}")
+        if abs(exponent.value) > limits.EXPRESSION_DEGREE:
+            raise limits.LimitError(f"an exponent is past the limit of {limits.EXPRESSION_DEGREE}")
+        power = int(exponent.value)
+        if power < 0:
+            return 1 / self**-power
+        return gamble(self.value**power) if self.op == "number" else Gamble("^", (self,), power)
+
+    def __abs__(self) -> Gamble:
+        return gamble(abs(self.value)) if self.op == "number" else Gamble("abs", (self,))
+
+    def __lt__(self, other: Operand) -> Event:
+        return comparison(self, "<", other)
+
+    def __le__(self, other: Operand) -> Event:
+        return comparison(self, "<=", other)
+
+    def __gt__(self, other: Operand) -> Event:
+        return comparison(self, ">", other)
+
+    def __ge__(self, other: Operand) -> Event:
+        return comparison(self, ">=", other)
+
+    def __eq__(self, other: object) -> Event:  # type: ignore[override]
+        return comparison(self, "=", other)
+
+    def __ne__(self, other: object) -> Event:  # type: ignore[override]
+        return comparison(self, "!=", other)
+
+    __hash__ = Node.__hash__
+
+
+Operand = Gamble | float | numbers.Rational | Decimal
+
+
+def _flat(op: str, *nodes: Node) -> tuple[Node, ...]:
+    """The operands of an associative operation, so that a long sum is not a deep one."""
+    return tuple(arg for node in nodes for arg in (node.args if node.op == op else (node,)))
+
+
+def gamble(value: object) -> Gamble:
+    if isinstance(value, Gamble):
+        return value
+    if isinstance(value, Event):
+        raise InputError(f"the event {value} is not a number: its indicator is I({value})")
+    return Gamble("number", value=sized(rational(value)))
+
+
+def event(value: object) -> Event:
+    if not isinstance(value, Event):
+        raise InputError(f"expected an event, such as a comparison, not {value}")
+    return value
+
+
+def comparison(left: object, symbol: str, right: object) -> Event:
+    return Event("compare", (gamble(left), gamble(right)), symbol)
+
+
+def total(terms: list[Gamble]) -> Gamble:
+    if all(term.op == "number" for term in terms):
+        return gamble(sum(term.value for term in terms))
+    return Gamble("+", _flat("+", *terms))
+
+
+def _extreme(op: str, operands: tuple[Operand, ...]) -> Gamble:
+    if len(operands) < 2:
+        raise InputError(f"{op} takes two or more arguments")
+    gambles = tuple(map(gamble, operands))
+    if all(each.op == "number" for each in gambles):
+        return gamble((max if op == "max" else min)(each.value for each in gambles))
+    return Gamble(op, gambles)
+
+
+def maximum(*operands: Operand) -> Gamble:
+    return _extreme("max", operands)
+
+
+def minimum(*operands: Operand) -> Gamble:
+    return _extreme("min", operands)
+
+
+def indicator(happening: Event) -> Gamble:
+    """The gamble that pays 1 if the event happens, and 0 otherwise."""
+    return Gamble("I", (event(happening),))
+
+
+def var(
+    name: str,
+    lower: float | None = None,
+    upper: float | None = None,
+    *,
+    values: Iterable[float] | None = None,
+) -> Gamble:
+    """An uncertain quantity: real, between optional ends, or one of finitely many values."""
+    low = None if lower is None or lower == -float("inf") else rational(lower)
+    high = None if upper is None or upper == float("inf") else rational(upper)
+    if low is not None and high is not None and low > high:
+        raise InputError(f"the range of {name} is empty")
+    if values is None:
+        return Gamble("var", value=Variable(name, low, high))
+    listed = tuple(sorted(set(map(rational, values))))
+    if not listed or low is not None or high is not None:
+        raise InputError(f"give {name} either one or more values, or a range")
+    return Gamble("var", value=Variable(name, values=listed))
+
+
+CERTAIN = gamble(1)

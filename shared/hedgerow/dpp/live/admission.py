@@ -1,0 +1,43 @@
+"""The checks that a row of the quotes topic must pass before it touches a book."""
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.columns import floats, lengths, present, seconds
+from hedgerow.dpp.live.books import LONGEST_AGE
+from hedgerow.dpp.quotes.sides import Quote
+from hedgerow.events.intake import Intake
+from hedgerow.events.messages import MAX_ASKED
+from hedgerow.events.repeats import Repeats
+
+KINDS = ("belief", "watch", "unwatch")
+# The years 1900 to 3000, in epoch seconds.
+_EARLIEST, _LATEST = -2.2e9, 3.25e10
+
+
+def admit(batch: pa.RecordBatch, repeats: Repeats) -> tuple[Intake, list[Quote]]:
+    intake = Intake("quotes", batch, KINDS)
+    asks, watches, unwatches = (intake.of_kind[kind] for kind in KINDS)
+    plain = ~(asks | watches | unwatches)
+    time, expiry = seconds(batch.column("time")), seconds(batch.column("expiry"))
+    for name, values in (("time", time), ("expiry", expiry)):
+        outside = (values < _EARLIEST) | (values > _LATEST)
+        intake.limit(name, values, outside, "within the years 1900 to 3000")
+
+    has_queries = lengths(batch.column("queries")) > 0
+    intake.reject(plain & has_queries, "malformed", "`queries` needs the `kind` belief or watch")
+    intake.require("queries", has_queries | plain | unwatches)
+    intake.limit_count("queries", MAX_ASKED)
+    intake.require("id", (lengths(batch.column("id")) > 0) | plain | asks)
+    age = floats(batch.column("max_age"))
+    intake.limit("max_age", age, (age <= 0) | (age > LONGEST_AGE), f"from 0 to {LONGEST_AGE:g}")
+
+    for name in ("strike", "type"):
+        intake.require(name, present(batch.column(name)) | ~plain)
+    quotes = list(map(Quote, *(batch.column(name).to_pylist() for name in Quote._fields)))
+    faults = [quote.fault for quote in quotes]
+    faulty = np.array([fault is not None for fault in faults], np.bool_)
+    intake.reject(plain & faulty, "out of range", lambda row: faults[row] or "")
+    intake.reject(plain & (time > expiry), "expired", "the quote's `time` is after its `expiry`")
+    intake.reject_repeats(repeats, plain)
+    return intake, quotes

@@ -1,0 +1,136 @@
+"""What the stage remembers of one underlying. Times are epoch microseconds."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from hedgerow.dpp.messages import BookState, Quotes
+from hedgerow.errors import InputError
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+DEFAULT_AGE, LONGEST_AGE = 600.0, 86_400.0
+_RECENT_TIMES = 16
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Contract = tuple[float, str]
+
+
+def moment(time: int | None) -> datetime | None:
+    return None if time is None else _EPOCH + timedelta(microseconds=time)
+
+
+class Entry(Struct, array_like=True):
+    """A contract's quote. `arrived` is the stream's clock when it came."""
+
+    bid: float | None
+    ask: float | None
+    style: str | None
+    time: int | None
+    arrived: int | None
+
+
+class Ask(Struct):
+    id: str | None
+    expiry: int | None
+    queries: list[str]
+    rate: float | None
+    repair: bool
+    max_age: int
+
+    def is_about(self, expiry: int | None) -> bool:
+        """An ask may name just the day of the expiry, or none at all."""
+        if self.expiry is None or self.expiry == expiry:
+            return True
+        return expiry is not None and self.expiry == expiry - expiry % DAY
+
+
+class Watch(Struct):
+    """A standing ask. It is answered again when it is `stale` and has `credit` left."""
+
+    ask: Ask
+    credit: float
+    credited_at: int | None
+    stale: bool = False
+    next_lapse: int | None = None
+
+
+class Book(Struct):
+    underlying: str
+    expiry: int | None
+    entries: dict[Contract, Entry] = {}
+    version: int = 0
+    last_id: str | None = None
+    format: Literal[1] = 1
+
+
+class Stream(Struct):
+    underlying: str
+    recent: list[int] = []
+    clock: int | None = None
+    first_clock: int | None = None
+    count: int = 0
+    watches: dict[str, Watch] = {}
+    format: Literal[1] = 1
+
+    def tick(self, time: int | None) -> None:
+        """The clock is the second latest of the recent times, so no single one can move it on."""
+        self.count += 1
+        if time is None:
+            return
+        self.recent.append(time)
+        del self.recent[:-_RECENT_TIMES]
+        if len(self.recent) > 1:
+            self.clock = sorted(self.recent)[-2]
+            if self.first_clock is None:
+                self.first_clock = self.clock
+
+    def now(self, asked_at: int | None) -> int | None:
+        return max((time for time in (self.clock, asked_at) if time is not None), default=None)
+
+    def time_of(self, entry: Entry, now: int | None, max_age: int) -> int | None:
+        """A quote with no time, or with one far ahead, is as old as its arrival."""
+        if entry.time is not None and (now is None or entry.time <= now + max_age):
+            return entry.time
+        return self.first_clock if entry.arrived is None else entry.arrived
+
+    def live(self, book: Book, now: int | None, max_age: int) -> dict[Contract, int | None]:
+        """The contracts whose quotes have not lapsed, and the time of each."""
+        times = {key: self.time_of(entry, now, max_age) for key, entry in book.entries.items()}
+        return {k: t for k, t in times.items() if t is None or now is None or now - t <= max_age}
+
+
+def choose(books: dict[int | None, Book], ask: Ask) -> Book:
+    if ask.expiry in books:
+        return books[ask.expiry]
+    found = [book for expiry, book in books.items() if ask.is_about(expiry)]
+    if len(found) == 1:
+        return found[0]
+    if not books:
+        raise InputError("there are no quotes on this underlying")
+    expiries = (moment(expiry) for expiry in sorted(books, key=lambda expiry: expiry or 0))
+    listed = ", ".join(expiry.isoformat() if expiry else "none" for expiry in expiries)
+    raise InputError(f"`expiry` must name one of this underlying's books: {listed}")
+
+
+def snapshot(stream: Stream, book: Book, ask: Ask, now: int | None) -> tuple[Quotes, int | None]:
+    """The live quotes, and when the first of them will lapse."""
+    live = stream.live(book, now, ask.max_age)
+    entries = ((key, book.entries[key]) for key in sorted(live))
+    contracts = [(*key, entry.bid, entry.ask, entry.style) for key, entry in entries]
+    oldest = min((time for time in live.values() if time is not None), default=None)
+    days = None if now is None or book.expiry is None else max(0, book.expiry - now) / DAY
+    lapsed = len(book.entries) - len(live)
+    state = BookState(
+        book.underlying,
+        moment(book.expiry),
+        book.version,
+        book.last_id,
+        len(live),
+        lapsed,
+        moment(now),
+        moment(oldest),
+    )
+    next_lapse = None if oldest is None else oldest + ask.max_age
+    return Quotes(contracts, days, ask.rate, ask.repair, state), next_lapse

@@ -1,0 +1,179 @@
+"""The DPP stage: quotes and asks in, beliefs and programs out."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.dpp import limits
+from hedgerow.dpp.live import triage
+from hedgerow.dpp.live.admission import admit
+from hedgerow.dpp.live.books import (
+    DEFAULT_AGE,
+    LONGEST_AGE,
+    SECOND,
+    Ask,
+    Book,
+    Entry,
+    Stream,
+    Watch,
+    choose,
+    snapshot,
+)
+from hedgerow.dpp.live.state import BookStore
+from hedgerow.dpp.live.watching import BURST, is_due, moves
+from hedgerow.dpp.messages import Belief, Program
+from hedgerow.dpp.quotes.sides import Quote, is_quoted
+from hedgerow.dpp.replying import belief, encode, reply
+from hedgerow.errors import InputError
+from hedgerow.events.repeats import Repeats
+from hedgerow.events.schemas import TEXT
+from hedgerow.stage import Output
+
+REPLIES = pa.schema(
+    {"row": pa.int64(), "id": TEXT, "underlying": TEXT, "topic": TEXT, "json": pa.large_binary()}
+)
+
+MOST_BOOKS, MOST_WATCHES, MOST_BANDS = 500, 32, 64
+_SWEEP_EVERY = 4096
+
+
+class Band(NamedTuple):
+    underlying: str
+    expiry: str
+    query: str
+
+
+class BeliefStage:
+    """Each row that it gives is a JSON record for the topic `beliefs` or `programs`."""
+
+    def __init__(self) -> None:
+        self.state = BookStore()
+        self.bands: dict[Band, tuple[float | None, float | None]] = {}
+        """The latest bounds of the queries answered most recently. They are not stored."""
+        self._repeats = Repeats(self.state.ids)
+
+    def process(self, batch: pa.RecordBatch) -> Output:
+        intake, quotes = admit(batch, self._repeats)
+        names = intake.names.to_pylist()
+        rows, ids, kinds = (batch.column(name).to_pylist() for name in ("row", "id", "kind"))
+        times, expiries = (batch.column(n).cast(pa.int64()).to_pylist() for n in ("time", "expiry"))
+        overflows, given = {}, []
+        for i in np.flatnonzero(intake.accepted).tolist():
+            try:
+                if kinds[i]:
+                    replies = [
+                        self._take_ask(names[i], kinds[i], _ask(batch, i, expiries[i]), times[i])
+                    ]
+                else:
+                    replies = self._take_quote(names[i], expiries[i], quotes[i], ids[i], times[i])
+            except limits.LimitError as error:
+                overflows[i] = str(error)
+            else:
+                given += [_row(rows[i], names[i], each) for each in replies]
+        intake.reject(
+            np.isin(np.arange(len(batch)), list(overflows)), "too large", overflows.__getitem__
+        )
+        return Output(pa.RecordBatch.from_pylist(given, REPLIES), intake.rejects())
+
+    def _take_quote(
+        self, name: str, expiry: int | None, quote: Quote, id: str | None, time: int | None
+    ) -> list[Belief | Program]:
+        books, contract = self.state.books[name], (quote.strike, quote.type)
+        book = books.get(expiry) or Book(name, expiry)
+        stream = self.state.stream(name)
+        stream.tick(time)
+        if stream.count % _SWEEP_EVERY == 0:
+            self._sweep(stream)
+        old = book.entries.get(contract)
+        if old is None:
+            limits.within(len(books) + (expiry not in books), MOST_BOOKS, "books of one underlying")
+            limits.within(len(book.entries) + 1, limits.STRIKES, "contracts in one book")
+        bid, ask = (price if is_quoted(price) else None for price in (quote.bid, quote.ask))
+        if bid or ask:
+            book.entries[contract] = Entry(bid, ask, quote.style, time, stream.clock)
+        else:
+            book.entries.pop(contract, None)
+        book.version, book.last_id, books[expiry] = book.version + 1, id, book
+        self.state.changed_books.add((name, expiry))
+
+        replies = []
+        for watch in stream.watches.values():
+            if watch.ask.is_about(expiry):
+                watch.stale |= moves(stream, watch.ask, old, book.entries.get(contract))
+            if is_due(stream, watch):
+                replies.append(self._answer(stream, watch, None))
+        return replies
+
+    def _take_ask(self, name: str, kind: str, ask: Ask, time: int | None) -> Belief | Program:
+        stream, request = self.state.streams.get(name) or Stream(name), Program(id=ask.id)
+        watch = Watch(ask, BURST, stream.clock)
+        if kind == "unwatch":
+            if ask.id not in stream.watches:
+                return belief(request, "refused", error="no standing query has this id")
+            del self.state.stream(name).watches[str(ask.id)]
+            return belief(request, "unwatched")
+        if kind == "watch":
+            try:
+                if not triage.are_quick(ask.queries):
+                    raise InputError(triage.TOO_SLOW_TO_WATCH)
+                limits.within(len({*stream.watches, ask.id}), MOST_WATCHES, "standing queries")
+            except InputError as error:
+                return belief(request, "refused", error=str(error))
+            self.state.stream(name).watches[str(ask.id)] = watch
+        return self._answer(stream, watch, time)
+
+    def _answer(self, stream: Stream, watch: Watch, time: int | None) -> Belief | Program:
+        ask, program = watch.ask, Program(id=watch.ask.id)
+        watch.stale, watch.next_lapse, watch.credit = False, None, watch.credit - 1
+        try:
+            is_quick = triage.are_quick(ask.queries)
+            book = choose(self.state.books.get(stream.underlying, {}), ask)
+            quotes, watch.next_lapse = snapshot(stream, book, ask, stream.now(time))
+            program = Program(id=ask.id, queries=ask.queries, quotes=quotes)
+            if not quotes.contracts:
+                raise InputError("every quote in this book has lapsed or been withdrawn")
+        except InputError as error:
+            answer = belief(program, "refused", error=str(error))
+        else:
+            if not is_quick:
+                return program
+            answer = reply(program)
+        self._note_bands(ask, answer)
+        return answer
+
+    def _note_bands(self, ask: Ask, answer: Belief) -> None:
+        if book := answer.book:
+            expiry = f"{book.expiry:%Y-%m-%d}" if book.expiry else ""
+            for query in ask.queries:
+                self.bands.pop(Band(book.underlying, expiry, query), None)
+            for each in answer.answers:
+                self.bands[Band(book.underlying, expiry, each.query)] = each.lower, each.upper
+            self.bands = dict(list(self.bands.items())[-MOST_BANDS:])
+
+    def _sweep(self, stream: Stream) -> None:
+        """Frees the quotes that are too old for any ask, and the books that this empties."""
+        books = self.state.books[stream.underlying]
+        for expiry, book in list(books.items()):
+            live = stream.live(book, stream.clock, int(LONGEST_AGE * SECOND))
+            if not live or len(live) < len(book.entries):
+                book.entries = {contract: book.entries[contract] for contract in live}
+                self.state.changed_books.add((stream.underlying, expiry))
+            if not live:
+                del books[expiry]
+
+
+def _ask(batch: pa.RecordBatch, row: int, expiry: int | None) -> Ask:
+    names = ("id", "queries", "rate", "repair", "max_age")
+    id, queries, rate, repair, age = (batch.column(name)[row].as_py() for name in names)
+    max_age = int((age if age and age > 0 else DEFAULT_AGE) * SECOND)
+    return Ask(id, expiry, [query or "" for query in queries or []], rate, bool(repair), max_age)
+
+
+def _row(row: int, underlying: str, message: Belief | Program) -> dict[str, object]:
+    if isinstance(message, Belief):
+        topic, record = "beliefs", encode(message)
+    else:
+        topic, record = "programs", msgspec.json.encode(message)
+    return {"row": row, "id": message.id, "underlying": underlying, "topic": topic, "json": record}

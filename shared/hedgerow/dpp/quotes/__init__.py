@@ -1,0 +1,1 @@
+"""Option quotes as beliefs about the price S at expiry."""

@@ -1,0 +1,120 @@
+"""Picks one book out of a table of quotes."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from hedgerow.dpp import limits
+from hedgerow.dpp.quotes.chain import Chain
+from hedgerow.dpp.quotes.sides import Quote
+from hedgerow.errors import InputError
+
+Book = tuple[str | None, datetime | None]
+Row = dict[str, Any]
+
+_COLUMNS = ["row", "problem", "time", "underlying", "expiry", "forward", *Quote._fields]
+
+
+def read_chain(
+    source: Any,
+    *,
+    underlying: str | None = None,
+    expiry: str | date | None = None,
+    days: float | None = None,
+    rate: float | None = None,
+    repair: bool = False,
+    columns: Mapping[str, str] | None = None,
+    assume: Mapping[str, str] | None = None,
+    seconds: float = limits.SECONDS,
+) -> Chain:
+    """The chain in a file or a frame. `underlying` and `expiry` choose among several."""
+    from hedgerow.logs import read_log
+
+    log = read_log(source, kind="quotes", columns=columns, assume=assume)
+    books, faults = _sorted_out(log.events.select(_COLUMNS).to_pylist())
+    if not books:
+        raise InputError(f"there is no usable quote{': ' + faults[0] if faults else ''}")
+    book = _choose(books, underlying, expiry)
+    # The rows are in time order, so a contract's last quote replaces the others.
+    rows = list({(row["strike"], row["type"]): row for row in books[book]}.values())
+    said = [log.note]
+    if faults:
+        said.append(f"{len(faults):,} unusable quotes are left out; the first is {faults[0]}.")
+    if replaced := len(books[book]) - len(rows):
+        said.append(f"{replaced:,} quotes are replaced by later ones on the same contract.")
+    times = [row["time"] for row in rows if row["time"]]
+    if days is None and times and book[1]:
+        days = max(0.0, (book[1] - statistics.median_low(times)) / timedelta(days=1))
+    forwards = [row["forward"] for row in rows if (row["forward"] or 0) > 0]
+    return Chain(
+        map(_quote, rows),
+        days=days,
+        rate=rate,
+        repair=repair,
+        forward=statistics.median(forwards) if forwards else None,
+        title=(book[0] or "Option quotes") + (f", expiring {book[1]:%Y-%m-%d}" if book[1] else ""),
+        assumptions=said,
+        seconds=seconds,
+    )
+
+
+def _quote(row: Row) -> Quote:
+    return Quote(*(row[name] for name in Quote._fields))
+
+
+def _sorted_out(rows: list[Row]) -> tuple[dict[Book, list[Row]], list[str]]:
+    books, faults = defaultdict(list), []
+    for row in rows:
+        if fault := row["problem"] or _quote(row).fault:
+            faults.append(f"data row {row['row'] + 1}: {fault}")
+        else:
+            books[row["underlying"], row["expiry"]].append(row)
+    return books, faults
+
+
+def _moment(expiry: str | date) -> datetime:
+    try:
+        moment = datetime.fromisoformat(str(expiry).strip())
+    except ValueError:
+        raise InputError(f"an expiry is written as 2026-06-26, not {expiry!r}") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+
+
+def _choose(books: Iterable[Book], underlying: str | None, expiry: str | date | None) -> Book:
+    everything = found = list(books)
+    if underlying is not None:
+        alike = [book for book in found if (book[0] or "").casefold() == underlying.casefold()]
+        found = [book for book in alike if book[0] == underlying] or alike
+    if expiry is not None:
+        moment = _moment(expiry)
+        that_day = [book for book in found if book[1] and book[1].date() == moment.date()]
+        found = [book for book in that_day if book[1] == moment] or that_day
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        wanted = " ".join(str(each) for each in (underlying, expiry) if each is not None)
+        raise InputError(f"there are no quotes for {wanted}; there are {_listed(everything)}")
+    options = [
+        option
+        for option, values in zip(
+            ("--underlying", "--expiry"), zip(*found, strict=True), strict=True
+        )
+        if len(set(values)) > 1
+    ]
+    raise InputError(f"choose one book with {' and '.join(options)}: {_listed(found)}")
+
+
+def _listed(books: list[Book]) -> str:
+    groups = []
+    for name in sorted({name for name, _ in books}, key=str):
+        expiries = sorted(expiry for each, expiry in books if each == name and expiry)
+        days = [f"{expiry:%Y-%m-%d}" for expiry in expiries]
+        shown = days if len(set(days)) == len(days) else [each.isoformat() for each in expiries]
+        groups.append(
+            f"{name or 'quotes'} expiring {', '.join(shown)}"
+            if shown
+            else f"{name or 'quotes'} with no expiry"
+        )
+    return "; ".join(groups)

@@ -1,0 +1,153 @@
+"""Bounds a piecewise-linear query on a chain: HiGHS picks the quotes, and fractions prove it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.dpp.answering import Floor
+from hedgerow.dpp.exact import highs, line
+from hedgerow.dpp.exact.certify import TIGHT, polished, proved_floor
+from hedgerow.dpp.exact.simplex import Table
+from hedgerow.dpp.limits import Deadline
+from hedgerow.dpp.pieces import Weighted
+from hedgerow.dpp.quotes.banded import Banded, Suggestion
+from hedgerow.dpp.quotes.sides import Side, tabulate
+from hedgerow.dpp.rational import nearest
+from hedgerow.dpp.results import Mass
+
+_MOST_STEPS = 50
+# Less weight than this cannot be told from none, at the solver's tolerance.
+_NO_WEIGHT = 1e-11
+
+
+class _Point(NamedTuple):
+    """State prices, the piece of the query that each atom sits in, and what they add up to."""
+
+    masses: np.ndarray
+    pieces: np.ndarray
+    payoff: float
+    weight: float
+
+
+class _Sampled:
+    """A query in floats: a row for each piece, and a column for the ray and then each atom."""
+
+    def __init__(self, query: Sequence[Weighted], banded: Banded) -> None:
+        ends = np.array(
+            [[nearest(x) if x != math.inf else x for x, _ in p.cell.box[0]] for p in query]
+        )
+        banded.include(ends[np.isfinite(ends)])
+        self.atoms = np.append(np.inf, banded.atoms)
+        self.inside = (ends[:, :1] <= self.atoms) & (self.atoms <= ends[:, 1:])
+        sides = np.array([[side for _, side in piece.cell.box[0]] for piece in query])
+        self.sides = (self.atoms == ends[:, :1]) * sides[:, :1] + (
+            self.atoms == ends[:, 1:]
+        ) * sides[:, 1:]
+        lines = np.array(
+            [[[nearest(f.constant), nearest(f.coefficient(0))] for f in p[1:]] for p in query]
+        )
+        basis = np.array([np.append(0, np.ones(len(banded.atoms))), np.append(1, banded.atoms)])
+        self.payoff, self.weight = lines[:, 0] @ basis, lines[:, 1] @ basis
+        self.columns = np.arange(len(self.atoms))
+
+    def cheapest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At a jump an atom takes the lower side. Where there is none it stays at the point."""
+        nudged = values + 1e-13 * np.abs(values).max() * np.abs(self.sides)
+        pieces = np.where(self.inside, nudged, np.inf).argmin(axis=0)
+        return values[pieces, self.columns], pieces
+
+    def point(self, masses: np.ndarray, pieces: np.ndarray) -> _Point:
+        payoff, weight = (
+            each[pieces, self.columns] @ masses for each in (self.payoff, self.weight)
+        )
+        return _Point(masses, pieces, float(payoff), float(weight))
+
+    def distribution(self, point: _Point) -> list[Mass]:
+        shares = (point.masses / point.masses[1:].sum()).tolist()
+        prices, sides = self.atoms.tolist(), self.sides[point.pieces, self.columns].tolist()
+        masses = [
+            Mass({"S": prices[j]}, shares[j], "above" if sides[j] > 0 else "below", "S")
+            if sides[j]
+            else Mass({"S": prices[j]}, shares[j])
+            for j in np.argsort(self.atoms)[:-1].tolist()
+            if shares[j] > 1e-15
+        ]
+        return masses + ([Mass({}, 0.0, "+inf", "S", shares[0])] if shares[0] > 1e-15 else [])
+
+
+class Hedger:
+    """Each solve starts from the last one's basis, so one thread at a time may use this."""
+
+    def __init__(self, sides: Sequence[Side], banded: Banded) -> None:
+        self.sides, self.banded = sides, banded
+        self.growths = banded.layout.discount.growths
+
+    def floor(self, query: Sequence[Weighted], deadline: Deadline, witness: bool = True) -> Floor:
+        sampled = _Sampled(query, self.banded)
+        found = self._descend(sampled, deadline)
+        if found is highs.Status.kUnbounded:
+            return Floor("unbounded")
+        if isinstance(found, tuple):
+            point, stakes = found
+            staked = np.flatnonzero(stakes).tolist()
+            hoped = point.payoff / point.weight
+            size = (
+                np.abs(sampled.payoff[point.pieces, sampled.columns]) @ point.masses / point.weight
+            )
+            slack = TIGHT * max(size, np.abs(sampled.payoff[sampled.inside]).max() / 100)
+            if proof := polished(self.table(query, staked), stakes[staked], hoped, slack, deadline):
+                hedge = {staked[row]: stake for row, stake in proof.stakes.items()}
+                if abs(nearest(proof.value) - hoped) > 10 * slack:
+                    return Floor("certified", proof.value, hedge)
+                return Floor(
+                    "exact", proof.value, hedge, sampled.distribution(point) if witness else None
+                )
+        proof = proved_floor(self.table(query, []), {})
+        return Floor("certified", *proof) if proof else Floor("uncertified")
+
+    def table(self, query: Sequence[Weighted], staked: Sequence[int]) -> Table:
+        sides = [self.sides[j] for j in staked]
+        places = sorted(
+            line.ends((p.cell for p in query), 0) | {(side.strike, 0) for side in sides}
+        )
+        payoff, weight = (
+            np.tile(v, len(self.growths)) for v in line.sample_query(query, 0, places)
+        )
+        return Table(tabulate(sides, places, self.growths), payoff, weight)
+
+    def _descend(
+        self, sampled: _Sampled, deadline: Deadline
+    ) -> tuple[_Point, np.ndarray] | highs.Status:
+        """Dinkelbach's method: the point of least payoff / weight, and the stakes that show it."""
+        costs, pieces = sampled.cheapest(-sampled.weight)
+        last = self.banded.last
+        is_heavy = last and sampled.point(last.masses, pieces).weight > 1e-3
+        start = last if is_heavy else self.banded.minimise(costs, deadline)
+        if not isinstance(start, Suggestion):
+            return highs.Status.kUnknown
+        point = sampled.point(start.masses, pieces)
+        if point.weight < _NO_WEIGHT:
+            return highs.Status.kUnknown
+        is_linear = len(self.growths) == 1 and (sampled.weight[:, 1:] == 1).all()
+        for _ in range(_MOST_STEPS):
+            ratio = point.payoff / point.weight
+            costs, pieces = sampled.cheapest(sampled.payoff - ratio * sampled.weight)
+            found = self.banded.minimise(costs, deadline)
+            if not isinstance(found, Suggestion):
+                return found
+            trial = sampled.point(found.masses, pieces)
+            if is_linear:
+                return trial, found.stakes
+            if (
+                trial.weight < _NO_WEIGHT
+                and costs[0] * found.masses[0] < -1e-9 * np.abs(costs).max()
+            ):
+                return highs.Status.kUnbounded
+            if trial.weight < _NO_WEIGHT or trial.payoff / trial.weight >= ratio - 1e-13 * abs(
+                ratio
+            ):
+                return point, found.stakes
+            point = trial
+        return highs.Status.kUnknown

@@ -1,0 +1,46 @@
+"""Queries on a chain that are not piecewise linear, such as a variance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hedgerow.dpp import inference, limits
+from hedgerow.dpp.answering import Floor, Floors
+from hedgerow.dpp.gambles import Gamble, gamble, var
+from hedgerow.dpp.problem import Problem
+from hedgerow.dpp.quotes.discount import Discount
+from hedgerow.dpp.quotes.sides import ASK, Side
+
+
+def _thinned(sides: Sequence[Side]) -> list[int]:
+    """The sides at evenly chosen strikes, and the last call's ask, which caps the tail."""
+    strikes = sorted({side.strike for side in sides})
+    chosen = np.linspace(0, len(strikes) - 1, limits.SOS_STRIKES).round().astype(int)
+    caps = [side.strike for side in sides if side.is_call and side.sign == ASK]
+    kept = {strikes[i] for i in chosen} | {max(caps, default=strikes[0])}
+    return [j for j, side in enumerate(sides) if side.strike in kept]
+
+
+def floors(
+    sides: Sequence[Side],
+    discount: Discount,
+    payoff: Gamble,
+    likelihood: Gamble,
+    degree: int | None,
+    deadline: limits.Deadline,
+) -> Floors:
+    """Sums of squares on some of the quotes: leaving the others out can only widen a bound."""
+    used, growths = _thinned(sides), discount.growths
+    growth = var("1/D", values=growths) if len(growths) > 1 else gamble(growths[0])
+    problem = Problem.over([], [sides[j].gamble(growth) for j in used], payoff, likelihood)
+    low, high, method, notes = inference.floors(problem, payoff, likelihood, degree, deadline)
+    if len(used) < len(sides):
+        notes = [
+            *notes,
+            f"This query is not piecewise linear, so it uses {len(used)} of the prices.",
+        ]
+
+    def renumbered(floor: Floor) -> Floor:
+        return floor._replace(stakes={used[j]: stake for j, stake in floor.stakes.items()})
+
+    return Floors(renumbered(low), renumbered(high), method, notes)

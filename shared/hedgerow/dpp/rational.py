@@ -1,0 +1,75 @@
+"""Exact numbers, and the two ways between them and floats."""
+
+import math
+import numbers
+import sys
+from decimal import Context, Decimal
+from typing import Any, TypeAlias
+
+from gmpy2 import f2q, mpq
+
+from hedgerow.dpp import limits
+from hedgerow.errors import InputError
+
+# gmpy2's rational, which is ten times as quick as `fractions.Fraction` but has no type stubs.
+Rational: TypeAlias = Any
+
+ZERO, ONE = mpq(0), mpq(1)
+LARGEST = mpq(sys.float_info.max)
+
+
+def rational(number: object) -> Rational:
+    """The number as it was written: a float counts as the shortest decimal that gives it.
+
+    >>> str(rational(0.1))
+    '1/10'
+    """
+    if isinstance(number, numbers.Rational):
+        return sized(mpq(int(number.numerator), int(number.denominator)))
+    if isinstance(number, numbers.Real | Decimal) and math.isfinite(number):
+        return mpq(repr(float(number)) if isinstance(number, numbers.Real) else number)
+    raise InputError(f"expected a finite number, not {number!r}")
+
+
+def sized(number: Rational) -> Rational:
+    bits = max(number.numerator.bit_length(), number.denominator.bit_length())
+    limits.within(bits, limits.NUMBER_BITS, "bits in a number")
+    return number
+
+
+def simplest_near(number: float, tolerance: float) -> Rational:
+    """A fraction with a small denominator, within `tolerance` of a solver's float."""
+    return mpq(f2q(float(number), tolerance))
+
+
+def nearest(number: Rational) -> float:
+    return float(max(-LARGEST, min(number, LARGEST)))
+
+
+def round_down(number: Rational) -> float:
+    """A float that is not above `number`, whether it is read in binary or as it prints.
+
+    >>> round_down(mpq(1, 4)), round_down(mpq(1, 10))
+    (0.25, 0.09999999999999999)
+    """
+    value = nearest(number)
+    while value > -math.inf and (mpq(value) > number or mpq(repr(value)) > number):
+        value = math.nextafter(value, -math.inf)
+    return value
+
+
+def show(number: Rational) -> str:
+    """A decimal if a short one is exact, and otherwise a fraction."""
+    text = f"{nearest(number):.15g}"
+    return text if abs(number) < 1e308 and mpq(text) == number else str(number)
+
+
+def digits(number: Rational, rounding: str, count: int = 10) -> str:
+    """The number for a reader, rounded in one of the `decimal` module's directions.
+
+    >>> digits(mpq(2, 3), "ROUND_FLOOR", 3), digits(mpq(23, 50), "ROUND_CEILING")
+    ('0.666', '0.46')
+    """
+    number = mpq(number)
+    rounded = Context(count, rounding).divide(int(number.numerator), int(number.denominator))
+    return f"{rounded.normalize():{'f' if abs(rounded.adjusted()) < 12 else 'e'}}"

@@ -1,0 +1,125 @@
+"""Chooses coordinates in which a solver sees numbers near 1.
+
+Any choice gives a valid certificate. A poor one gives a loose bound, or none.
+"""
+
+import contextlib
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from hedgerow.dpp.cells import Cell
+from hedgerow.dpp.polynomials import Polynomial, Substitution
+from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest
+from hedgerow.dpp.sos.patches import Patch
+
+
+class Axis(NamedTuple):
+    """A variable is centre + scale * u."""
+
+    centre: Rational
+    scale: Rational
+
+
+Frame = list[Axis]
+
+
+def power_of_two(size: Rational) -> Rational:
+    """A power of two near `size`, which keeps the exact arithmetic short."""
+    size = mpq(size)
+    if not size:
+        return ONE
+    return mpq(2) ** (size.numerator.bit_length() - size.denominator.bit_length())
+
+
+def substitution(frame: Frame) -> Substitution:
+    return Substitution([Polynomial.line(len(frame), i, *axis) for i, axis in enumerate(frame)])
+
+
+def local(frame: Frame, cell: Cell) -> Frame:
+    """The frame moved into a cell: no wider than it, and as wide as it is far away."""
+    moved = []
+    for (centre, scale), ((low, _), (high, _)) in zip(frame, cell.box, strict=True):
+        nearest_point = min(max(centre, low), high)
+        reach = max(scale, abs(nearest_point - centre))
+        if high - low <= 4 * reach:
+            moved.append(Axis((low + high) / 2, (high - low) / 2))
+        else:
+            moved.append(Axis(nearest_point, power_of_two(reach)))
+    return moved
+
+
+def candidates(patches: Sequence[Patch]) -> list[Frame]:
+    """A frame from the stated moments, then one from the places where things change sign."""
+    arity = len(patches[0].cell.box)
+    gambles = list(dict.fromkeys(g for patch in patches for g in patch.gambles))
+    columns = zip(*(patch.gambles for patch in patches), strict=True)
+    smooth = [column[0] for column in columns if len(set(column)) == 1]
+    others = list(dict.fromkeys(p for patch in patches for p in (patch.payoff, *patch.cell.signs)))
+    means = [_mean(smooth, axis) for axis in range(arity)]
+    origin = [ZERO if mean is None else mean for mean in means]
+    by_moments, by_landmarks = [], []
+    for axis, mean in enumerate(means):
+        ends = {end for patch in patches for end, _ in patch.cell.box[axis] if abs(end) != math.inf}
+        marks = _roots(gambles, axis, origin) | {nearest(end) for end in ends}
+        wide = _spanning(marks | _roots(others, axis, origin))
+        by_landmarks.append(wide)
+        by_moments.append(
+            _from_moments(smooth, axis, mean) or (_spanning(marks) if len(marks) > 1 else wide)
+        )
+    return [by_moments] if by_moments == by_landmarks else [by_moments, by_landmarks]
+
+
+def _mean(gambles: Iterable[Polynomial], axis: int) -> Rational | None:
+    """The middle of the range that linear gambles allow for the variable's expectation."""
+    lines = [g for g in gambles if g.axes == [axis] and g.degree == 1]
+    lows = [-g.constant / g.leading for g in lines if g.leading > 0]
+    highs = [-g.constant / g.leading for g in lines if g.leading < 0]
+    ends = ([max(lows)] if lows else []) + ([min(highs)] if highs else [])
+    return sum(ends) / len(ends) if ends else None
+
+
+def _from_moments(gambles: Iterable[Polynomial], axis: int, mean: Rational | None) -> Axis | None:
+    """The narrowest spread about the mean that a cap on a higher moment implies."""
+    found = []
+    for gamble in gambles:
+        if gamble.axes == [axis] and gamble.degree > 1 and gamble.leading < 0:
+            top = gamble.degree
+            vertex = -gamble.coefficient(axis, top - 1) / (top * gamble.leading)
+            centre = vertex if mean is None else mean
+            shifted = substitution([Axis(centre, ONE)] * gamble.arity)(gamble)
+            # With no room left for any spread, a narrow frame suits the point mass that remains.
+            room = shifted.constant or shifted.largest / 2**40
+            found += [
+                Axis(centre, power_of_two(nearest(abs(room / term)) ** (1 / power)))
+                for power in range(2, top + 1)
+                if (term := shifted.coefficient(axis, power))
+            ]
+    return min(found, key=lambda each: each.scale, default=None)
+
+
+def _roots(polynomials: Iterable[Polynomial], axis: int, origin: list[Rational]) -> set[float]:
+    """Where each polynomial is zero or nearly so, along one axis through the origin."""
+    along = substitution(
+        [Axis(ZERO, ONE) if i == axis else Axis(x, ZERO) for i, x in enumerate(origin)]
+    )
+    marks: set[float] = set()
+    for polynomial in map(along, polynomials):
+        if polynomial.degree:
+            powers = range(polynomial.degree, -1, -1)
+            monic = [nearest(polynomial.coefficient(axis, k) / polynomial.leading) for k in powers]
+            with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+                roots = np.roots(monic)
+                marks.update(x for x in (roots.real + roots.imag).tolist() if abs(x) < 1e150)
+    return marks
+
+
+def _spanning(marks: set[float]) -> Axis:
+    middle = statistics.median(marks or [0.0])
+    spread = statistics.median_high([abs(mark - middle) for mark in marks] or [0.0])
+    scale = power_of_two(spread or abs(middle))
+    return Axis(round(mpq(middle) / scale * 16) * scale / 16, scale)

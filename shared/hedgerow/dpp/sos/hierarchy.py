@@ -1,0 +1,99 @@
+"""Climbs the hierarchy one degree at a time, and keeps the best bound that was certified."""
+
+from collections.abc import Iterator, Sequence
+
+from hedgerow.dpp import limits
+from hedgerow.dpp.answering import Floor, Floors
+from hedgerow.dpp.exact.certify import Proof
+from hedgerow.dpp.limits import Deadline
+from hedgerow.dpp.pieces import NoOutcomeError
+from hedgerow.dpp.problem import Region
+from hedgerow.dpp.rational import ZERO
+from hedgerow.dpp.sos.identities import size
+from hedgerow.dpp.sos.patches import Patch, patches_of, stakeless_floor
+from hedgerow.dpp.sos.rays import is_unbounded
+
+# Unless a degree is asked for, the second rung is climbed only if it is this small.
+_CHEAP_SIDE, _CHEAP_UNKNOWNS = 21, 3_000
+
+
+def _degrees(patches: Sequence[Patch], asked: int | None) -> list[int]:
+    least = max(1, *(p.degree for patch in patches for p in set(patch.polynomials)))
+    limits.within(least, limits.SOS_DEGREE, "the degree of the polynomials")
+    on_intervals = all(len(p.cell.free_axes) <= 1 and not p.cell.signs for p in patches)
+    # Farkas's lemma and the Markov-Lukacs theorem: in these cases the first rung is the last.
+    if least == 1 or on_intervals:
+        degrees = [least]
+    else:
+        least += least % 2
+        if asked is None:
+            side, unknowns = size(patches, least + 2)
+            asked = least + 2 if side <= _CHEAP_SIDE and unknowns <= _CHEAP_UNKNOWNS else least
+        degrees = list(range(least, max(asked, least) + 2, 2))
+    side, unknowns = size(patches, degrees[-1])
+    limits.within(side, limits.SOS_GRAM_SIDE, f"the side of a Gram matrix at degree {degrees[-1]}")
+    limits.within(unknowns, limits.SOS_UNKNOWNS, f"unknowns at degree {degrees[-1]}")
+    return degrees
+
+
+def _proofs(
+    patches: Sequence[Patch], degree: int, deadline: Deadline, ceiling: float | None = None
+) -> Iterator[Proof]:
+    # Imported here because cvxpy takes most of a second to load.
+    from hedgerow.dpp.sos.search import proofs
+
+    return proofs(patches, degree, ceiling, deadline)
+
+
+class _Side:
+    """The best floor so far under one payoff."""
+
+    def __init__(self, patches: list[Patch], deadline: Deadline) -> None:
+        self.patches, self.deadline = patches, deadline
+        if (value := stakeless_floor(patches)) is not None:
+            self.floor = Floor("certified", value)
+        else:
+            self.floor = Floor("unbounded" if is_unbounded(patches, deadline) else "uncertified")
+
+    def climb(self, degree: int) -> None:
+        if self.floor.status != "unbounded":
+            for proof in _proofs(self.patches, degree, self.deadline):
+                if self.floor.value is None or proof.value > self.floor.value:
+                    self.floor = Floor("certified", *proof)
+
+
+def floors(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Floors:
+    patches = patches_of(regions, deadline)
+    degrees = _degrees(patches, degree)
+    negated = [patch._replace(payoff=-patch.payoff) for patch in patches]
+    low, high = _Side(patches, deadline), _Side(negated, deadline)
+    notes = []
+    for reached in degrees:
+        try:
+            low.climb(reached)
+            high.climb(reached)
+        except limits.TimeLimitError as error:
+            notes.append(f"These are the bounds that were certified when {error}.")
+            break
+    if "uncertified" in (low.floor.status, high.floor.status):
+        notes.append("Where a bound is missing none could be certified, though one may exist.")
+    return Floors(low.floor, high.floor, f"sum of squares, degree {reached}", notes)
+
+
+def sure_loss(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Proof | None:
+    """A positive floor under the gamble that pays nothing."""
+    patches = [p._replace(payoff=p.payoff.times(ZERO)) for p in patches_of(regions, deadline)]
+    if not patches:
+        raise NoOutcomeError
+    degrees = _degrees(patches, degree)
+    if patches[0].gambles and (proof := _loss(patches, degrees, deadline)) is None:
+        return None
+    stakeless = [patch._replace(gambles=()) for patch in patches]
+    if all(patch.cell.signs for patch in patches) and _loss(stakeless, degrees, deadline):
+        raise NoOutcomeError
+    return proof if patches[0].gambles else None
+
+
+def _loss(patches: Sequence[Patch], degrees: list[int], deadline: Deadline) -> Proof | None:
+    found = (proof for degree in degrees for proof in _proofs(patches, degree, deadline, 1.0))
+    return next((proof for proof in found if proof.value > 0), None)

@@ -1,0 +1,78 @@
+"""Cuts the outcomes into patches, on each of which every gamble is one polynomial."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hedgerow.dpp import limits
+from hedgerow.dpp.cells import Cell
+from hedgerow.dpp.pieces import counted
+from hedgerow.dpp.polynomials import Polynomial
+from hedgerow.dpp.problem import Region
+from hedgerow.dpp.rational import ONE, ZERO, Rational
+
+
+class Patch(NamedTuple):
+    cell: Cell
+    payoff: Polynomial
+    weight: Polynomial
+    gambles: tuple[Polynomial, ...]
+
+    @property
+    def polynomials(self) -> list[Polynomial]:
+        return [self.payoff, self.weight, *self.gambles, *self.cell.signs]
+
+
+def patches_of(regions: Sequence[Region], deadline: limits.Deadline) -> list[Patch]:
+    patches: list[Patch] = []
+    for region in regions:
+        parts = [Patch(*piece, ()) for piece in region.query]
+        for pieces in region.gambles:
+            deadline.check()
+            parts = counted(
+                Patch(cell, part.payoff, part.weight, (*part.gambles, value))
+                for part in parts
+                for other, value in pieces
+                if (cell := part.cell.meet(other))
+            )
+            size = (len(patches) + len(parts)) * len(region.gambles)
+            limits.within(size, limits.SOS_PIECES_TIMES_GAMBLES, "pieces times gambles")
+        patches = counted(patches + parts)
+    return patches
+
+
+def _product(a: Rational, b: Rational) -> Rational:
+    return a * b if a and b else ZERO
+
+
+def least_on_box(polynomial: Polynomial, cell: Cell) -> Rational | None:
+    """A lower bound by interval arithmetic, or None if that gives no finite one."""
+    total = ZERO
+    for monomial, coefficient in polynomial.terms.items():
+        span = [coefficient, coefficient]
+        for power, ((low, _), (high, _)) in zip(monomial, cell.box, strict=True):
+            if power:
+                reach = [low**power, high**power, *([ZERO] if low < 0 < high else [])]
+                products = [_product(a, b) for a in span for b in reach]
+                span = [min(products), max(products)]
+        if span[0] == -math.inf:
+            return None
+        total += span[0]
+    return total
+
+
+def stakeless_floor(patches: Sequence[Patch]) -> Rational | None:
+    """A lower bound that needs no gamble and no solver, such as 0 for a probability."""
+    floors = []
+    for patch in patches:
+        if patch.weight.terms:
+            ratio = patch.payoff.leading / patch.weight.leading
+            if patch.payoff == patch.weight.times(ratio):
+                floors.append(ratio)
+            elif patch.weight.degree == 0 and patch.weight.constant > 0:
+                floors.append(
+                    least_on_box(patch.payoff.times(ONE / patch.weight.constant), patch.cell)
+                )
+            else:
+                return None
+    return None if any(floor is None for floor in floors) else min(floors, default=None)
