@@ -1,0 +1,1 @@
+"""Kafka, Redis and Prometheus on loopback, for `make up`, the tests and the benchmarks."""

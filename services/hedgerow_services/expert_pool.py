@@ -1,0 +1,11 @@
+"""The expert pool: for each trade or answer, the advice of every expert that is awake."""
+
+from hedgerow_services.runtime import worker
+from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.service import Service, route
+
+SERVICE = Service("expert-pool", port=9102, routes=[route("vols"), route("answers")])
+
+
+def main(config: Config) -> None:
+    worker.run(SERVICE, config)

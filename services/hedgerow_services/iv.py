@@ -1,0 +1,11 @@
+"""The IV service: trades in, trades with their implied volatility out."""
+
+from hedgerow_services.runtime import worker
+from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.service import Service, route
+
+SERVICE = Service("iv", port=9101, routes=[route("trades")])
+
+
+def main(config: Config) -> None:
+    worker.run(SERVICE, config)

@@ -1,0 +1,110 @@
+"""Where the servers are and how to use them, from HEDGEROW_* environment variables."""
+
+import os
+import ssl
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from hedgerow.errors import InputError
+from hedgerow.settings import Settings, parse_settings
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    """Each field is read from the variable HEDGEROW_<FIELD>. See docs/topics.md."""
+
+    kafka: str = "127.0.0.1:9092"
+    kafka_tls: bool = False
+    kafka_ca_file: str | None = None
+    kafka_cert_file: str | None = None
+    kafka_key_file: str | None = None
+    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_username: str | None = None
+    kafka_password: str | None = None
+
+    redis: str = "127.0.0.1:6379"
+    redis_password: str | None = None
+    redis_ca_file: str | None = None
+
+    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,100}$")] = "hedgerow"
+    partitions: Annotated[int, Meta(ge=1, le=10_000)] = 8
+    replication: Annotated[int, Meta(ge=1, le=100)] | None = None
+    retention_days: Annotated[float, Meta(gt=0, le=1e6)] = 7
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    session_seconds: Annotated[float, Meta(ge=1, le=300)] = 10
+    checkpoint_seconds: Annotated[float, Meta(gt=0, le=3600)] = 5
+    metric_streams: Annotated[int, Meta(ge=0)] = 100
+
+    preset: str = "default"
+    set: str = ""
+
+    def __repr__(self) -> str:
+        # The other fields may hold passwords.
+        return f"Config(kafka={self.kafka!r}, prefix={self.prefix!r})"
+
+    def topic(self, name: str) -> str:
+        """The full name of a topic or a consumer group."""
+        return f"{self.prefix}.{name}"
+
+    def settings(self) -> Settings:
+        """The settings of the streams that have no opening record."""
+        pairs = [item.partition("=") for item in self.set.split()]
+        return parse_settings(self.preset, {name: value for name, _, value in pairs})
+
+    def kafka_options(self) -> dict[str, Any]:
+        """The address and credentials, under the names that aiokafka and kafka-python share."""
+        options: dict[str, Any] = {"bootstrap_servers": self.kafka.replace(",", " ").split()}
+        options["security_protocol"] = "SSL" if self.kafka_tls else "PLAINTEXT"
+        if self.kafka_tls:
+            options["ssl_context"] = self._kafka_context()
+        if self.kafka_sasl:
+            options["security_protocol"] = f"SASL_{options['security_protocol']}"
+            options["sasl_mechanism"] = self.kafka_sasl
+            options["sasl_plain_username"] = self.kafka_username
+            options["sasl_plain_password"] = self.kafka_password
+        return options
+
+    def _kafka_context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.kafka_ca_file)
+            if self.kafka_cert_file:
+                context.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
+        except OSError as error:
+            raise InputError(f"cannot load the HEDGEROW_KAFKA_*_FILE files: {error}") from error
+        return context
+
+
+def load_config(environment: Mapping[str, str] = os.environ, **overrides: object) -> Config:
+    """The environment's configuration. An override of `None` is no override.
+
+    >>> load_config({"HEDGEROW_PARTITIONS": "4"}, kafka="broker:9092").partitions
+    4
+    """
+    given = {name: environment.get(f"HEDGEROW_{name.upper()}") for name in Config.__struct_fields__}
+    fields: dict[str, object] = {name: value for name, value in given.items() if value}
+    fields |= {name: value for name, value in overrides.items() if value is not None}
+    try:
+        config = msgspec.convert(fields, Config, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, name = str(error).rpartition(" - at `$.")
+        raise InputError(f"HEDGEROW_{name.rstrip('`').upper()}: {problem}") from None
+    _check(config)
+    return config
+
+
+def _check(config: Config) -> None:
+    """Half a security setting would otherwise connect in the clear, or as nobody."""
+    if (config.kafka_ca_file or config.kafka_cert_file) and not config.kafka_tls:
+        raise InputError("a Kafka certificate is given, so set HEDGEROW_KAFKA_TLS=true")
+    login = (config.kafka_sasl, config.kafka_username, config.kafka_password)
+    if any(login) and not all(login):
+        raise InputError("set all of HEDGEROW_KAFKA_SASL, _USERNAME and _PASSWORD, or none")
+    if config.redis_ca_file and not config.redis.startswith("rediss://"):
+        raise InputError("a Redis certificate is given, so begin HEDGEROW_REDIS with rediss://")
+    for address in config.kafka.replace(",", " ").split() or [""]:
+        if "@" in address or "/" in address or not address.rpartition(":")[2].isdigit():
+            raise InputError("the Kafka address must be HOST:PORT, or several with commas")

@@ -1,0 +1,1 @@
+"""Turning the records of one partition into the records that follow from them. No I/O."""

@@ -1,0 +1,156 @@
+"""A first stage's doorkeeping: which runs are open, and whose state each event belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.errors import InputError
+from hedgerow.events.replies import Opening
+from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
+from hedgerow.settings import Settings, parse_settings
+from hedgerow_services.runtime.hosting.ledger import Ledger, Run, Scope
+from hedgerow_services.runtime.hosting.outbox import Outbox
+from hedgerow_services.runtime.records import ROW_BITS, Record, Tags
+from hedgerow_services.runtime.service import Route
+from hedgerow_services.runtime.topics import partition_of
+
+MAX_RUNS = 32
+MAX_OPENED_SETTINGS = 32
+ABANDONED_MS = 24 * 3_600_000
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    reason: str
+    detail: str
+
+
+class Admission:
+    def __init__(
+        self, route: Route, ledger: Ledger, defaults: Settings, partition: int, partitions: int
+    ) -> None:
+        self._route, self._ledger = route, ledger
+        self._default_scope = Scope(defaults)
+        self._partition, self._partitions = partition, partitions
+
+    def open(self, record: Record, tags: Tags, outbox: Outbox) -> None:
+        """Take an opening record, of a run or of a live stream."""
+        stream = None
+        try:
+            opening = msgspec.json.decode(record.value or b"", type=Opening)
+            settings = parse_settings(values=opening.settings)
+            self._route.check(settings)
+        except (InputError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            refusal: Refusal | None = Refusal("malformed", f"unusable opening record: {error}")
+        else:
+            if tags.run:
+                refusal = self._open_run(
+                    run_name(tags), Run(settings, opening.live, record.timestamp)
+                )
+            else:
+                stream = opening.stream or DEFAULT_STREAM
+                refusal = self._misplaced(stream) or self._open_stream(stream, settings)
+        if refusal:
+            outbox.reject(tags, record.offset << ROW_BITS, refusal.reason, refusal.detail, stream)
+
+    def abandoned(self, now_ms: int) -> list[str]:
+        """The runs whose sender seems to have died."""
+        runs = self._ledger.runs.items()
+        return [name for name, run in runs if now_ms - run.last_seen_ms > ABANDONED_MS]
+
+    def sort(
+        self, batch: pa.RecordBatch, tags: Tags, outbox: Outbox
+    ) -> Iterator[tuple[Scope, pa.RecordBatch]]:
+        """The batch's events by scope. Those that have none here are rejected."""
+        kind = self._route.kind
+        streams = batch.column(STREAM_COLUMNS[kind])
+        if batch.column("problem").null_count < len(batch):
+            # What could not be read may name no stream, and is no business of any stage.
+            readable = batch.column("problem").is_null()
+            for event in batch.filter(pc.invert(readable)).select(_REJECTED[kind]).to_pylist():
+                row, problem, stream, id = event.values()
+                outbox.reject(tags, row, "malformed", problem, stream or DEFAULT_STREAM, id)
+            batch, streams = batch.filter(readable), streams.filter(readable)
+        verdicts = defaultdict(list)
+        for stream in streams.unique().to_pylist():
+            verdicts[self._verdict(stream or DEFAULT_STREAM, tags)].append(stream)
+        for verdict, names in verdicts.items():
+            rows = batch
+            if len(verdicts) > 1:
+                rows = batch.filter(pc.is_in(streams, pa.array(names, streams.type)))
+            if isinstance(verdict, Scope):
+                yield verdict, rows
+            else:
+                outbox.reject_rows(tags, kind, rows, verdict.reason, verdict.detail)
+
+    def _verdict(self, stream: str, tags: Tags) -> Scope | Refusal:
+        if refusal := self._misplaced(stream):
+            return refusal
+        run = self._ledger.runs.get(run_name(tags))
+        if tags.run and run is None:
+            return Refusal("unknown run", "the run was not opened, or has been closed")
+        if run and not run.live:
+            return Scope(run.settings, run_name(tags), opened=True)
+        scope = self._ledger.streams.get(stream, self._default_scope)
+        if run and run.settings != scope.settings:
+            return _other_settings(stream, scope.settings, run.settings)
+        if stream not in self._ledger.streams:
+            self._ledger.place(stream, scope)
+        return scope
+
+    def _misplaced(self, stream: str) -> Refusal | None:
+        home = partition_of(stream, self._partitions)
+        if home == self._partition:
+            return None
+        return Refusal(
+            "wrong partition",
+            f"the stream {stream[:100]!r} (the event's `{STREAM_COLUMNS[self._route.kind]}`) is "
+            f"learned in partition {home}, not {self._partition}; key the record by the stream's "
+            "name, with the murmur2 partitioner (kcat needs -X partitioner=murmur2_random)",
+        )
+
+    def _open_run(self, name: str, run: Run) -> Refusal | None:
+        if name in self._ledger.runs:
+            return Refusal("settings", "the run is already open")
+        if len(self._ledger.runs) >= MAX_RUNS:
+            return Refusal("too large", f"{MAX_RUNS} runs are already open in this partition")
+        self._ledger.runs[name] = run
+        return None
+
+    def _open_stream(self, stream: str, settings: Settings) -> Refusal | None:
+        if known := self._ledger.streams.get(stream):
+            same = known.settings == settings
+            return None if same else _other_settings(stream, known.settings, settings)
+        scope = Scope(settings, opened=True)
+        if len({scope, *self._ledger.streams.values()}) > MAX_OPENED_SETTINGS:
+            detail = (
+                f"this partition's streams already have {MAX_OPENED_SETTINGS} different settings"
+            )
+            return Refusal("too large", detail)
+        self._ledger.place(stream, scope)
+        return None
+
+
+_REJECTED = {kind: ["row", "problem", column, "id"] for kind, column in STREAM_COLUMNS.items()}
+
+
+def run_name(tags: Tags) -> str:
+    return tags.run.decode(errors="replace")
+
+
+def describe(settings: Settings) -> str:
+    """
+    >>> describe(Settings(rule="aa"))
+    'preset=default rule=aa'
+    """
+    named = {"preset": settings.preset} | settings.named()
+    return " ".join(f"{name}={value}" for name, value in named.items())
+
+
+def _other_settings(stream: str, has: Settings, wanted: Settings) -> Refusal:
+    return Refusal(
+        "settings",
+        f"the live stream {stream[:100]!r} is learned with {describe(has)}, not {describe(wanted)}",
+    )

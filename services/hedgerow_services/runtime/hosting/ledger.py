@@ -1,0 +1,112 @@
+"""All that one service remembers about one partition: its stages, streams and open runs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from hedgerow.settings import Settings
+from hedgerow.stage import Stage
+
+LIVE = ""
+"""The owner of the state that belongs to no run."""
+
+
+class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Names one stage object. It travels with each batch between services."""
+
+    settings: Settings
+    owner: str = LIVE
+    opened: bool = False
+    """Whether the settings come from an opening record, not from the services' defaults."""
+
+
+class Run(msgspec.Struct):
+    settings: Settings
+    live: bool
+    last_seen_ms: int
+
+
+class _Index(msgspec.Struct):
+    scopes: dict[int, Scope] = {}
+    runs: dict[str, Run] = {}
+    last_number: int = 0
+
+
+class Ledger:
+    """A `State` whose parts are `index`, `stream/<name>`, and `<number>/<part>` for each stage."""
+
+    def __init__(self, new_stage: Callable[[Settings], Stage]) -> None:
+        self._new_stage = new_stage
+        self._index = _Index()
+        self._numbers: dict[Scope, int] = {}
+        self._changed: dict[str, bytes] = {}
+        self.stages: dict[Scope, Stage] = {}
+        self.streams: dict[str, Scope] = {}
+        """The scope of each live stream that has been opened or seen."""
+        self.knows_changes = True
+        """False after a roll-back, until the next snapshot."""
+
+    @property
+    def runs(self) -> dict[str, Run]:
+        return self._index.runs
+
+    def stage(self, scope: Scope) -> Stage:
+        if scope not in self.stages:
+            self.stages[scope] = self._new_stage(scope.settings)
+            self._index.last_number += 1
+            self._index.scopes[self._index.last_number] = scope
+            self._numbers[scope] = self._index.last_number
+        return self.stages[scope]
+
+    def place(self, stream: str, scope: Scope) -> None:
+        self.streams[stream] = scope
+        self._changed[f"stream/{stream}"] = msgspec.msgpack.encode(scope)
+
+    def close(self, run: str) -> list[Stage]:
+        """Free a run's stages, and give them."""
+        self.runs.pop(run, None)
+        freed = {scope: stage for scope, stage in self.stages.items() if scope.owner == run}
+        for scope, stage in freed.items():
+            number = self._numbers.pop(scope)
+            del self.stages[scope], self._index.scopes[number]
+            parts = [*stage.state.changes(), *stage.state.snapshot()]
+            self._changed |= {f"{number}/{part}": b"" for part in parts}
+        return list(freed.values())
+
+    def roll_back(self, scope: Scope, parts: Mapping[str, bytes]) -> None:
+        """Put a stage back as it was when it gave this snapshot."""
+        self.stages[scope] = self._new_stage(scope.settings)
+        self.stages[scope].state.restore(parts)
+        self.knows_changes = False
+
+    def snapshot(self) -> dict[str, bytes]:
+        """Every part. `changes` then counts from here."""
+        self.changes()
+        self.knows_changes = True
+        streams = {f"stream/{s}": msgspec.msgpack.encode(v) for s, v in self.streams.items()}
+        return streams | self._parts(lambda stage: stage.state.snapshot())
+
+    def changes(self) -> dict[str, bytes]:
+        changed, self._changed = self._changed, {}
+        return changed | self._parts(lambda stage: stage.state.changes())
+
+    def restore(self, parts: Mapping[str, bytes]) -> None:
+        sections: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for name, value in parts.items():
+            section, _, rest = name.partition("/")
+            sections[section][rest] = value
+        self._index = msgspec.msgpack.decode(parts["index"], type=_Index)
+        for stream, value in sections["stream"].items():
+            self.streams[stream] = msgspec.msgpack.decode(value, type=Scope)
+        for number, scope in self._index.scopes.items():
+            self._numbers[scope] = number
+            self.stages[scope] = self._new_stage(scope.settings)
+            self.stages[scope].state.restore(sections[str(number)])
+
+    def _parts(self, parts_of: Callable[[Stage], dict[str, bytes]]) -> dict[str, bytes]:
+        parts = {"index": msgspec.msgpack.encode(self._index)}
+        for scope, stage in self.stages.items():
+            number = self._numbers[scope]
+            parts |= {f"{number}/{name}": value for name, value in parts_of(stage).items()}
+        return parts

@@ -1,0 +1,124 @@
+"""The records that follow from a fetch: batches for the next service, replies, and rejects."""
+
+import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from hedgerow.events.replies import Closed, Origin, Reject
+from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow_services.runtime.hosting.ledger import Scope
+from hedgerow_services.runtime.records import (
+    MAX_RECORD_BYTES,
+    MAX_ROWS,
+    ROW_BITS,
+    Parcel,
+    Tags,
+    write_arrow,
+)
+from hedgerow_services.runtime.service import Route
+
+KEPT_BYTES = 4096
+"""How much of a rejected record its reject repeats."""
+
+
+class Outbox:
+    def __init__(self, origin: str, partition: int) -> None:
+        self._origin, self._partition = origin, partition
+        self.parcels: list[Parcel] = []
+        self.events = 0
+        self.reasons: Counter[str] = Counter()
+        self.payloads: Mapping[int, bytes | None] = {}
+        """The JSON input records at hand, by offset."""
+
+    def reject(
+        self,
+        tags: Tags,
+        row: int,
+        reason: str,
+        detail: str,
+        stream: str | None = None,
+        id: str | None = None,
+        topic: str | None = None,
+    ) -> None:
+        offset, place = divmod(row, MAX_ROWS)
+        payload = self.payloads.get(offset)
+        stream, id = _clipped(stream), _clipped(id)
+        reject = Reject(
+            reason=reason,
+            detail=detail[:KEPT_BYTES],
+            stream=stream,
+            id=id,
+            origin=Origin(topic or self._origin, self._partition, offset, place),
+            event=payload[:KEPT_BYTES].decode(errors="replace") if payload else None,
+        )
+        key = stream.encode() if stream else None
+        value = msgspec.json.encode(reject)
+        self.parcels.append(Parcel("rejects", [key], [value], Tags(run=tags.run)))
+        self.reasons[reason] += 1
+
+    def reject_rows(
+        self, tags: Tags, kind: str, rows: pa.RecordBatch, reason: str, detail: str
+    ) -> None:
+        columns = (rows.column(name).to_pylist() for name in ("row", STREAM_COLUMNS[kind], "id"))
+        for row, stream, id in zip(*columns, strict=True):
+            self.reject(tags, row, reason, detail, stream, id)
+
+    def pass_on(self, route: Route, tags: Tags, scope: Scope, rows: pa.RecordBatch) -> None:
+        """Add a stage's rows. If this raises, it has added nothing."""
+        if len(rows) == 0:
+            return
+        if route.is_last:
+            self._reply(route, Tags(run=tags.run), rows)
+            return
+        onward = Tags(run=tags.run, scope=msgspec.json.encode(scope))
+        for piece, value in list(write_arrow(rows)):
+            if len(value) > MAX_RECORD_BYTES:
+                self._too_large(route, tags, piece[:1])
+            else:
+                self.parcels.append(Parcel(route.sink, [None], [value], onward))
+
+    def close(self, route: Route, run: str) -> None:
+        tags = Tags(run=run.encode(), control=b"close")
+        self.parcels.append(Parcel(route.sink, [None], [msgspec.json.encode(Closed(run))], tags))
+
+    def _reply(self, route: Route, tags: Tags, rows: pa.RecordBatch) -> None:
+        names = rows.schema.names
+        values = _bytes(rows.column("json")) if "json" in names else _json_lines(rows)
+        keys = _bytes(rows.column(STREAM_COLUMNS[route.kind]))
+        if "topic" not in names and max(map(len, values)) <= MAX_RECORD_BYTES:
+            self.parcels.append(Parcel(route.sink, keys, values, tags))
+            return
+        topics = rows.column("topic").to_pylist() if "topic" in names else [None] * len(rows)
+        for row, (topic, key, value) in enumerate(zip(topics, keys, values, strict=True)):
+            if len(value) > MAX_RECORD_BYTES:
+                self._too_large(route, tags, rows.slice(row, 1))
+            else:
+                self.parcels.append(Parcel(topic or route.sink, [key], [value], tags))
+
+    def _too_large(self, route: Route, tags: Tags, row: pa.RecordBatch) -> None:
+        detail = f"the event's record on {route.sink} would be over {MAX_RECORD_BYTES:,} bytes"
+        self.reject_rows(tags, route.kind, row, "too large", detail)
+
+
+def _json_lines(rows: pa.RecordBatch) -> list[bytes]:
+    """One object for each row, which says where in the input topic its event is."""
+    place = rows.schema.get_field_index("row")
+    numbers = np.asarray(rows.column(place))
+    rows = rows.set_column(place, "row", pa.array(numbers % MAX_ROWS))
+    rows = rows.add_column(place, "offset", pa.array(numbers >> ROW_BITS))
+    text = io.BytesIO()
+    pl.DataFrame(rows).write_ndjson(text)
+    return text.getvalue().splitlines()
+
+
+def _bytes(column: pa.Array) -> Sequence[bytes]:
+    return column.cast(pa.large_binary()).to_numpy(zero_copy_only=False).tolist()
+
+
+def _clipped(text: str | None) -> str | None:
+    return text and text[:KEPT_BYTES]

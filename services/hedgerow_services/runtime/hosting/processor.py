@@ -1,0 +1,161 @@
+"""A partition's records in, and the records that follow out: as deterministic as a stage."""
+
+import logging
+import traceback
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+
+import msgspec
+import pyarrow as pa
+from polars.exceptions import PanicException
+
+from hedgerow.errors import InputError
+from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.hosting.admission import Admission, describe, run_name
+from hedgerow_services.runtime.hosting.ledger import Ledger, Scope
+from hedgerow_services.runtime.hosting.outbox import Outbox
+from hedgerow_services.runtime.hosting.reading import inner_batches, input_batches
+from hedgerow_services.runtime.records import FORMAT, ROW_BITS, Record, Tags, cut
+from hedgerow_services.runtime.service import Figure, Route
+from hedgerow_services.runtime.topics import CHAINS
+
+log = logging.getLogger(__name__)
+
+STEP_ROWS = 8192
+
+
+class StageFault(Exception):
+    """A stage raised part of the way through a batch, so the ledger can no longer be trusted."""
+
+
+class Processor:
+    def __init__(self, route: Route, config: Config, partition: int, partitions: int) -> None:
+        self.ledger = Ledger(route.stage)
+        self.last_run: list[Figure] = []
+        """The final figures of the run that closed last."""
+        self._route, self._defaults, self._partition = route, config.settings(), partition
+        self._source = config.topic(route.source)
+        self._origin = config.topic(CHAINS[route.kind][0])
+        self._admission = Admission(route, self.ledger, self._defaults, partition, partitions)
+
+    def process(self, records: Sequence[Record], careful: bool = False) -> Outbox:
+        """With `careful`, an event that makes the stage raise is found, undone and rejected.
+
+        That costs a copy of the state, so it is for a second attempt after a `StageFault`.
+        """
+        outbox = Outbox(self._origin, self._partition)
+        for tags, group in groupby(records, lambda record: Tags.of(record.headers)):
+            if self._route.is_first:
+                self._take_input(list(group), tags, outbox, careful)
+            else:
+                self._take_inner(list(group), tags, outbox, careful)
+        return outbox
+
+    def _take_input(self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool) -> None:
+        if tags.format != FORMAT or tags.control:
+            for record in records:
+                self._control(record, tags, outbox)
+            return
+        if run := self.ledger.runs.get(run_name(tags)):
+            run.last_seen_ms = records[-1].timestamp
+        for batch in input_batches(self._route, records, tags, outbox):
+            outbox.events += len(batch)
+            for scope, rows in self._admission.sort(batch, tags, outbox):
+                self._learn(scope, rows, tags, outbox, careful)
+
+    def _control(self, record: Record, tags: Tags, outbox: Outbox) -> None:
+        outbox.payloads = {record.offset: record.value}
+        if tags.format == FORMAT and tags.control == b"open":
+            for run in self._admission.abandoned(record.timestamp):
+                self._close(run, outbox)
+            self._admission.open(record, tags, outbox)
+        elif tags.format == FORMAT and tags.control == b"close" and tags.run:
+            self._close(run_name(tags), outbox)
+        else:
+            detail = "hedgerow-format must be 1, and hedgerow-control open, or close with a run"
+            outbox.reject(tags, record.offset << ROW_BITS, "malformed", detail)
+
+    def _take_inner(self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool) -> None:
+        source = self._source
+        if tags.format != FORMAT:
+            raise InputError(f"{source} holds records of format {tags.format!r}, not {FORMAT!r}")
+        if tags.control == b"close" and tags.run:
+            for _ in records:
+                self._close(run_name(tags), outbox)
+        elif not tags.scope:
+            detail = f"only services write to {source}; send events to {self._origin}"
+            for record in records:
+                outbox.reject(tags, record.offset << ROW_BITS, "malformed", detail, topic=source)
+        else:
+            scope = self._checked(_scope(tags.scope))
+            for batch in inner_batches(records):
+                outbox.events += len(batch)
+                self._learn(scope, batch, tags, outbox, careful)
+
+    def _checked(self, scope: Scope) -> Scope:
+        if not scope.opened and scope.settings != self._defaults:
+            raise InputError(
+                f"the service before this one runs with {describe(scope.settings)}, and this one "
+                f"with {describe(self._defaults)}; give every service the same settings"
+            )
+        return scope
+
+    def _close(self, run: str, outbox: Outbox) -> None:
+        freed = self.ledger.close(run)
+        if freed and self._route.figures:
+            self.last_run = [figure for stage in freed for figure in self._route.figures(stage)]
+        outbox.close(self._route, run)
+
+    def _learn(
+        self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox, careful: bool
+    ) -> None:
+        self.ledger.stage(scope)
+        for rows in cut(batch, STEP_ROWS):
+            (self._step_carefully if careful else self._step)(scope, rows, tags, outbox)
+
+    def _step(self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox) -> None:
+        try:
+            rows, rejects = self.ledger.stage(scope).process(batch)
+            outbox.pass_on(self._route, tags, scope, rows)
+        except (MemoryError, OSError):
+            # The machine's fault, not the event's.
+            raise
+        except (Exception, PanicException) as error:
+            raise StageFault(repr(error)) from error
+        if len(rejects):
+            for reject in rejects.to_pylist():
+                outbox.reject(tags, **reject)
+
+    def _step_carefully(
+        self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox
+    ) -> None:
+        before = self.ledger.stage(scope).state.snapshot()
+        try:
+            self._step(scope, batch, tags, outbox)
+            return
+        except StageFault as fault:
+            self.ledger.roll_back(scope, before)
+            halves = cut(batch, (len(batch) + 1) // 2)
+            if len(halves) == 1:
+                self._give_up(batch[:1], fault, tags, outbox)
+                return
+        del before
+        for half in halves:
+            self._step_carefully(scope, half, tags, outbox)
+
+    def _give_up(
+        self, event: pa.RecordBatch, fault: StageFault, tags: Tags, outbox: Outbox
+    ) -> None:
+        cause = fault.__cause__ or fault
+        # The error's message may quote the event, so only the reject has it.
+        where = "".join(traceback.format_tb(cause.__traceback__))
+        log.error(
+            "a stage raised %s on one event, which is rejected\n%s", type(cause).__name__, where
+        )
+        outbox.reject_rows(tags, self._route.kind, event, "fault", f"the stage raised {fault}")
+
+
+@lru_cache(maxsize=256)
+def _scope(header: bytes) -> Scope:
+    return msgspec.json.decode(header, type=Scope)

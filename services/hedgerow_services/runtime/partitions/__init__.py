@@ -1,0 +1,1 @@
+"""Owning a partition: recovery, commits and checkpoints."""

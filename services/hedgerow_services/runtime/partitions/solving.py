@@ -1,0 +1,79 @@
+"""The owner of a partition whose records are each answered at least once, in any order."""
+
+import asyncio
+
+from aiokafka import errors
+
+from hedgerow.errors import InputError
+from hedgerow_services.runtime.broker.link import Fetched, Link
+from hedgerow_services.runtime.broker.transactions import Committed, Transactions
+from hedgerow_services.runtime.hosting.outbox import Outbox
+from hedgerow_services.runtime.partitions.owner import Owner, Seat
+from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Parcel, Record, Tags
+from hedgerow_services.runtime.service import Solver
+
+MAX_AT_ONCE = 64
+
+
+class SolvingOwner(Owner):
+    """The committed offset is that of the oldest record which is still unanswered."""
+
+    def __init__(self, seat: Seat, solver: Solver, partition: int) -> None:
+        super().__init__(seat, solver.source, partition)
+        self._solver = solver
+
+    async def work(self, link: Link, writer: Transactions, found: dict[int, Committed]) -> None:
+        offset = found[self.partition].offset if self.partition in found else 0
+        latest = Fetched([], offset, offset)
+        waiting: list[Record] = []
+        jobs: dict[asyncio.Future, Record] = {}
+        fetching: asyncio.Future | None = None
+        self.is_ready = True
+        try:
+            while True:
+                while waiting and len(jobs) < MAX_AT_ONCE:
+                    record = waiting.pop(0)
+                    jobs[asyncio.ensure_future(self._solver.answer(record.value or b""))] = record
+                if fetching is None and not waiting:
+                    fetching = asyncio.ensure_future(self._fetch(link, latest.next))
+                await asyncio.wait(
+                    [*jobs, *filter(None, [fetching])], return_when="FIRST_COMPLETED"
+                )
+                if fetching and fetching.done():
+                    latest, fetching = fetching.result(), None
+                    waiting = list(latest.records)
+
+                outbox = Outbox(self.topic, self.partition)
+                answered = [self._post(j, jobs.pop(j), outbox) for j in list(jobs) if j.done()]
+                reached = min((r.offset for r in [*jobs.values(), *waiting]), default=latest.next)
+                if answered or reached > offset:
+                    await writer.begin()
+                    await writer.commit(outbox.parcels, reached, "")
+                    offset = reached
+                self.count(outbox, Fetched(answered, reached, latest.end))
+        finally:
+            for job in filter(None, [*jobs, fetching]):
+                job.cancel()
+
+    async def _fetch(self, link: Link, offset: int) -> Fetched:
+        try:
+            return await link.fetch(offset)
+        except errors.OffsetOutOfRangeError:
+            # Whoever asked these questions has long stopped waiting.
+            oldest = await link.first_offset()
+            return Fetched([], oldest, oldest)
+
+    def _post(self, job: asyncio.Future, record: Record, outbox: Outbox) -> Record:
+        tags, row = Tags(run=Tags.of(record.headers).run), record.offset << ROW_BITS
+        id = record.key.decode(errors="replace") if record.key else None
+        outbox.events += 1
+        outbox.payloads = {record.offset: record.value}
+        if error := job.exception():
+            reason = "malformed" if isinstance(error, InputError) else "fault"
+            outbox.reject(tags, row, reason, str(error) or repr(error), id=id)
+        elif len(job.result()) + len(record.key or b"") > MAX_RECORD_BYTES:
+            detail = f"the answer is over {MAX_RECORD_BYTES:,} bytes"
+            outbox.reject(tags, row, "too large", detail, id=id)
+        else:
+            outbox.parcels.append(Parcel(self._solver.sink, [record.key], [job.result()], tags))
+        return record

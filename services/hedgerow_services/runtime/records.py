@@ -1,0 +1,111 @@
+"""Kafka records: their headers, their limits, and Arrow batches as their values."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+FORMAT = b"1"
+"""The version of the headers and the batches. Every record that Hedgerow writes carries it."""
+
+MAX_RECORD_BYTES = 1_000_000
+MAX_EVENT_BYTES = 512 * 1024
+ROW_BITS = 16
+"""Between services, `row` is the input record's offset, followed by the event's place in it."""
+MAX_ROWS = 1 << ROW_BITS
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class Tags(NamedTuple):
+    """Hedgerow's headers. Each is named `hedgerow-<field>`.
+
+    >>> Tags.of(Tags(run=b"r1").headers() + [("traceparent", b"00")]).run
+    b'r1'
+    """
+
+    format: bytes = FORMAT
+    run: bytes = b""
+    control: bytes = b""
+    """`open` or `close`."""
+    scope: bytes = b""
+    """Between services: whose state the batch belongs to, and its settings."""
+
+    @classmethod
+    def of(cls, headers: Headers) -> "Tags":
+        if not headers:
+            return PLAIN
+        return cls(**{_FIELDS[name]: value for name, value in headers if value and name in _FIELDS})
+
+    def headers(self) -> list[tuple[str, bytes | None]]:
+        return [(name, value) for name, value in zip(_FIELDS, self, strict=True) if value]
+
+
+PLAIN = Tags()
+_FIELDS = {f"hedgerow-{field}": field for field in Tags._fields}
+
+
+class Parcel(NamedTuple):
+    """Records for one topic, to be written to the partition that their input came from."""
+
+    topic: str
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes]
+    tags: Tags = PLAIN
+
+
+def is_arrow(value: bytes | None) -> bool:
+    """Whether the value begins as an Arrow IPC stream does."""
+    return value is not None and value.startswith(b"\xff\xff\xff\xff")
+
+
+def read_arrow(value: bytes) -> pa.Table:
+    return pa.ipc.open_stream(value).read_all()
+
+
+def write_arrow(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bytes]]:
+    """The batch in pieces, each with its IPC stream. Only a single event can exceed the limit."""
+    size = pa.ipc.get_record_batch_size(batch)
+    if size <= MAX_RECORD_BYTES and (size := len(value := _stream(batch))) <= MAX_RECORD_BYTES:
+        yield batch, value
+        return
+    pieces = cut(batch, len(batch) * MAX_RECORD_BYTES * 9 // (10 * size))
+    if len(pieces) == 1:
+        yield batch, _stream(batch, compression="zstd")
+        return
+    for piece in pieces:
+        yield from write_arrow(piece)
+
+
+def cut(batch: pa.RecordBatch, rows: int) -> list[pa.RecordBatch]:
+    """Pieces of about this many rows. An ask may be spread over rows, which stay together.
+
+    >>> [piece["row"].to_pylist() for piece in cut(pa.record_batch({"row": [5, 6, 6, 6, 7]}), 2)]
+    [[5], [6, 6, 6], [7]]
+    """
+    if len(batch) <= rows:
+        return [batch]
+    numbers = np.asarray(batch.column("row"))
+    firsts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1))
+    wanted = np.arange(0, len(batch), max(1, rows))
+    starts = np.unique(firsts[np.searchsorted(firsts, wanted, side="right") - 1])
+    if len(starts) == 1:
+        starts = firsts[:2]
+    return [batch[start:stop] for start, stop in pairwise([*starts.tolist(), len(batch)])]
+
+
+def _stream(batch: pa.RecordBatch, compression: str | None = None) -> bytes:
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue().to_pybytes()

@@ -1,0 +1,94 @@
+"""What a service's module declares: its stages, their topics and its metrics."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from hedgerow.errors import InputError
+from hedgerow.pipelines import PIPELINES, check_applies
+from hedgerow.settings import Settings
+from hedgerow.stage import Stage
+from hedgerow_services.runtime.topics import CHAINS, TOPICS
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A figure per stream. `merge` combines the streams that get no label of their own."""
+
+    name: str
+    help: str
+    merge: Callable[[Iterable[float]], float] = sum
+
+
+class Figure(NamedTuple):
+    gauge: Gauge
+    stream: str
+    value: float
+    labels: Mapping[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Route:
+    """A stage between two topics, hosted exactly once.
+
+    On a topic that users read, each row that the stage gives becomes a JSON object. A stage may
+    instead give the text in a column `json`, and then name each row's topic in a column `topic`.
+    """
+
+    kind: str
+    source: str
+    sink: str
+    stage: Callable[[Settings], Stage]
+    decode: Callable[[Sequence[bytes]], pa.RecordBatch] | None = None
+    """JSON records to one row each, where the kind's own decoder will not do."""
+    figures: Callable[[Any], Iterable[Figure]] | None = None
+    """The metrics of one stage object."""
+
+    @property
+    def is_first(self) -> bool:
+        return not TOPICS[self.source].inner
+
+    @property
+    def is_last(self) -> bool:
+        return not TOPICS[self.sink].inner
+
+    def check(self, settings: Settings) -> None:
+        """Refuse settings that this stage, or another of its pipeline, cannot be built with."""
+        if self.kind not in PIPELINES:
+            raise InputError(f"{self.kind} take no settings")
+        check_applies(self.kind, settings)
+        for new_stage in PIPELINES[self.kind]:
+            new_stage(settings)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Answers each record at least once, several at a time and in any order. It has no state.
+
+    `answer` must leave the event loop free. If it raises, the record is rejected.
+    """
+
+    source: str
+    sink: str
+    answer: Callable[[bytes], Awaitable[bytes]]
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    port: int
+    """Of /metrics, /health and /ready, unless the configuration gives another."""
+    routes: Sequence[Route | Solver]
+
+
+def route(source: str, **options: Any) -> Route:
+    """The stage of a built-in pipeline that reads this topic."""
+    kind = next(kind for kind in PIPELINES if source in CHAINS[kind])
+    step = CHAINS[kind].index(source)
+    stage = PIPELINES[kind][step]
+    if stage is PIPELINES[kind][-1]:
+        stage = partial(stage, explain=True)
+    return Route(kind, source, CHAINS[kind][step + 1], stage, **options)

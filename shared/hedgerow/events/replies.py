@@ -1,0 +1,44 @@
+"""The records that the services write for users, and those that open and close a run."""
+
+import msgspec
+
+
+class Origin(msgspec.Struct):
+    """Where a record is in Kafka."""
+
+    topic: str
+    partition: int
+    offset: int
+    row: int
+    """The event's place in an Arrow batch; 0 for a JSON record."""
+
+
+class Reject(msgspec.Struct):
+    """An event that could not be used."""
+
+    reason: str
+    """One of a fixed few."""
+    detail: str
+    stream: str | None
+    id: str | None
+    origin: Origin
+    event: str | None
+    """The first 4,096 bytes of a JSON record that its first service rejected."""
+
+
+class Opening(msgspec.Struct, forbid_unknown_fields=True):
+    """Gives a run, or a new live stream, its settings. Its header `hedgerow-control` is `open`."""
+
+    settings: dict[str, object] = {}
+    """The preset and any others, by the names that `--set` takes."""
+    stream: str | None = None
+    """The live stream to open, if the record has no `hedgerow-run` header."""
+    live: bool = False
+    """Whether the run's events are learned by the live streams."""
+
+
+class Closed(msgspec.Struct):
+    """Follows a run's last forecast in a partition. Its header `hedgerow-control` is `close`."""
+
+    closed: str
+    """The run's name."""

@@ -1,0 +1,51 @@
+"""Simulated events as JSON, and what the embedded pipeline makes of them."""
+
+import io
+import json
+
+import polars as pl
+
+from hedgerow.events.decode import decode_json
+from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow.pipelines import Pipeline
+from hedgerow.settings import Settings
+from hedgerow.simulation import simulate_answers, simulate_trades
+
+
+def trades(count, streams=1, seed=0):
+    return _with_ids(simulate_trades(count, seed=seed, underlyings=streams), seed)
+
+
+def answers(count, streams=1, seed=0, **sizes):
+    course = pl.format("course-{}", pl.int_range(pl.len()) % streams)
+    return _with_ids(simulate_answers(count, seed=seed, **sizes).with_columns(course=course), seed)
+
+
+def stream_of(kind):
+    return lambda event: event.get(STREAM_COLUMNS[kind])
+
+
+def batch_of(kind, events):
+    return decode_json(kind, [json.dumps(event).encode() for event in events])
+
+
+def embedded(kind, events, settings=None):
+    """The forecasts as the topic should hold them, by stream and then in order."""
+    rows = Pipeline(kind, settings or Settings(), explain=True).process(batch_of(kind, events)).rows
+    return by_stream(kind, _objects(pl.DataFrame(rows)))
+
+
+def by_stream(kind, forecasts):
+    """Without the place of each event, which differs between a log and a topic."""
+    kept = [{k: v for k, v in row.items() if k not in ("row", "offset")} for row in forecasts]
+    return sorted(kept, key=stream_of(kind))
+
+
+def _with_ids(frame, seed):
+    return _objects(frame.with_columns(id=pl.format(f"e{seed}-{{}}", pl.int_range(pl.len()))))
+
+
+def _objects(frame):
+    text = io.BytesIO()
+    frame.write_ndjson(text)
+    return [json.loads(line) for line in text.getvalue().splitlines()]

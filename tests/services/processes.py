@@ -1,0 +1,115 @@
+"""Real servers and services in processes of their own, on free loopback ports."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+
+from servers import commands
+from servers.commands import LOOPBACK
+
+_given = set()
+
+
+def free_port():
+    """Below the ports that clients are given, so it stays free while its server is down."""
+    for port in range(20_000 + os.getpid() % 100 * 100, 32_000):
+        with socket.socket() as probe:
+            try:
+                probe.bind((LOOPBACK, port))
+            except OSError:
+                continue
+        if port not in _given:
+            _given.add(port)
+            return port
+    raise OSError("no free port")
+
+
+def wait_until(condition, seconds=120, what="the condition"):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up on {what} after {seconds} s"
+        time.sleep(0.1)
+    return value
+
+
+class Process:
+    """A command that listens on `port`. It can be stopped and started again."""
+
+    def __init__(self, command, port, log, environment=None):
+        self.command, self.port, self.log_file = command, port, log
+        self.environment = environment or {}
+        self.address = f"{LOOPBACK}:{port}"
+        self.child = None
+
+    def start(self):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("HEDGEROW_")}
+        self.log_file.parent.mkdir(parents=True, exist_ok=True)
+        with self.log_file.open("ab") as log:
+            self.child = subprocess.Popen(
+                self.command, stdout=log, stderr=log, env=inherited | self.environment
+            )
+        return self
+
+    def wait(self, page=None):
+        """Wait until it listens, or until the page answers."""
+
+        def is_up():
+            assert self.is_running(), f"{self.command} ended:\n{self.log()[-3000:]}"
+            return self.get(page) if page else commands.is_listening(self.port)
+
+        wait_until(is_up, 240, self.log_file)
+        return self
+
+    def get(self, page):
+        """The page's text, or None."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with direct.open(f"http://{self.address}{page}", timeout=60) as reply:
+                return reply.read().decode()
+        except OSError:
+            return None
+
+    def is_running(self):
+        return self.child is not None and self.child.poll() is None
+
+    def signal(self, number):
+        self.child.send_signal(number)
+
+    def stop(self):
+        """SIGTERM. Gives the exit status."""
+        self.signal(signal.SIGTERM)
+        return self.child.wait(60)
+
+    def kill(self):
+        if self.is_running():
+            self.child.kill()
+            self.child.wait()
+
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+def kafka_server(folder, port=None, extra=None):
+    port = port or free_port()
+    return Process(commands.kafka(folder, port, free_port(), extra), port, folder / "log")
+
+
+def redis_server(folder, port=None, extra=()):
+    port = port or free_port()
+    return Process(commands.redis(folder, port, extra), port, folder / "log")
+
+
+def prometheus_server(folder, targets, rules=()):
+    """`targets` maps each service's name to its port."""
+    port = free_port()
+    return Process(commands.prometheus(folder, port, targets, rules, every=1), port, folder / "log")
