@@ -28,8 +28,14 @@ MAX_BASIS = 1.0
 LEG = np.dtype([("premium", "f8"), ("carried", "f8"), ("years", "f8"), ("is_call", "?")])
 BOOK = np.dtype(
     [
-        (name, "f8")
-        for name in ("anchor", "years", "basis", "tilt", "basis_var", "tilt_var", "covariance")
+        ("anchor", "f8"),  # G0, or 0 before the first pair
+        ("years", "f8"),  # at the last pair
+        ("basis", "f8"),
+        ("tilt", "f8"),
+        ("basis_var", "f8"),
+        ("tilt_var", "f8"),
+        ("covariance", "f8"),
+        ("jump_var", "f8"),  # what the basis gains at the next pair, if the last was an outlier
     ]
 )
 # For books that have had no pair: the underlying's latest basis at each doubling of the tenor.
@@ -156,7 +162,7 @@ def _learn_pair(
         book.basis = _basis(stream, book, paired, years)
         book.anchor, book.years = paired, years
         book.basis_var, book.tilt_var = (BASIS_PRIOR * width) ** 2, TILT_PRIOR**2
-    book.basis_var += drift * min(abs(book.years - years), years)
+    book.basis_var += book.jump_var + drift * min(abs(book.years - years), years)
     book.basis *= min(years / book.years, 1.0)
     book.years = years
     noise = (PRICE_NOISE * straddle / forward) ** 2 + drift * abs(leg.years - years) / 4
@@ -180,6 +186,7 @@ def _correct(book: np.record, move: float, basis: float, noise: float) -> None:
     variance += excess * OUTLIER**2
     book.basis += basis_link * error / variance
     book.tilt = min(max(book.tilt + tilt_link * error / variance, -1.0), 0.5)
-    book.basis_var += excess * 2 - basis_link**2 / variance
+    book.jump_var = 2 * excess
+    book.basis_var -= basis_link**2 / variance
     book.covariance -= basis_link * tilt_link / variance
     book.tilt_var -= tilt_link**2 / variance

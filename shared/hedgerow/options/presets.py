@@ -1,8 +1,11 @@
 """Which experts forecast trades."""
 
 from hedgerow.family import Family
+from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.naive import Naive, Smoothed
+from hedgerow.options.experts.prints import Prints
 from hedgerow.options.experts.regression import SmileRegression
+from hedgerow.options.experts.smile import Smile
 from hedgerow.options.experts.vicinities import Vicinities
 from hedgerow.settings import Settings
 from hedgerow.state import Store
@@ -17,4 +20,7 @@ def pool(store: Store, settings: Settings) -> list[Family]:
         return [Vicinities(store, settings.diameters or PAPER_DIAMETERS)]
     return [
         Vicinities(store, settings.diameters or PAPER_DIAMETERS),
+        Smile(store),
+        Prints(store),
+        Gate(store),
     ]

@@ -19,10 +19,10 @@ from hedgerow.options.trades import MAX_VOL, Trades
 from hedgerow.state import Store
 
 # Two prices are one if they differ by less than this share of a print's noise.
-DISTINCT = 0.54
-# A step of up to this many ticks is one tick. After a longer one the tick may have grown.
+DISTINCT = 0.8
+# A step of up to this many ticks is one tick. A few longer ones in a row replace the tick.
 ONE_TICK = 1.5
-TICK_GROWTH = 0.1
+LONG_STEPS = 6.0
 
 # `surprise` is the print's distance from its fair value, in standard errors.
 PRINT = np.dtype([("price", "f8"), ("time", "f8"), ("surprise", "f8")])
@@ -32,6 +32,7 @@ TAPE = np.dtype(
         ("last", PRINT),
         ("other", PRINT),  # the latest at another price
         ("tick", "f8"),  # 0 until there is another price
+        ("long_steps", "f8"),
         ("run", "f8"),  # how often the last price has been repeated
     ]
 )
@@ -114,5 +115,6 @@ def _note_step(tape: np.record, step: float, tolerance: float) -> None:
         tape.run += 1
         return
     tape.run, tape.other = 0.0, tape.last
-    one_tick = tape.tick == 0 or step < ONE_TICK * tape.tick
-    tape.tick = step if one_tick else tape.tick * (1 + TICK_GROWTH)
+    tape.long_steps += 1
+    if tape.tick == 0 or step < ONE_TICK * tape.tick or tape.long_steps >= LONG_STEPS:
+        tape.tick, tape.long_steps = step, 0.0

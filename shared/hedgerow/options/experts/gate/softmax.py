@@ -18,7 +18,7 @@ FIRST_BIASES = (0.0, -1.0, -0.3, -0.7, 3.0, -1.0, -0.5, -0.7)
 # A candidate loses its weight past these standard errors: any one from the fair value, a price
 # from the fair value, and a print from what was fair when it was made.
 FAR = 6.0
-FAR_PRICE = 1.0
+FAR_PRICE = 0.7
 JUNK = 10.0
 
 RATE = 0.18
@@ -26,7 +26,7 @@ SIZE_RATE = 0.028
 FIRST_POWER = 0.66
 POWER_SHARE = 0.2
 POWER_FADE = 0.0002
-CENTRE_RATE = 0.002
+CENTRE_RATE = 0.001
 MAX_SLOPE = 2.0
 MAX_STAKE = 5.0
 # Beside the absolute error, weights are rewarded for the likelihood of a Cauchy of this width.

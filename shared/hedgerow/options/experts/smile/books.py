@@ -24,24 +24,30 @@ from hedgerow.options.experts.smile.state import (
 )
 from hedgerow.options.experts.smile.variances import clock, set_drift, set_offset
 
-# By factor, in the order of `state`: an underlying's first smile, how unsure it is, and how fast
-# the curve's shape drifts beside its skew.
-FIRST_MEANS = (0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.05, 0.0, 0.0)
-FIRST_DOUBTS = (0.15, 0.2, 0.3, 0.12, 0.25, 0.12, 0.04, 0.02, 0.3, 1.2, 0.6, 0.12)
+# An underlying's first smile: the factors that are not zero, and the doubt in each factor.
+FIRST_WINGS = 0.5
+FIRST_COMMON = 0.05
+FIRST_DOUBTS = (
+    *(0.15, 0.2, 0.3, 0.12, 0.25, 0.12),  # level, skew, wings, wing skew, bowl, twist
+    *(0.04, 0.02, 0.3, 1.2, 0.6, 0.12),  # basis, wedge, beta, common, quick lag, slow lag
+    *(0.02, 0.012, 0.006, 0.005),  # ripples
+)
+# How fast each part of the curve drifts, beside the skew.
 SHAPE_SPEEDS = (0.0, 1.0, 0.33, 0.36, 0.28, 0.36)
 MAX_SHAPE_VARIANCE = 0.1
 
 # A later book starts from its siblings' factors, and the doubt in them falls by up to this share.
-INHERITED = 0.6
+INHERITED = 0.45
 INHERIT_RATE = 0.08
 # A book passes nothing on until it has had this many trades.
 SETTLED = 7
-WING_DISTRUST = 0.56
-SHOCK_SHARE = 0.16
+WING_DISTRUST = 0.8
+SHOCK_SHARE = 0.2
+MAX_SHOCK = 0.01
 ATM_RATE = 0.067
 
 QUICK_SECONDS = 4.5
-SLOW_SECONDS = 110.0
+SLOW_SECONDS = 240.0
 MAX_MOVE = 3.0
 
 
@@ -52,8 +58,7 @@ def open_book(
     """Start from the underlying's usual smile, at the level that the first trade implies."""
     if stream.trades == 0:
         stream.multiples[:] = 1.0
-        for factor in range(FACTORS):
-            stream.factors[factor] = FIRST_MEANS[factor]
+        stream.factors[WINGS], stream.factors[COMMON] = FIRST_WINGS, FIRST_COMMON
     narrowing = 1 - INHERITED * stream.trades / (stream.trades + 20)
     for factor in range(FACTORS):
         inherited = factor != LEVEL and factor != BASIS
@@ -142,6 +147,7 @@ def share(book: np.record, stream: np.record, shock: float, years: float, news: 
     level = mean[LEVEL] + mean[BETA] * loadings[BETA] + mean[COMMON] * loadings[COMMON]
     book.log_atm += (ATM_RATE + 1 / (book.trades + 2)) * (bounded(level) - book.log_atm)
     if book.trades > SETTLED:
+        shock = min(max(shock, -MAX_SHOCK), MAX_SHOCK)
         stream.shocks += SHOCK_SHARE * shock / shock_loading(years)
     book.shocks = stream.shocks
     if news:

@@ -8,14 +8,14 @@ import numpy as np
 from hedgerow.compiled import kernel
 from hedgerow.fastmath import lanewise
 from hedgerow.options.black import black_price
-from hedgerow.options.experts.smile.state import BOWL, LEVEL, SKEW, TWIST, WING_SKEW, WINGS
+from hedgerow.options.experts.smile.state import BOWL, LEVEL, RIPPLES, SKEW, TWIST, WING_SKEW, WINGS
 from hedgerow.options.implied import black_vol
 from hedgerow.options.trades import MAX_VOL
 
 LOG_MIN_VOL, LOG_MAX_VOL = math.log(1e-4), math.log(MAX_VOL)
 
 # The wings begin this many widths from the forward.
-BODY_WIDTH = 1.4
+BODY_WIDTH = 1.5
 # Deep in the money, an error in the forward is no longer linear in volatility.
 DELTA_CAP = 0.045
 
@@ -42,14 +42,19 @@ def bounded(log_vol: float) -> float:
 def load_curve(loadings: np.ndarray, widths: float) -> None:
     """Set the curve's loadings at a strike that is `widths` above the forward.
 
-    With x = widths / BODY_WIDTH, the body is a cubic in x/√(1 + x²), which is bounded. The wings
-    are linear in ln √(1 + x²), as is the log volatility of options that all have one price.
+    With x = widths / BODY_WIDTH, the body is a cubic in x/√(1 + x²), which is bounded, and the
+    ripples are the next Chebyshev polynomials, less their values at the money. The wings are
+    linear in ln √(1 + x²), as is the log volatility of options that all have one price.
     """
     x = widths / BODY_WIDTH
     side, wing = x / math.sqrt(1 + x * x), 0.5 * math.log(1 + x * x)
     loadings[LEVEL], loadings[SKEW] = 1.0, side
     loadings[BOWL], loadings[TWIST] = side * side, side * side * side
     loadings[WINGS], loadings[WING_SKEW] = wing, wing * side
+    lower, upper = 2 * side * side - 1, side * (4 * side * side - 3)
+    for ripple, at_the_money in enumerate((1.0, 0.0, -1.0, 0.0)):
+        lower, upper = upper, 2 * side * upper - lower
+        loadings[RIPPLES + ripple] = upper - at_the_money
 
 
 @lanewise

@@ -13,7 +13,7 @@ FLOOR_NEAR = 1.3
 FLOOR_TRUST = 10.0
 # The most that one print lowers the floor by, and what any other raises it by.
 FLOOR_FALL = 0.7
-FLOOR_RISE = 0.002
+FLOOR_RISE = 0.001
 
 
 @lanewise

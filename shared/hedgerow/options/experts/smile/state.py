@@ -5,14 +5,15 @@ A trade's log volatility is Σ loading[f]·factor[f] + its contract's offset + n
 
 import numpy as np
 
-# The factors. The first six draw the curve.
+# The factors. The first six draw the curve, and the last four add finer detail to it.
 LEVEL, SKEW, WINGS, WING_SKEW, BOWL, TWIST = range(6)
 BASIS = 6  # the error in the forward, in widths: vol·√years at the money
 WEDGE = 7  # calls against puts
 BETA = 8  # the level's response to the forward's moves
 COMMON = 9  # its response to shocks in the underlying's other books
 QUICK_LAG, SLOW_LAG = 10, 11  # the shares of recent moves that prices have yet to follow
-FACTORS = 12
+RIPPLES = 12
+FACTORS = 16
 # The other states are the offsets of the contracts that traded last.
 STATES = 32
 

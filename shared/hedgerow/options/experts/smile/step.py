@@ -27,15 +27,15 @@ from hedgerow.options.experts.smile.state import (
 from hedgerow.options.experts.smile.variances import adapt, clock, set_noise, track_pulls
 
 # The degrees of freedom of an error, and the squared standard errors past which it is an outlier.
-TAILS = 15.0
-OUTLIER = 10.0
+TAILS = 18.0
+OUTLIER = 16.0
 # The shares of an outlier's square that join the variances of the level and of the offset.
-LEVEL_JUMP = 0.024
-OFFSET_JUMP = 0.13
+LEVEL_JUMP = 0.04
+OFFSET_JUMP = 0.3
 CONFIRMED_JUMP = 0.2
 # A print this close to its contract's last, as a share of the noise, repeats it.
-SAME_PRINT = 0.02
-REPEAT_NOISE = 0.9
+SAME_PRINT = 0.005
+REPEAT_NOISE = 0.7
 REPEAT_SECONDS = 1.0
 UNREST_RATE = 0.12
 

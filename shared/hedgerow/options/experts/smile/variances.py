@@ -29,8 +29,8 @@ from hedgerow.options.experts.smile.state import (
 
 # First guesses at the noise in a print, as standard deviations.
 VOL_GUESS = 0.0007  # of log volatility
-TICK_GUESS = 3e-05  # of the price, as a share of the forward
-PRICE_GUESS = 0.0017  # of the price, as a share of itself
+TICK_GUESS = 5e-05  # of the price, as a share of the forward
+PRICE_GUESS = 0.002  # of the price, as a share of itself
 FORWARD_GUESS = 0.0012  # of the forward, in widths
 # First guesses at drift, as standard deviations per unit of `clock`.
 LEVEL_GUESS = 0.0005
@@ -40,7 +40,7 @@ OFFSET_GUESS = 0.00034
 BASIS_GUESS = 0.1
 BASIS_IDLE = 2e-06
 # How far a contract stands off the curve, at the money and further per unit of wing.
-OFFSET_SIZE_GUESS = 0.013
+OFFSET_SIZE_GUESS = 0.004
 OFFSET_WING = 0.8
 
 MAX_VARIANCE = 0.25
@@ -48,12 +48,12 @@ MAX_MULTIPLE = 1e4
 MAX_SLOPE = 2.0
 
 # The learning rate is LAST_RATE + FIRST_RATE / √trades.
-FIRST_RATE = 0.56
-LAST_RATE = 0.013
+FIRST_RATE = 0.9
+LAST_RATE = 0.03
 # The forecast matters more than its variance, so its slopes count for more than in a likelihood.
-PULL_WEIGHT = 8.0
-NOISE_PULL = 0.4
-PULL_FADE = 0.008
+PULL_WEIGHT = 5.0
+NOISE_PULL = 0.25
+PULL_FADE = 0.006
 
 
 @lanewise

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from hedgerow.options.black import option_price
+from hedgerow.options.parity import ParityForwards
+from hedgerow.state import Store, combine, number_keys
+
+COUNT = 400
+
+
+def log(basis=1.1, tilt=0.0, noise=0.0, days=60.0, stream=1):
+    """Arguments for `infer`, and the true forwards."""
+    rng = np.random.default_rng(stream)
+    spot = 20 * np.exp(np.cumsum(rng.normal(0, 0.001, COUNT)))
+    forward = basis * spot * (spot / 20) ** tilt
+    years = (days - np.arange(COUNT) / 1440) / 365
+    strike, is_call = rng.choice([18.0, 20, 22, 24], COUNT), rng.random(COUNT) < 0.5
+    price = 0.99 * option_price(0.7, strike=strike, years=years, is_call=is_call, forward=forward)
+    streams = combine(np.full(COUNT, stream, np.uint64), np.uint64(0))
+    trades = {
+        "stream": streams,
+        "book": combine(streams, number_keys(np.full(COUNT, days))),
+        "years": years,
+        "strike": strike,
+        "is_call": is_call,
+        "carried": spot,
+        "discount": np.full(COUNT, 0.99),
+        "price": price * np.exp(rng.normal(0, noise, COUNT)),
+        "learns": np.ones(COUNT, bool),
+    }
+    return trades, forward
+
+
+def take(trades, rows):
+    return {name: column[rows].copy() for name, column in trades.items()}
+
+
+def joined(*logs):
+    return {name: np.concatenate([trades[name] for trades in logs]) for name in logs[0]}
+
+
+def infer(trades):
+    return ParityForwards(Store()).infer(**trades)
+
+
+def test_the_carried_forward_stands_until_after_the_first_pair():
+    trades = take(log()[0], slice(4))
+    trades |= {"strike": np.array([20.0, 22, 20, 24]), "is_call": np.array([1, 0, 0, 1], bool)}
+    trades |= {"price": 0.99 * np.array([3.0, 2, 1, 1]), "carried": np.full(4, 20.0)}
+    forward, inferred = infer(trades)
+    assert inferred.tolist() == [False, False, False, True]
+    assert forward == pytest.approx([20, 20, 20, 22], rel=1e-3)
+
+
+@pytest.mark.parametrize(("basis", "tilt"), [(1.0, 0.0), (0.97, 0.0), (1.25, 0.0), (1.1, -0.5)])
+def test_it_finds_the_forward_through_noisy_prices(basis, tilt):
+    trades, truth = log(basis, tilt, noise=0.01)
+    assert np.abs(infer(trades)[0] / truth - 1)[100:].mean() < 0.0015
+
+
+def test_a_forward_owes_nothing_to_its_own_price_or_later_ones():
+    trades, _ = log()
+    before = infer(trades)[0]
+    trades["price"][200:] *= 1.5
+    np.testing.assert_array_equal(infer(trades)[0][:201], before[:201])
+
+
+@pytest.mark.parametrize("factor", [0.01, 2.0, 1e6, np.inf])
+def test_a_junk_price_hardly_moves_it(factor):
+    for row in range(200, 210):
+        trades, truth = log()
+        trades["price"][row] *= factor
+        assert np.abs(infer(trades)[0] / truth - 1)[200:].max() < 0.005
+
+
+def test_a_true_change_of_basis_is_followed():
+    (early, _), (late, truth) = log(1.1), log(1.0)
+    forward, _ = infer(joined(take(early, slice(200)), take(late, slice(200, None))))
+    assert np.abs(forward / truth - 1)[230:].max() < 0.005
+
+
+def test_a_book_with_no_pair_borrows_from_its_own_underlying_only():
+    nearer, stranger = take(log(days=30.0)[0], [0]), take(log(stream=2)[0], [0])
+    trades = joined(log()[0], nearer, stranger)
+    forward, inferred = infer(trades)
+    assert inferred[-2:].tolist() == [True, False]
+    assert (forward / trades["carried"])[-2:] == pytest.approx([1.1**0.5, 1], rel=1e-3)
+
+
+def test_cuts_restores_and_asks_change_nothing():
+    trades, _ = log(noise=0.01)
+    parts, forwards = {}, []
+    for rows in np.array_split(np.arange(COUNT), 23):
+        store, batch = Store(), take(trades, rows)
+        parity = ParityForwards(store)
+        store.restore(parts)
+        parity.infer(**batch | {"learns": np.zeros(len(rows), bool)})
+        assert store.snapshot() == parts
+        forwards.append(parity.infer(**batch)[0])
+        parts = store.snapshot()
+    np.testing.assert_array_equal(np.concatenate(forwards), infer(trades)[0])
