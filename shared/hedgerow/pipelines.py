@@ -51,7 +51,7 @@ class Pipeline:
 
     @classmethod
     def load(cls, path: str | Path, kind: str, settings: Settings | None, **options: Any) -> Self:
-        """Resume from a state file, which must have been made under `settings` if they are given."""
+        """Resume from a state file, which must have been made under `settings`, if given."""
         saved = file.load(path, kind)
         try:
             if settings is not None:

@@ -12,6 +12,7 @@ from hedgerow.atomic import check_writable
 from hedgerow.errors import InputError
 from hedgerow.logs import Log, check_table_path, read_log, write_table
 from hedgerow.replaying import Replay, Watch, replay_log, resume
+from hedgerow.reports.history import History
 from hedgerow.settings import Settings
 from hedgerow_services.cli.scores import print_scores
 
@@ -38,7 +39,10 @@ class ReplayJob:
         self._check_options()
         self._check_destinations()
         log = read_log(self.files, columns=self.columns, assume=self.assume)
-        result = self._embedded(log, []) if self.kafka is None else self._deployed(log, self.kafka)
+        history = History(len(log.events)) if self.report else None
+        result = (
+            self._embedded(log, history) if self.kafka is None else self._deployed(log, self.kafka)
+        )
         if self.rejects:
             write_table(result.rejects, self.rejects)
         result.check_usable()
@@ -46,6 +50,11 @@ class ReplayJob:
             write_table(result.forecasts, self.out)
         if self.weights:
             write_table(result.weights, self.weights)
+        if self.report and history:
+            # Only now, since its optimiser takes a quarter of a second to import.
+            from hedgerow.reports.replays import write_report
+
+            write_report(result, history, self.report)
         # Last, so that after any failure the same command can be run again.
         if self.state:
             result.pipeline.save(self.state)
@@ -56,13 +65,15 @@ class ReplayJob:
         else:
             print_scores(result)
 
-    def _embedded(self, log: Log, watchers: list[Watch]) -> Replay:
+    def _embedded(self, log: Log, history: History | None) -> Replay:
         pipeline = resume(log.kind, self.settings, self.state, explain=self.explain)
         console = Console(stderr=True)
         quiet = len(log.events) < LONG_LOG or not console.is_terminal
         with Progress(console=console, transient=True, disable=quiet) as progress:
             task = progress.add_task("Replaying", total=len(log.events))
-            watchers = [*watchers, lambda _, rows: progress.advance(task, len(rows))]
+            watchers: list[Watch] = [lambda _, rows: progress.advance(task, len(rows))]
+            if history:
+                return replay_log(log, pipeline, [*watchers, history], history.batch_rows)
             return replay_log(log, pipeline, watchers)
 
     def _deployed(self, log: Log, bootstrap: str) -> Replay:

@@ -1,60 +1,141 @@
-"""ML-Poly with priors, for sleeping experts."""
+"""Exponential weights for sleeping experts, at a rate that tunes itself to the losses.
+
+An awake expert's weight is its prior times exp(η x the regret against it), and the forecast is the
+weighted mean of the advice. As in AdaHedge, the `gap` Δ adds up what each step adds to
+ln(total weight) / η, where that is positive, and η = `RATE` / Δ. Hence, over an expert's awake steps,
+
+    regret <= Δ (1 + ln(total prior / its prior) / RATE),
+
+and for any convex loss Δ² <= (1 + RATE/4) x the sum of the squared ranges of each step's losses.
+Most of the prior goes to the three `blends`. The proof is in docs/guarantees.md.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.aggregation.games import Game, capped, loss, slope
+from hedgerow.aggregation import blends as blending
+from hedgerow.aggregation.blends import BLENDS, Blends, make_blends
+from hedgerow.aggregation.games import Game, capped, loss
 from hedgerow.aggregation.steps import (
+    EXPERT_FIELDS,
+    LEARNER_FIELDS,
+    Awake,
     Merged,
     Steps,
     charge,
     make_room,
     mean_advice,
     normalise,
+    share_weight,
     wake,
 )
-from hedgerow.compiled import kernel
+from hedgerow.compiled import inline, kernel
+from hedgerow.fastmath import exp, log
+
+RATE = 2.0
+BLEND_PRIOR = 10.0
+"""Each blend's prior, over the total prior of the experts that are awake on the first step."""
+_LEAST_GAP = 1e-200
+
+_EACH = ("f8", (BLENDS,))
+_EXPERT = np.dtype([*EXPERT_FIELDS, ("leads", *_EACH), ("variances", *_EACH)])
+_LEARNER = np.dtype(
+    [*LEARNER_FIELDS, ("scores", *_EACH)]
+    + [(name, "f8") for name in ("gap", "blend_prior", "largest_square")]
+)
 
 
 class AdaptiveRule(NamedTuple):
+    """The rule, with fixed share if `share` > 0. An expert's `score` is in units of loss."""
+
     game: Game
     share: float
 
+    @property
+    def dtypes(self) -> tuple[np.dtype, np.dtype]:
+        return _EXPERT, _LEARNER
+
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        return _run(self.game, steps, experts, learners)
+        return _run(self.game, self.share, steps, experts, learners)
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
-        return np.full(len(experts), np.inf)
+        total_prior = learners["total_prior"] + BLENDS * learners["blend_prior"]
+        nats = np.log(total_prior / experts["prior"]) - experts["steps"] * math.log1p(-self.share)
+        return np.maximum(learners["gap"], _LEAST_GAP) * (1 + nats / RATE)
 
-    def log_weights(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
-        return np.log(experts["prior"])
+
+@inline
+def _weigh(
+    awake: Awake, count: int, experts: np.ndarray, learner: Any, eta: float
+) -> tuple[float, float]:
+    """Weigh the experts, and after them the blends. The total is exp(η x top) x the second result."""
+    for k in range(count):
+        awake.weights[k] = experts[awake.rows[k]].score
+    for blend in range(BLENDS):
+        awake.weights[count + blend] = learner.scores[blend]
+    top, total = -np.inf, 0.0
+    for k in range(count + BLENDS):
+        top = max(top, awake.weights[k])
+    for k in range(count + BLENDS):
+        awake.weights[k] = awake.priors[k] * exp(eta * (awake.weights[k] - top))
+    for k in range(count + BLENDS):
+        total += awake.weights[k]
+    return top, total
+
+
+@inline
+def _seat_blends(awake: Awake, count: int, learner: Any) -> None:
+    prior = learner.blend_prior
+    if prior == 0:
+        for k in range(count):
+            prior += BLEND_PRIOR * awake.priors[k]
+    for blend in range(BLENDS):
+        awake.priors[count + blend] = prior
+
+
+@inline
+def _pass_down(blends: Blends, awake: Awake, count: int) -> None:
+    """Give each blend's weight to the experts that it is made of."""
+    for blend in range(BLENDS):
+        weight = awake.weights[count + blend]
+        for k in range(count):
+            awake.weights[k] += weight * blends.weights[blend, k]
 
 
 @kernel
-def _run(game: Game, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-    awake, merged = make_room(steps)
+def _run(
+    game: Game, share: float, steps: Steps, experts: np.ndarray, learners: np.ndarray
+) -> Merged:
+    awake, merged = make_room(steps, BLENDS)
+    blends = make_blends(len(awake.advice))
     for step in range(len(steps.outcomes)):
         count = wake(game, steps, step, awake)
         if count == 0:
             continue
         outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
-        for k in range(count):
-            expert = experts[awake.rows[k]]
-            spread = expert.variance + learner.scale**2 + 1e-200
-            lead = max(expert.lead + math.sqrt(spread), 1e-9 * math.sqrt(spread))
-            awake.weights[k] = steps.priors[awake.entries[k]] * lead / spread
+        eta = RATE / max(learner.gap, _LEAST_GAP)
+        blending.advise(blends, awake, count, experts, learner)
+        _seat_blends(awake, count, learner)
+        top, total = _weigh(awake, count, experts, learner, eta)
+        _pass_down(blends, awake, count)
         normalise(awake, count, merged.shares)
-        forecast = merged.forecasts[step] = capped(game, mean_advice(awake, count))
+        merged.forecasts[step] = capped(game, mean_advice(awake, count))
         if math.isnan(outcome):
             continue
-        ours = merged.losses[step] = loss(game, outcome, forecast)
+
+        ours = merged.losses[step] = loss(game, outcome, merged.forecasts[step])
         for k in range(count):
-            expert, prior = experts[awake.rows[k]], steps.priors[awake.entries[k]]
-            charge(game, expert, learner, prior, awake.advice[k], outcome, ours)
-            gain = slope(game, outcome, forecast) * (forecast - awake.advice[k])
-            expert.lead += gain
-            expert.variance += gain**2
-            learner.scale = max(learner.scale, abs(gain))
+            expert = experts[awake.rows[k]]
+            theirs = charge(game, expert, learner, awake.priors[k], awake.advice[k], outcome, ours)
+            expert.score += ours - theirs
+        learner.blend_prior = awake.priors[count]
+        for blend in range(BLENDS):
+            learner.scores[blend] += ours - loss(game, outcome, blends.advice[blend])
+        new_top, new_total = _weigh(awake, count, experts, learner, eta)
+        learner.gap += max(0.0, new_top - top + log(new_total / total) / eta)
+        if share > 0:
+            share_weight(awake, count, experts, share, eta)
+        blending.learn(game, blends, awake, count, experts, learner, outcome, 1 - share)
     return merged

@@ -13,6 +13,8 @@ import numpy as np
 
 from hedgerow.aggregation.games import ABSOLUTE, LOG, SIMPLE, SQUARE, Game, capped, loss
 from hedgerow.aggregation.steps import (
+    EXPERT_FIELDS,
+    LEARNER_FIELDS,
     Awake,
     Merged,
     Steps,
@@ -25,6 +27,7 @@ from hedgerow.aggregation.steps import (
 )
 from hedgerow.compiled import inline, kernel
 from hedgerow.errors import InputError
+from hedgerow.fastmath import exp, log
 
 
 class AggregatingAlgorithm(NamedTuple):
@@ -51,6 +54,10 @@ class AggregatingAlgorithm(NamedTuple):
             raise InputError(f"the guarantee holds for eta up to {largest:g}, not {eta:g}")
         return cls(game, eta or largest, 1.0, share)
 
+    @property
+    def dtypes(self) -> tuple[np.dtype, np.dtype]:
+        return np.dtype(EXPERT_FIELDS), np.dtype(LEARNER_FIELDS)
+
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
         return _run(self.game, self.eta, self.c, self.share, steps, experts, learners)
 
@@ -59,39 +66,43 @@ class AggregatingAlgorithm(NamedTuple):
         nats -= experts["steps"] * math.log1p(-self.share)
         return (self.c - 1) * experts["loss"] + self.c / self.eta * nats
 
-    def log_weights(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
-        return np.log(experts["prior"]) + experts["log_weight"]
-
 
 @inline
-def _weigh(awake: Awake, count: int, experts: np.ndarray, priors: np.ndarray) -> None:
+def _weigh(awake: Awake, count: int, experts: np.ndarray, eta: float) -> None:
     top = -np.inf
     for k in range(count):
-        awake.weights[k] = experts[awake.rows[k]].log_weight
+        awake.weights[k] = experts[awake.rows[k]].score
         top = max(top, awake.weights[k])
     for k in range(count):
-        awake.weights[k] = priors[awake.entries[k]] * math.exp(awake.weights[k] - top)
+        awake.weights[k] = awake.priors[k] * exp(eta * (awake.weights[k] - top))
 
 
 @inline
-def _mixed_loss(game: Game, eta: float, awake: Awake, count: int, outcome: float) -> float:
-    """The generalised prediction g(ω) = -ln(Σ p exp(-η loss)) / η."""
+def _mixed_loss(
+    game: Game, eta: float, awake: Awake, count: int, outcome: float, terms: np.ndarray
+) -> float:
+    """The generalised prediction g(ω) = -ln(Σ p exp(-η loss)) / η, for square or absolute loss."""
+    for k in range(count):
+        miss = abs(awake.advice[k] - outcome)
+        terms[k] = awake.weights[k] * exp(-eta * (miss**2 if game.code == SQUARE else miss))
     total = 0.0
     for k in range(count):
-        total += awake.weights[k] * math.exp(-eta * loss(game, outcome, awake.advice[k]))
-    return -math.log(total) / eta
+        total += terms[k]
+    return -log(total) / eta
 
 
 @inline
-def _substitute(game: Game, eta: float, c: float, awake: Awake, count: int) -> float:
+def _substitute(
+    game: Game, eta: float, c: float, awake: Awake, count: int, terms: np.ndarray
+) -> float:
     """A forecast whose loss is at most C g(ω), whatever the outcome ω."""
     if game.code == LOG:
         return mean_advice(awake, count)
     if game.code == SIMPLE:
         # The margin keeps a tie from turning on the order of a sum.
         return 1.0 if mean_advice(awake, count) > 0.5 - 1e-14 else 0.0
-    at_low = _mixed_loss(game, eta, awake, count, game.low)
-    at_high = _mixed_loss(game, eta, awake, count, game.high)
+    at_low = _mixed_loss(game, eta, awake, count, game.low, terms)
+    at_high = _mixed_loss(game, eta, awake, count, game.high, terms)
     return (game.low + game.high) / 2 + c * (at_low - at_high) / (2 * (game.high - game.low))
 
 
@@ -105,23 +116,24 @@ def _run(
     experts: np.ndarray,
     learners: np.ndarray,
 ) -> Merged:
-    awake, merged = make_room(steps)
+    awake, merged = make_room(steps, 0)
+    terms = np.empty(len(awake.advice))
     for step in range(len(steps.outcomes)):
         count = wake(game, steps, step, awake)
         if count == 0:
             continue
-        _weigh(awake, count, experts, steps.priors)
+        _weigh(awake, count, experts, eta)
         normalise(awake, count, merged.shares)
-        merged.forecasts[step] = capped(game, _substitute(game, eta, c, awake, count))
+        merged.forecasts[step] = capped(game, _substitute(game, eta, c, awake, count, terms))
 
         outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
         if math.isnan(outcome):
             continue
         ours = merged.losses[step] = loss(game, outcome, merged.forecasts[step])
         for k in range(count):
-            expert, prior = experts[awake.rows[k]], steps.priors[awake.entries[k]]
+            expert, prior = experts[awake.rows[k]], awake.priors[k]
             theirs = charge(game, expert, learner, prior, awake.advice[k], outcome, ours)
-            expert.log_weight += eta * (ours / c - theirs)
+            expert.score += ours / c - theirs
         if share > 0:
-            share_weight(awake, count, experts, share)
+            share_weight(awake, count, experts, share, eta)
     return merged

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hedgerow.aggregation.games import Game, first_refused
 from hedgerow.aggregation.rules import own_experts_rule
-from hedgerow.aggregation.steps import EXPERT, LEARNER, Rule, Steps, regrets_and_bounds
+from hedgerow.aggregation.steps import Rule, Steps, regrets_and_bounds, weights_if_awake
 from hedgerow.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
@@ -61,7 +61,7 @@ def aggregate(
     check_values(rule.game, results, "the outcome of step", advice=False)
     priors = check_priors(np.ones(width) if prior is None else prior, width)
 
-    experts, learner = np.zeros(width, EXPERT), np.zeros(1, LEARNER)
+    experts, learner = np.zeros(width, rule.dtypes[0]), np.zeros(1, rule.dtypes[1])
     forecasts, losses, weights = np.empty(length), np.empty(length), np.empty((length, width))
     size = max(1, min(length, _SLICE // width))
     starts, learners = np.arange(size + 1) * width, np.zeros(size, np.int32)
@@ -95,11 +95,10 @@ def standing(
     """Each expert's weight, regret and bound. One that has always slept has no regret."""
     experts, learners = experts.copy(), np.repeat(learner, len(experts))
     experts["prior"] = priors
-    logs = rule.log_weights(experts, learners)
-    weights = np.exp(logs - logs.max(initial=-np.inf))
+    weights = weights_if_awake(rule, experts, learner, np.arange(len(experts)))
     regrets, bounds, woke = np.zeros(len(experts)), np.zeros(len(experts)), experts["steps"] > 0
     regrets[woke], bounds[woke] = regrets_and_bounds(rule, experts[woke], learners[woke])
-    return weights / weights.sum(), regrets, bounds
+    return weights, regrets, bounds
 
 
 def numbers(name: str, values: Any, dimensions: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hedgerow.aggregation.dense import check_priors, dense_settings, numbers, standing
 from hedgerow.aggregation.games import first_refused, losses
 from hedgerow.aggregation.rules import own_experts_rule
-from hedgerow.aggregation.steps import EXPERT, LEARNER, Merged, Steps
+from hedgerow.aggregation.steps import Merged, Steps
 from hedgerow.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
@@ -55,7 +55,7 @@ class Aggregator:
     def learn(self, advice: Advice, outcome: float, issued: float | None = None) -> float | None:
         """Learn the outcome of this advice. Returns the forecast that is scored.
 
-        If other outcomes were learned since `predict` gave a forecast for it, pass that as `issued`.
+        If other outcomes were learned since `predict` gave its forecast, pass that as `issued`.
         """
         forecast, merged = self._step(advice, outcome)
         if issued is None or forecast is None or math.isnan(merged.losses[0]):
@@ -94,8 +94,8 @@ class Aggregator:
         names, prior = msgspec.msgpack.decode(saved.stages[0]["names"])
         merger._begin(saved.settings, prior)
         merger._rows = {name: row for row, name in enumerate(names, start=1)}
-        merger._experts = np.frombuffer(saved.stages[0]["experts"], EXPERT).copy()
-        merger._learner = np.frombuffer(saved.stages[0]["learner"], LEARNER).copy()
+        merger._experts = np.frombuffer(saved.stages[0]["experts"], merger._experts.dtype).copy()
+        merger._learner = np.frombuffer(saved.stages[0]["learner"], merger._learner.dtype).copy()
         return merger
 
     def _begin(self, settings: Settings, prior: dict[Name, float]) -> None:
@@ -103,7 +103,7 @@ class Aggregator:
         self._rule = own_experts_rule(settings, prefer_algorithm=True)
         # Row 0 stays blank, and stands for every expert that has not joined.
         self._rows: dict[Name, int] = {}
-        self._experts, self._learner = np.zeros(1, EXPERT), np.zeros(1, LEARNER)
+        self._experts, self._learner = (np.zeros(1, dtype) for dtype in self._rule.dtypes)
         self._outcome = np.zeros(1)
         self._seat([], join=False)
 
@@ -115,7 +115,9 @@ class Aggregator:
                     raise InputError(f"an expert's name is text or a whole number, not {name!r}")
                 self._rows.setdefault(name, len(self._rows) + 1)
             if len(self._rows) >= len(self._experts):
-                self._experts = np.append(self._experts, np.zeros(len(self._rows), EXPERT))
+                self._experts = np.append(
+                    self._experts, np.zeros(len(self._rows), self._experts.dtype)
+                )
         rows = np.array([self._rows.get(name, 0) for name in names], np.int32)
         priors = np.array([self._prior.get(name, 1.0) for name in names], np.float64)
         self._names, self._all_joined, self._advice = names, bool(rows.all()), np.empty(len(rows))

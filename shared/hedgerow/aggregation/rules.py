@@ -9,7 +9,7 @@ from hedgerow.settings import Settings
 
 
 def make_rule(game: Game, name: str, settings: Settings) -> Rule:
-    """Fixed share runs on the Aggregating Algorithm where that applies, else on the adaptive rule."""
+    """Fixed share runs on the Aggregating Algorithm if that applies, else on the adaptive rule."""
     share = settings.share if name == "fixed-share" else 0.0
     has_algorithm = game.binary or (game.bounded and game.code in (SQUARE, LOG))
     if name == "aa" or (name == "fixed-share" and has_algorithm):

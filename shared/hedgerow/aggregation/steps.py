@@ -6,25 +6,22 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hedgerow.aggregation.games import Game, capped, loss
+from hedgerow.columns import frozen, starts_of
 from hedgerow.compiled import inline
+from hedgerow.fastmath import exp, log
 
 # Sums run over the steps on which the expert was awake.
-EXPERT = np.dtype(
-    [
-        ("prior", "f8"),  # zero until the expert is first scored
-        ("loss", "f8"),
-        ("regret", "f8"),  # the learner's loss less the expert's, had no outcome been late
-        ("delay", "f8"),  # what late outcomes added to the learner's loss
-        ("steps", "i8"),
-        ("log_weight", "f8"),  # relative to the learner, and to the prior
-        ("lead", "f8"),  # these three are the adaptive rule's
-        ("variance", "f8"),
-        ("scale", "f8"),
-        ("family", "i4"),  # these two name the expert within a stage
-        ("stream", "i4"),
-    ]
-)
-LEARNER = np.dtype([("total_prior", "f8"), ("scale", "f8"), ("named", "?")], align=True)
+EXPERT_FIELDS = [
+    ("prior", "f8"),  # zero until the expert is first scored
+    ("score", "f8"),  # the weight is the prior times exp(η x score)
+    ("loss", "f8"),
+    ("regret", "f8"),  # the learner's loss less the expert's, had no outcome been late
+    ("delay", "f8"),  # what late outcomes added to the learner's loss
+    ("steps", "i8"),
+    ("family", "i4"),  # these two place the expert within a stage
+    ("stream", "i4"),
+]
+LEARNER_FIELDS = [("total_prior", "f8"), ("named", "i8")]
 
 
 class Steps(NamedTuple):
@@ -56,14 +53,34 @@ class Rule(Protocol):
     @property
     def game(self) -> Game: ...
 
+    @property
+    def dtypes(self) -> tuple[np.dtype, np.dtype]:
+        """Of an expert's record and a learner's. Both start as zeros."""
+
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
         """Forecast each step in turn, and then learn its outcome."""
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         """The most that each expert's `regret` can be, given the record of its learner."""
 
-    def log_weights(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
-        """The logarithm of each expert's weight, up to a constant for each learner."""
+
+def weights_if_awake(
+    rule: Rule, experts: np.ndarray, learners: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """The weights that these experts would have if they were all to wake, learner by learner."""
+    rows_of_learners = experts["stream"][rows]
+    order = np.argsort(rows_of_learners, kind="stable")
+    steps = Steps(
+        starts_of(np.bincount(rows_of_learners, minlength=len(learners))),
+        np.arange(len(learners), dtype=np.int32),
+        frozen(np.full(len(learners), np.nan)),
+        rows[order].astype(np.int32),
+        frozen(np.zeros(len(rows))),
+        experts["prior"][rows[order]],
+    )
+    weights = np.empty(len(rows))
+    weights[order] = rule.run(steps, experts, learners).shares
+    return weights
 
 
 def regrets_and_bounds(
@@ -84,17 +101,18 @@ class Awake(NamedTuple):
     entries: np.ndarray
     rows: np.ndarray
     advice: np.ndarray
+    priors: np.ndarray
     weights: np.ndarray
 
 
 @inline
-def make_room(steps: Steps) -> tuple[Awake, Merged]:
+def make_room(steps: Steps, spare: int) -> tuple[Awake, Merged]:
     count, widest = len(steps.outcomes), 1
     for step in range(count):
-        widest = max(widest, steps.starts[step + 1] - steps.starts[step] + 1)
+        widest = max(widest, steps.starts[step + 1] - steps.starts[step] + 1 + spare)
     entries, rows = np.empty(widest, np.uint64), np.empty(widest, np.uint64)
     merged = Merged(np.full(count, np.nan), np.full(count, np.nan), np.zeros(len(steps.advice)))
-    return Awake(entries, rows, np.empty(widest), np.empty(widest)), merged
+    return Awake(entries, rows, np.empty(widest), np.empty(widest), np.empty(widest)), merged
 
 
 @inline
@@ -107,6 +125,7 @@ def wake(game: Game, steps: Steps, step: int, awake: Awake) -> int:
         count += not math.isnan(steps.advice[entry])
     for k in range(count):
         awake.rows[k] = steps.experts[awake.entries[k]]
+        awake.priors[k] = steps.priors[awake.entries[k]]
         awake.advice[k] = capped(game, steps.advice[awake.entries[k]])
     return count
 
@@ -146,17 +165,17 @@ def charge(
 
 
 @inline
-def share_weight(awake: Awake, count: int, experts: np.ndarray, share: float) -> None:
+def share_weight(awake: Awake, count: int, experts: np.ndarray, share: float, eta: float) -> None:
     """Fixed share: spread a part of the awake experts' weight among them, by their priors."""
     top = -np.inf
     for k in range(count):
-        top = max(top, experts[awake.rows[k]].log_weight)
+        top = max(top, experts[awake.rows[k]].score)
     weight, prior = 0.0, 0.0
     for k in range(count):
         expert = experts[awake.rows[k]]
-        awake.weights[k] = math.exp(expert.log_weight - top)
+        awake.weights[k] = exp(eta * (expert.score - top))
         weight += expert.prior * awake.weights[k]
         prior += expert.prior
     for k in range(count):
         mixed = (1 - share) * awake.weights[k] + share * weight / prior
-        experts[awake.rows[k]].log_weight = top + math.log(mixed)
+        experts[awake.rows[k]].score = top + log(mixed) / eta

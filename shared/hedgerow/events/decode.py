@@ -94,7 +94,7 @@ def _remains(kind: str) -> type[msgspec.Struct]:
     """An event of which only the id and the stream are read."""
     kept = ("id", STREAM_COLUMNS[kind])
     rest = {name: None for name in MESSAGES[kind].__struct_fields__ if name not in kept}
-    return msgspec.defstruct("Remains", [(n, Name | None, None) for n in kept], namespace=rest)  # type: ignore[misc]
+    return msgspec.defstruct("Remains", [(n, Name | None, None) for n in kept], namespace=rest)
 
 
 def _salvage(kind: str, payload: bytes) -> msgspec.Struct:

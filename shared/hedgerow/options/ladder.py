@@ -49,7 +49,7 @@ class Ladders:
 
 
 @inline
-def neighbours(rungs: np.ndarray, book: Any, row: int, strike: float) -> tuple[int, int]:
+def neighbours(rungs: np.ndarray, book: Any, row: Any, strike: float) -> tuple[int, int]:
     """The rungs just below and above a strike, whether or not it has a rung of its own."""
     if rungs[row].strike == strike:
         return np.int64(rungs[row].below), np.int64(rungs[row].above)  # type: ignore[return-value]
@@ -93,7 +93,7 @@ def _add(
 
 
 @kernel
-def _strikes(rungs: np.ndarray, row: int) -> np.ndarray:
+def _strikes(rungs: np.ndarray, row: Any) -> np.ndarray:
     while rungs[row].below != BLANK:
         row = rungs[row].below
     strikes = []

@@ -29,7 +29,7 @@ class AggregatorStage:
     def __init__(self, rule: Rule, rivals: tuple[str, ...], explain: bool) -> None:
         self.rule, self.explain = rule, explain
         self.state = Store()
-        self.roster = Roster(self.state)
+        self.roster = Roster(self.state, rule)
         self.last: tuple[Seating, Merged] | None = None
         """The latest steps and how they were merged, for an observer of a replay."""
         self._scoreboard = Scoreboard(self.state, rule.game, rivals, rule.game.code == LOG)

@@ -57,9 +57,8 @@ class IvStage:
         rows = np.flatnonzero(inferable & intake.accepted)
         if self._parity and len(rows):
             terms = ("years", "strike", "is_call", "forward", "discount", "price")
-            trade["forward"][rows], inferred = self._parity.infer(
-                intake.streams[rows], books[rows], *(trade[t][rows] for t in terms), learns[rows]
-            )
+            columns = (intake.streams, books, *(trade[term] for term in terms), learns)
+            trade["forward"][rows], inferred = self._parity.infer(*(c[rows] for c in columns))
             sources[rows[inferred]] = _PARITY
             _imply(intake, trade, vols, traded & inferable)
         self._books.note(intake.streams, books, trade["expiry"], horizons, learns)

@@ -30,7 +30,7 @@ class Pool(Generic[Events]):
             raise InputError("every expert needs a finite prior above zero")
 
     def advise(self, batch: pa.RecordBatch, events: Events) -> pa.RecordBatch:
-        """The batch with a column for each baseline and family, and with `spread` if one gives it."""
+        """The batch with a column for each baseline and family, and `spread` if one gives it."""
         columns: dict[str, np.ndarray | pa.Array] = {}
         advice: dict[str, Panels] = {}
         for baseline in self._baselines:

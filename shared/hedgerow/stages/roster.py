@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.aggregation.steps import EXPERT, LEARNER, Steps
+from hedgerow.aggregation.steps import Rule, Steps
 from hedgerow.columns import frozen, parents, starts_of
 from hedgerow.compiled import kernel
 from hedgerow.events.schemas import TEXT
@@ -29,9 +29,9 @@ class Seating(NamedTuple):
 class Roster:
     """Gives each expert a record, in a block with the other members of its panel."""
 
-    def __init__(self, store: Store) -> None:
-        self.experts = store.table("experts", EXPERT, labelled=True)
-        self.learners = store.table("learners", LEARNER, labelled=True)
+    def __init__(self, store: Store, rule: Rule) -> None:
+        self.experts = store.table("experts", rule.dtypes[0], labelled=True)
+        self.learners = store.table("learners", rule.dtypes[1], labelled=True)
         self._families = store.table("families", [("unused", "u1")], labelled=True)
         self._known: dict[Description, tuple[np.ndarray, int, np.ndarray]] = {}
 
@@ -101,7 +101,7 @@ def _first_unnamed(rows: np.ndarray, learners: np.ndarray) -> np.ndarray:
     first = np.zeros(len(rows), np.bool_)
     for event, row in enumerate(rows):
         if row != BLANK and not learners[row].named:
-            first[event] = learners[row].named = True
+            first[event], learners[row].named = True, 1
     return np.flatnonzero(first)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.aggregation.steps import Rule, regrets_and_bounds
+from hedgerow.aggregation.steps import Rule, regrets_and_bounds, weights_if_awake
 from hedgerow.events.schemas import TEXT
 from hedgerow.stages.roster import Roster
 
@@ -53,14 +53,10 @@ def _measure(roster: Roster, rule: Rule) -> tuple[np.ndarray, dict[str, np.ndarr
     learners = roster.learners.records.take(streams)
     regrets, bounds = regrets_and_bounds(rule, experts, learners)
 
-    logs = rule.log_weights(experts, learners)
-    tops = np.full(len(roster.learners.records), -np.inf)
-    np.maximum.at(tops, streams, logs)
-    weights = np.exp(logs - tops[streams])
     return rows, {
         "stream": streams,
         "family": experts["family"],
-        "weight": weights / np.bincount(streams, weights)[streams],
+        "weight": weights_if_awake(rule, roster.experts.records, roster.learners.records, rows),
         "steps": experts["steps"],
         "loss": experts["loss"],
         "regret": regrets,

@@ -5,6 +5,7 @@ aggregator gathers them into one again. Between the two they must stay in one ba
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from hedgerow.columns import arrow, starts_of, with_columns
 def cut_before(batch: pa.RecordBatch, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
     """The batch in pieces, with a new one starting at each of these rows."""
     edges = [0, *(row for row in rows.tolist() if row > 0), len(batch)]
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         yield batch[start:end]
 
 

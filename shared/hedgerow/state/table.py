@@ -42,6 +42,8 @@ class Table:
         self.owners = np.zeros(self.page_rows, np.uint64)
         self.labels = np.empty(self.page_rows if labelled else 0, object)
         self._dirty = np.zeros(self.page_rows, np.bool_)
+        # No row before the cursor is free, and the index has room for this many more keys.
+        self._cursor, self._room = 0, 0
         self._reindex()
 
     def rows(

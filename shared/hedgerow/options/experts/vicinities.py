@@ -61,7 +61,7 @@ class Runs(NamedTuple):
 
 
 @inline
-def _copy(rungs: np.ndarray, row: int, side: int, window: Window, place: int) -> None:
+def _copy(rungs: np.ndarray, row: int, side: np.int64, window: Window, place: int) -> None:
     rung = rungs[row]
     newer = np.int64(rung.number[1] > rung.number[0])
     window.strikes[place] = rung.strike

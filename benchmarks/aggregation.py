@@ -1,0 +1,63 @@
+"""`aggregate` and `Aggregator` beside river's exponentially weighted average."""
+
+import numpy as np
+from river import base, ensemble
+
+import hedgerow
+from benchmarks.timing import best_seconds, report
+
+EXPERTS = 100
+
+
+class Column(base.Regressor):
+    """An expert that costs river next to nothing: it reads its advice from the row."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def learn_one(self, x, y):
+        pass
+
+    def predict_one(self, x):
+        return x[self.name]
+
+
+def make_advice(steps, seed):
+    random = np.random.default_rng(seed)
+    outcomes = random.uniform(0.2, 0.8, steps)
+    noise = random.normal(size=(steps, EXPERTS)) * random.uniform(0.02, 0.3, EXPERTS)
+    return (outcomes[:, None] + noise).clip(0, 1), outcomes
+
+
+def main():
+    advice, outcomes = make_advice(50_000, seed=2027)
+    half_asleep = np.where(np.random.default_rng(1).random(advice.shape) < 0.5, np.nan, advice)
+    few = 3000
+    named = [{f"expert {k}": x for k, x in enumerate(row)} for row in advice[:few].tolist()]
+
+    def river():
+        # It has no sleeping experts, so all of its experts are awake.
+        model = ensemble.EWARegressor([Column(name) for name in named[0]])
+        for row, outcome in zip(named, outcomes.tolist(), strict=False):
+            model.predict_one(row)
+            model.learn_one(row, outcome)
+
+    def step_by_step(rows, bounds):
+        merger = hedgerow.Aggregator(bounds=bounds)
+        for row, outcome in zip(rows, outcomes[:few].tolist(), strict=False):
+            merger.predict(row)
+            merger.learn(row, outcome)
+
+    theirs = best_seconds(river, 3) / few
+    for rule, bounds in {"the algorithm": (0, 1), "adaptive": None}.items():
+        ours = best_seconds(lambda b=bounds: hedgerow.aggregate(half_asleep, outcomes, bounds=b))
+        job = f"`aggregate`, 100 experts, half asleep, {rule}"
+        report(job, ours / len(outcomes), "river `EWARegressor`", theirs, 50)
+        for form, rows in {"arrays": advice, "dicts": named}.items():
+            ours = best_seconds(lambda r=rows, b=bounds: step_by_step(r, b)) / few
+            job = f"`Aggregator`, predict and learn, 100 experts as {form}, {rule}"
+            report(job, ours, "river `EWARegressor`", theirs, 5)
+
+
+if __name__ == "__main__":
+    main()
