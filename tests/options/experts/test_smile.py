@@ -33,10 +33,14 @@ def test_it_finds_the_size_of_the_noise_and_averages_it_away(noise):
 
 def test_strikes_that_never_traded_lie_on_the_curve():
     trades, _ = market()
-    asks = slice(-40, None)
+    asks = np.arange(1500) >= 1460
     trades = changed(trades, asks, strike=np.linspace(90.1, 110.1, 40), vol=np.nan, learns=False)
     truth = true_vol(trades.strike, trades.forward, trades.years, 0.2)
-    assert miss(fair(trades), truth)[asks].max() < 0.01
+    in_the_money = trades.is_call == (trades.strike < trades.forward)
+    assert miss(fair(trades), truth)[asks & ~in_the_money].max() < 0.005
+    # In the money a volatility is ill defined, so there it is the price that must be right.
+    prices = [prices_of(trades._replace(vol=vols))[asks] for vols in (fair(trades), truth)]
+    np.testing.assert_allclose(*prices, atol=0.01)
 
 
 def test_a_new_book_borrows_its_shape_from_the_others():

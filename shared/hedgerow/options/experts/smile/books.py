@@ -29,7 +29,7 @@ FIRST_WINGS = 0.5
 FIRST_COMMON = 0.05
 FIRST_DOUBTS = (
     *(0.15, 0.2, 0.3, 0.12, 0.25, 0.12),  # level, skew, wings, wing skew, bowl, twist
-    *(0.04, 0.02, 0.3, 1.2, 0.6, 0.12),  # basis, wedge, beta, common, quick lag, slow lag
+    *(0.04, 0.03, 0.3, 1.2, 0.6, 0.12),  # the two bases, beta, common, the two lags
     *(0.02, 0.012, 0.006, 0.005),  # ripples
 )
 # How fast each part of the curve drifts, beside the skew.
@@ -44,11 +44,13 @@ SETTLED = 7
 WING_DISTRUST = 0.8
 SHOCK_SHARE = 0.2
 MAX_SHOCK = 0.01
-ATM_RATE = 0.067
+ATM_RATE = 0.02
 
 QUICK_SECONDS = 4.5
 SLOW_SECONDS = 240.0
 MAX_MOVE = 3.0
+# The basis fades as fast as it drifts, which keeps it within about this many widths.
+BASIS_RANGE = 0.03
 
 
 @kernel
@@ -108,6 +110,8 @@ def advance(
         book.lags[lag] -= move * span / (span + seconds / 2)
     set_drift(parts, stream.multiples, clock(seconds, years), move)
     book.cov[LEVEL, LEVEL] += parts[LEVEL_DRIFT]
+    lasting = 1 / math.sqrt(1 + parts[BASIS_DRIFT] / BASIS_RANGE**2)
+    kalman.revert(book.means, book.cov, BASIS, lasting, 0.0)
     book.cov[BASIS, BASIS] += parts[BASIS_DRIFT]
     for factor in range(SKEW, BASIS):
         # A part of the curve that never trades must not grow ever more uncertain.

@@ -7,8 +7,8 @@ import numpy as np
 
 # The factors. The first six draw the curve, and the last four add finer detail to it.
 LEVEL, SKEW, WINGS, WING_SKEW, BOWL, TWIST = range(6)
-BASIS = 6  # the error in the forward, in widths: vol·√years at the money
-WEDGE = 7  # calls against puts
+# Errors in the forward, in widths: vol·√years at the money. One comes and goes, and one stays.
+BASIS, STEADY_BASIS = 6, 7
 BETA = 8  # the level's response to the forward's moves
 COMMON = 9  # its response to shocks in the underlying's other books
 QUICK_LAG, SLOW_LAG = 10, 11  # the shares of recent moves that prices have yet to follow

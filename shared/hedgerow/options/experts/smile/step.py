@@ -22,7 +22,7 @@ from hedgerow.options.experts.smile.state import (
     LEVEL,
     QUICK_LAG,
     SLOW_LAG,
-    WEDGE,
+    STEADY_BASIS,
 )
 from hedgerow.options.experts.smile.variances import adapt, clock, set_noise, track_pulls
 
@@ -38,6 +38,8 @@ SAME_PRINT = 0.005
 REPEAT_NOISE = 0.7
 REPEAT_SECONDS = 1.0
 UNREST_RATE = 0.12
+# A steady basis can be large, so its effect stops being linear at this lower leverage.
+STEADY_REACH = 3.0
 
 
 class Trade(NamedTuple):
@@ -86,16 +88,16 @@ def predict(
     book.times[0], book.times[1], book.log_forward = book.times[1], trade.time, log_forward
 
     load_curve(loadings, math.log(trade.ratio) / width)
-    loadings[WEDGE] = 1.0 if trade.is_call else -1.0
     waited = clock(max(trade.time - contract.time, 0.0), years)
     kept = books.seat(book, contract, trade.contract, stream.multiples, parts, waited)
     offset = book.means[contract.state]
 
     # Errors in the forward act through the Greeks, which are taken at the smile without them.
-    loadings[BASIS] = loadings[QUICK_LAG] = loadings[SLOW_LAG] = 0.0
+    loadings[BASIS] = loadings[STEADY_BASIS] = loadings[QUICK_LAG] = loadings[SLOW_LAG] = 0.0
     smile = bounded(kalman.dot(book.means, loadings) + offset)
     option = greeks(smile, trade.ratio, years, trade.is_call, width, least_price(stream.floor))
     loadings[BASIS] = option.leverage
+    loadings[STEADY_BASIS] = option.leverage / math.sqrt(1 + (option.leverage / STEADY_REACH) ** 2)
     loadings[QUICK_LAG] = option.leverage * book.lags[0]
     loadings[SLOW_LAG] = option.leverage * book.lags[1]
 
