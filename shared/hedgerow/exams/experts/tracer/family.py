@@ -4,9 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hedgerow.compiled import kernel
+from hedgerow.compiled import inline, kernel
 from hedgerow.exams.answers import CAP, Answers
 from hedgerow.exams.experts.tracer import clock, records, step
+from hedgerow.exams.experts.tracer.prefetch import prefetch
+from hedgerow.exams.experts.tracer.records import Located, Rows, TagRows, record_at
+from hedgerow.exams.experts.tracer.vectors import formula
 from hedgerow.family import Family, Panels
 from hedgerow.state import Store, Table
 from hedgerow.state.keys import pair
@@ -20,7 +23,7 @@ class Tracer(Family[Answers]):
 
     name = "tracer"
     members = ("network", "regression")
-    priors = (1e6, 1e4)
+    priors = (1000.0, 300.0)
 
     def __init__(self, store: Store, frozen: bool = False) -> None:
         self._frozen = frozen
@@ -39,32 +42,22 @@ class Tracer(Family[Answers]):
         starts, of_tag, tags, tag_traces, topics, traces = _keys(events)
         students = _located(self._students, student, student, learns)
         transitions = _transitions(*students, topics, learns)
-        tag_rows = step.TagRows(
-            *_located(self._tags, tags, stream[of_tag], teaches[of_tag]),
-            *_located(self._tag_traces, tag_traces, student[of_tag], learns[of_tag]),
-        )
-        advice = _advise(
+        located = (
             _located(self._courses, stream, stream, teaches),
             students,
             _located(self._questions, events.question, stream, teaches),
             _located(self._topics, topics, stream, teaches),
             _located(self._transitions, transitions, stream, teaches),
             _located(self._question_traces, traces, student, learns),
-            tag_rows,
-            starts,
-            events,
-            teaches,
         )
-        return Panels.one_each(stream, advice)
-
-
-Located = tuple[np.ndarray, np.ndarray]
+        eases = _located(self._tags, tags, stream[of_tag], teaches[of_tag])
+        skills = _located(self._tag_traces, tag_traces, student[of_tag], learns[of_tag])
+        return Panels.one_each(stream, _advise(located, eases, skills, starts, events, teaches))
 
 
 def _located(table: Table, keys: np.ndarray, owners: np.ndarray, create: np.ndarray) -> Located:
-    """A table's records, and the row of each key."""
     rows = table.rows(keys, owners, create)
-    return table.records, rows
+    return Located(table.records, rows)
 
 
 @kernel
@@ -110,36 +103,52 @@ def _transitions(
     return keys
 
 
+# Inlined by numba, which cannot return records of several types.
+@inline
+def _rows_of(located: tuple[Located, ...], i: int) -> Rows:
+    """Answer i's records, from tables in the order of `Rows`."""
+    courses, students, questions, topics, transitions, traces = located
+    return Rows(
+        record_at(courses, i),
+        record_at(students, i),
+        record_at(questions, i),
+        record_at(topics, i),
+        record_at(transitions, i),
+        record_at(traces, i),
+    )
+
+
+@formula
+def _fetch(rows: Rows, tags: TagRows) -> None:
+    prefetch(rows.student)
+    prefetch(rows.question)
+    prefetch(rows.topic)
+    prefetch(rows.transition)
+    prefetch(rows.trace)
+    for k in range(tags.first, tags.end):
+        prefetch(record_at(tags.traces, k))
+
+
 @kernel
 def _advise(
-    courses: Located,
-    students: Located,
-    questions: Located,
-    topics: Located,
-    transitions: Located,
+    located: tuple[Located, ...],
+    eases: Located,
     traces: Located,
-    tag_rows: step.TagRows,
     starts: np.ndarray,
     events: Answers,
     teaches: np.ndarray,
 ) -> np.ndarray:
     advice = np.empty((len(teaches), 2))
     for i in range(len(advice)):
-        rows = records.Rows(
-            courses[0][courses[1][i]],
-            students[0][students[1][i]],
-            questions[0][questions[1][i]],
-            topics[0][topics[1][i]],
-            transitions[0][transitions[1][i]],
-            traces[0][traces[1][i]],
-        )
-        first, end = starts[i], starts[i + 1]
-        made = step.forecast(rows, tag_rows, first, end, events.time[i])
+        if i + 1 < len(advice):
+            _fetch(_rows_of(located, i + 1), TagRows(eases, traces, starts[i + 1], starts[i + 2]))
+        rows, tags = _rows_of(located, i), TagRows(eases, traces, starts[i], starts[i + 1])
+        made = step.forecast(rows, tags, events.time[i])
         advice[i, 0] = min(max(made.network, CAP), 1 - CAP)
         advice[i, 1] = min(max(made.regression, CAP), 1 - CAP)
         if teaches[i]:
-            step.learn_shared(rows, tag_rows, first, end, made, events.correct[i])
+            step.learn_shared(rows, tags, made, events.correct[i])
         if events.learns[i]:
-            step.learn_own(rows, tag_rows, first, end, made, events.correct[i])
+            step.learn_own(rows, tags, made, events.correct[i])
             clock.advance(rows.student.clock, events.time[i])
     return advice

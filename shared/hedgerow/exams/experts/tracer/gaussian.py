@@ -1,9 +1,9 @@
 """Bayesian logistic regression with an independent, drifting Gaussian belief about each weight.
 
 The log odds are Σ x·w, with mean M = Σ x·m and variance V = Σ x²·v. The forecast p has log odds κM,
-where κ = (1 + πV/8)^-½. An outcome y brings one step of the extended Kalman filter:
+where κ = (1 + πV/8)^-½. An outcome y brings one approximate Kalman step:
 
-    m += v·x·κ(y - p)/(1 + hV),    v -= (v·x)²·h/(1 + hV),    with h = κ²·p(1 - p).
+    m += v·x·κ(y - p)/(1 + hV),    v -= (v·x)²·h/(1 + hV),    with h = κ·p(1 - p).
 
 The formulas take numbers and vectors alike.
 """
@@ -38,7 +38,7 @@ def damping(variance: float) -> float:
 def evidence(surprise: float, chance: float, variance: float) -> Evidence:
     """What is learned from an outcome that exceeded `chance` by `surprise`."""
     kappa = damping(variance)
-    curvature = kappa * kappa * chance * (1 - chance)
+    curvature = kappa * chance * (1 - chance)
     share = 1 / (1 + curvature * variance)
     return Evidence(kappa * surprise * share, curvature * share)
 

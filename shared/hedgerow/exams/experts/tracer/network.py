@@ -31,10 +31,10 @@ from hedgerow.state.keys import pair
 SIGNS = (-1.0, 1.0) * (HIDDEN // 2)
 UNIT_WEIGHT = 0.1
 SOFTNESS = 0.7
-FIRST_SPREAD = 0.25
+FIRST_SPREAD = 0.17
 PRIOR_VARIANCE = 0.017
-# The share of the way by which variances return to the prior at each answer.
-DRIFT = 1e-6
+# The network's memory is about a million answers.
+DRIFT = INPUTS * 1e-6
 DIRECT_RATE, HIDDEN_RATE = 1.5, 3.5
 LEAST_CURVATURE = 0.01
 
@@ -81,11 +81,15 @@ def learn(network: Record, activity: Activity, chance: float, correct: float) ->
     # The same vector on both sides keeps the covariance exactly symmetric.
     explained = direction * math.sqrt(curvature * share)
     add_outer(network.covariance, explained, -1 * explained)
-    for k in range(INPUTS):
-        variance = network.covariance[k, k]
-        network.covariance[k, k] = variance + np.float32(DRIFT) * (
-            np.float32(PRIOR_VARIANCE) - variance
-        )
+
+
+@formula
+def drift(network: Record, answers: int) -> None:
+    """Forget a little of one input, each in turn, so that learning neither stops nor wanders."""
+    k = answers % INPUTS
+    network.covariance[k, k] += DRIFT * (PRIOR_VARIANCE - network.covariance[k, k])
+    for unit in range(HIDDEN):
+        network.hidden[k, unit] *= 1 - DRIFT
 
 
 @formula

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.exams.experts.tracer.vectors import Record
+from hedgerow.exams.experts.tracer.vectors import Record, formula
 
 INPUTS = 64
 HIDDEN = 24
-REGRESSORS = 16
+READINESS, DEMANDS = 16, 14
+"""The lengths of the two vectors of regressors in `regression`."""
 LAGS = 6
 PATTERNS = 16
 """Codes for up to three outcomes: a leading 1, then a bit for each. 0 is none."""
@@ -22,7 +23,7 @@ def _record(**fields: object) -> np.dtype:
 
 # A Gaussian belief. `explained` is the share of the prior variance that answers have removed.
 EFFECT = _record(mean="f4", explained="f4")
-SLOPES = _record(mean=("f4", REGRESSORS), explained=("f4", REGRESSORS))
+SLOPES = _record(mean=("f4", READINESS), explained=("f4", READINESS))
 
 # A student's history on one question or tag. There are millions, so every byte counts.
 TRACE = _record(
@@ -44,7 +45,7 @@ CLOCK = _record(latest="f8", earlier="f8", hours="f4", pause="f4", started="?")
 STUDENT = _record(
     ability=EFFECT,
     form=EFFECT,
-    slopes=SLOPES,
+    slopes=_record(mean=("f4", DEMANDS), explained=("f4", DEMANDS)),
     embedding=("f4", HIDDEN),
     clock=CLOCK,
     # The latest surprises, newest first. A surprise is an outcome less its forecast.
@@ -101,3 +102,25 @@ class Rows(NamedTuple):
     """The arrival at this topic from the topic of the student's previous answer."""
     trace: Record
     """The student's history on this question."""
+
+
+class Located(NamedTuple):
+    """A table's records, and the row of each item of a batch."""
+
+    records: np.ndarray
+    rows: np.ndarray
+
+
+class TagRows(NamedTuple):
+    """One answer's tags, which are items `first:end` of the batch's."""
+
+    eases: Located
+    traces: Located
+    first: int
+    end: int
+
+
+@formula
+def record_at(located: Located, item: int) -> Record:
+    """The record of one item of the batch."""
+    return located.records[located.rows[item]]

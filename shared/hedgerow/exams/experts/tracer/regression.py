@@ -118,8 +118,6 @@ def _demands(rows: Rows, on_question: Vector, tags: Tags) -> Vector:
         0.7 * on_tags[MASTERY],
         0.1 * (on_question[HOURS] + on_tags[HOURS]),
         rows.student.lags[0],
-        0.0,
-        0.0,
     ))  # fmt: skip
 
 

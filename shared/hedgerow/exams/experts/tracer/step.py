@@ -3,22 +3,11 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from hedgerow.exams.experts.tracer import clock, gaussian, history, network, regression
 from hedgerow.exams.experts.tracer.inputs import inputs
-from hedgerow.exams.experts.tracer.records import Rows
+from hedgerow.exams.experts.tracer.records import Rows, TagRows, record_at
 from hedgerow.exams.experts.tracer.regression import TAG_EASE, TAG_SKILL, Tags
 from hedgerow.exams.experts.tracer.vectors import Vector, formula, load, vector
-
-
-class TagRows(NamedTuple):
-    """The tables of tags and of students' traces on them, and the rows of a batch in each."""
-
-    eases: np.ndarray
-    ease_rows: np.ndarray
-    traces: np.ndarray
-    trace_rows: np.ndarray
 
 
 class Forecast(NamedTuple):
@@ -40,12 +29,12 @@ def _logistic(log_odds: float) -> float:
 
 
 @formula
-def _sum_tags(rows: Rows, tag_rows: TagRows, first: int, end: int, hours: float) -> Tags:
+def _sum_tags(rows: Rows, tag_rows: TagRows, hours: float) -> Tags:
     ease = skill = variance = 0.0
     step = pattern = 0
     recalled = vector(history.NOTHING)
-    for k in range(first, end):
-        tag, trace = tag_rows.eases[tag_rows.ease_rows[k]], tag_rows.traces[tag_rows.trace_rows[k]]
+    for k in range(tag_rows.first, tag_rows.end):
+        tag, trace = record_at(tag_rows.eases, k), record_at(tag_rows.traces, k)
         ease += tag.mean
         skill += trace.effect.mean
         variance += gaussian.doubt(tag.explained, 1.0, TAG_EASE)
@@ -53,17 +42,17 @@ def _sum_tags(rows: Rows, tag_rows: TagRows, first: int, end: int, hours: float)
         recalled = recalled + history.recall(trace, rows.student, hours)
         if trace.step > step or (trace.step == step and trace.pattern > pattern):
             step, pattern = trace.step, trace.pattern
-    share = 1 / (end - first)
+    share = 1 / (tag_rows.end - tag_rows.first)
     x = math.sqrt(share)
     return Tags(x * ease, x * skill, share * variance, share * recalled, step, pattern)
 
 
 @formula
-def forecast(rows: Rows, tag_rows: TagRows, first: int, end: int, time: float) -> Forecast:
-    """Forecast an answer whose tags are `first:end` of the batch."""
+def forecast(rows: Rows, tag_rows: TagRows, time: float) -> Forecast:
+    """Forecast an answer given at `time`, which may be NaN."""
     pause, hours = clock.read(rows.student.clock, time)
     on_question = history.recall(rows.trace, rows.student, hours)
-    tags = _sum_tags(rows, tag_rows, first, end, hours)
+    tags = _sum_tags(rows, tag_rows, hours)
     fitted = regression.fit(rows, on_question, tags)
     log_odds = fitted.mean * gaussian.damping(fitted.variance)
     embedding = (
@@ -90,21 +79,20 @@ def _appraise(made: Forecast, correct: float) -> tuple[float, float, gaussian.Ev
 
 
 @formula
-def learn_shared(
-    rows: Rows, tag_rows: TagRows, first: int, end: int, made: Forecast, correct: float
-) -> None:
+def learn_shared(rows: Rows, tag_rows: TagRows, made: Forecast, correct: float) -> None:
     """Update what students share. It goes first, as the student's state chooses the weights."""
     course, question = rows.course, rows.question
     chance, surprise, news = _appraise(made, correct)
     regression.learn_shared(rows, made.tags, made.fitted, news)
-    x = 1 / math.sqrt(end - first)
-    for k in range(first, end):
-        gaussian.learn_effect(tag_rows.eases[tag_rows.ease_rows[k]], x, TAG_EASE, news)
+    x = 1 / math.sqrt(tag_rows.end - tag_rows.first)
+    for k in range(tag_rows.first, tag_rows.end):
+        gaussian.learn_effect(record_at(tag_rows.eases, k), x, TAG_EASE, news)
 
     if course.answers == 0:
         network.start(course.network)
     else:
         network.learn(course.network, made.activity, made.network, correct)
+        network.drift(course.network, course.answers)
     network.learn_material(question.material, made.activity, correct - made.network)
     network.learn_material(rows.topic, made.activity, correct - made.network)
 
@@ -117,17 +105,15 @@ def learn_shared(
 
 
 @formula
-def learn_own(
-    rows: Rows, tag_rows: TagRows, first: int, end: int, made: Forecast, correct: float
-) -> None:
+def learn_own(rows: Rows, tag_rows: TagRows, made: Forecast, correct: float) -> None:
     """Update what belongs to the student."""
     student = rows.student
     _, surprise, news = _appraise(made, correct)
     regression.learn_own(rows, made.tags, made.fitted, news)
     network.learn_student(student, made.activity, correct - made.network)
-    x = 1 / math.sqrt(end - first)
-    for k in range(first, end):
-        trace = tag_rows.traces[tag_rows.trace_rows[k]]
+    x = 1 / math.sqrt(tag_rows.end - tag_rows.first)
+    for k in range(tag_rows.first, tag_rows.end):
+        trace = record_at(tag_rows.traces, k)
         gaussian.learn_effect(trace.effect, x, TAG_SKILL, news)
         history.note_trace(trace, student, made.hours, correct, surprise)
     history.note_trace(rows.trace, student, made.hours, correct, surprise)

@@ -21,7 +21,7 @@ from numba.extending import (
 )
 
 # For functions that kernels call on vectors and records. Python never calls them.
-formula: Any = register_jitable(error_model="numpy", forceinline=True)
+formula: Any = register_jitable(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)
 
 # Untyped, because an intrinsic's callers do not pass its first parameter.
 _instructions: Any = intrinsic
