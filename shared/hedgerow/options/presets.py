@@ -12,6 +12,8 @@ from hedgerow.state import Store
 
 BASELINES = (Naive, Smoothed, SmileRegression)
 PAPER_DIAMETERS = (1, 2, 3, 4, 5)
+# Wider runs add nothing to the smile. These keep the guarantee against each strike's last print.
+DEFAULT_DIAMETERS = (1,)
 
 
 def pool(store: Store, settings: Settings) -> list[Family]:
@@ -19,7 +21,7 @@ def pool(store: Store, settings: Settings) -> list[Family]:
     if settings.preset == "paper":
         return [Vicinities(store, settings.diameters or PAPER_DIAMETERS)]
     return [
-        Vicinities(store, settings.diameters or PAPER_DIAMETERS),
+        Vicinities(store, settings.diameters or DEFAULT_DIAMETERS),
         Smile(store),
         Prints(store),
         Gate(store),

@@ -23,7 +23,8 @@ class Gate(Family[Trades]):
     """
 
     name = "gate"
-    priors = 1000.0
+    # Squared error is ruled by a few trades, so a rival must win by much before it is believed.
+    priors = 1e6
 
     def __init__(self, store: Store) -> None:
         self._models = store.table("gate", MODEL)
