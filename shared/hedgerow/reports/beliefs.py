@@ -26,31 +26,25 @@ def write_beliefs_page(
     write_page(path, title, _sentence(answers[0]) if answers else result, sections)
 
 
-def _side(bound: float | None) -> str:
-    return "none" if bound is None else f"{bound:.9g}"
-
-
 def _sentence(answer: "Answer") -> str:
     if answer.lower is None or answer.upper is None:
-        sides = f"lower bound {_side(answer.lower)}, upper bound {_side(answer.upper)}"
-        return f"{answer.query}: {sides} ({answer.status})."
-    return f"{answer.query} lies between {_side(answer.lower)} and {_side(answer.upper)}."
+        return f"{answer}."
+    return "{} lies between {} and {}.".format(answer.query, *answer.shown)
 
 
 def _widest_gap(comparison: "Comparison") -> str:
     at = np.argmax(comparison.upper - comparison.lower)
+    # Rounded outward, so that they are still bounds.
+    lower, upper = np.floor(100 * comparison.lower[at]), np.ceil(100 * comparison.upper[at])
     return (
-        f"The quotes say least about P(S > {comparison.thresholds[at]:,.6g}), which lies between "
-        f"{comparison.lower[at]:.2f} and {comparison.upper[at]:.2f}."
+        f"The quotes say least about P(S > {comparison.thresholds[at]:,.10g}), which lies between "
+        f"{lower:.0f}% and {upper:.0f}%."
     )
 
 
 def _answers(answers: Sequence["Answer"]) -> Section:
-    rows = [
-        (a.query, _side(a.lower), _side(a.upper), a.status, " ".join([f"{a.method}.", *a.notes]))
-        for a in answers
-    ]
-    return Section("Answers", table=Table(("Query", "Lower", "Upper", "Status", "Method"), rows))
+    rows = [(a.query, *a.shown, " ".join([f"{a.method}.", *a.notes])) for a in answers]
+    return Section("Answers", table=Table(("Query", "Lower", "Upper", "Method"), rows))
 
 
 def _curves(comparison: "Comparison") -> Section:

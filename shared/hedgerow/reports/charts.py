@@ -29,7 +29,8 @@ def chart(series: Iterable[Series], x: str | dict[str, Any], y: str | dict[str, 
     return {
         "data": list(series),
         "layout": {
-            "xaxis": axis(x) if isinstance(x, str) else x,
+            # Counts and strikes read best as 20k, and small losses as 2e-6.
+            "xaxis": (axis(x) if isinstance(x, str) else x) | {"exponentformat": "B"},
             "yaxis": axis(y) if isinstance(y, str) else y,
             "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},
             "legend": {
@@ -48,7 +49,12 @@ def chart(series: Iterable[Series], x: str | dict[str, Any], y: str | dict[str, 
 
 
 def axis(title: str, **options: Any) -> dict[str, Any]:
-    style = {"automargin": True, "gridcolor": "#e9ecf0", "zerolinecolor": "#9aa3ae"}
+    style = {
+        "automargin": True,
+        "ticklabelstandoff": 4,
+        "gridcolor": "#e9ecf0",
+        "zerolinecolor": "#9aa3ae",
+    }
     return {"title": {"text": title, "standoff": 8}, "exponentformat": "e", **style, **options}
 
 

@@ -1,0 +1,164 @@
+"""What a report needs from a replay, but that the replay does not keep."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.aggregation.steps import Merged, Steps, regrets_and_bounds
+from hedgerow.columns import parents, starts_of
+from hedgerow.compiled import kernel
+from hedgerow.replaying import BATCH_ROWS
+from hedgerow.stages.aggregator import AggregatorStage
+from hedgerow.stages.roster import Seating
+
+CHECKPOINTS = 50
+# The sample holds about this many steps, or this many pieces of advice if that is fewer steps.
+SAMPLE_STEPS, SAMPLE_ADVICE = 30_000, 1_000_000
+
+
+class Role(NamedTuple):
+    """One member of a family in all its panels, such as "at 0.7" for every student.
+
+    Each of a user's own experts is a role, and has no family.
+    """
+
+    family: str
+    member: str
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
+
+class Checkpoint(NamedTuple):
+    """The largest regret against any expert, and that expert's bound."""
+
+    events: int
+    regret: float
+    bound: float
+
+
+class Sample(NamedTuple):
+    """Scored steps with their awake experts."""
+
+    places: np.ndarray
+    """Per step, about how many events came before it."""
+    counts: np.ndarray
+    outcomes: np.ndarray
+    losses: np.ndarray
+    roles: np.ndarray
+    """Per piece of advice, an index into `History.roles`."""
+    advice: np.ndarray
+    shares: np.ndarray
+
+    def steps(self) -> Steps:
+        unused = np.empty(0)
+        return Steps(starts_of(self.counts), unused, self.outcomes, self.roles, self.advice, unused)
+
+
+class History:
+    """Watches a replay of `events` events. Its size is bounded, however long the log is."""
+
+    def __init__(self, events: int) -> None:
+        self._interval = max(1, events // CHECKPOINTS)
+        self.batch_rows = min(self._interval, BATCH_ROWS)
+        self.checkpoints: list[Checkpoint] = []
+        self.roles: dict[Role, int] = {}
+        self._events, self._seen = events, 0
+        self._samples: list[Sample] = []
+        self._rate: float | None = None
+        self._last: object = None
+        self._random = np.random.default_rng(0)
+
+    def __call__(self, aggregator: AggregatorStage, forecasts: pa.RecordBatch) -> None:
+        if aggregator.last is not None and aggregator.last is not self._last:
+            self._last = aggregator.last
+            self._take_sample(*aggregator.last, len(forecasts))
+        before, self._seen = self._seen, self._seen + len(forecasts)
+        if self._seen // self._interval > before // self._interval:
+            self.checkpoint(aggregator)
+
+    def checkpoint(self, aggregator: AggregatorStage) -> None:
+        rows = best_experts(aggregator, 1)
+        if len(rows):
+            (regret,), (bound,) = regrets_against(aggregator, rows)
+            self.checkpoints.append(Checkpoint(self._seen, regret, bound))
+
+    def sample(self) -> Sample | None:
+        if not self._samples:
+            return None
+        return Sample(*map(np.concatenate, zip(*self._samples, strict=True)))
+
+    def _take_sample(self, seating: Seating, merged: Merged, events: int) -> None:
+        steps = seating.steps
+        scored = np.flatnonzero(merged.losses == merged.losses)
+        if len(scored) == 0:
+            return
+        if self._rate is None:
+            width = len(steps.advice) / len(steps.outcomes)
+            self._rate = min(SAMPLE_STEPS, SAMPLE_ADVICE / width) / self._events
+        chosen = scored[self._random.random(len(scored)) < self._rate]
+        if len(chosen) == 0:
+            return
+        owners, entries = _runs(steps.starts[chosen], steps.starts[chosen + 1])
+        awake = ~np.isnan(steps.advice[entries])
+        owners, entries = owners[awake], entries[awake]
+        self._samples.append(
+            Sample(
+                places=self._seen + chosen * events // len(steps.outcomes),
+                counts=np.bincount(owners),
+                outcomes=steps.outcomes[chosen],
+                losses=merged.losses[chosen],
+                roles=self._roles_of(seating, chosen[owners], entries),
+                advice=steps.advice[entries],
+                shares=merged.shares[entries],
+            )
+        )
+
+    def _roles_of(self, seating: Seating, steps: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        roles = np.empty(len(entries), np.int32)
+        for advised, first in zip(seating.families, seating.firsts, strict=True):
+            family, offsets = advised.family, entries - first[steps]
+            # Families come in order, so a later one overwrites the entries that are its own.
+            ours = np.flatnonzero(offsets >= 0)
+            if family.name:
+                names, members = family.members, offsets[ours] % len(family.members)
+            else:
+                experts = advised.panels.field("expert").take(entries).dictionary_encode()
+                names, members = experts.dictionary.to_pylist(), experts.indices.to_numpy()
+            numbers = [self.roles.setdefault(Role(family.name, n), len(self.roles)) for n in names]
+            roles[ours] = np.take(numbers, members)
+        return roles
+
+
+def best_experts(aggregator: AggregatorStage, count: int) -> np.ndarray:
+    """The rows of the experts against which regret is largest, the largest first."""
+    return _largest_regrets(aggregator.roster.experts.records, count)
+
+
+def regrets_against(aggregator: AggregatorStage, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The regret against the experts in these rows, and its bounds."""
+    experts = aggregator.roster.experts.records.take(rows)
+    learners = aggregator.roster.learners.records.take(experts["stream"])
+    return regrets_and_bounds(aggregator.rule, experts, learners)
+
+
+def _runs(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every index in these ranges, after the number of its range."""
+    packed = starts_of(ends - starts)
+    owners = parents(packed)
+    return owners, np.arange(packed[-1]) + (starts - packed[:-1])[owners]
+
+
+@kernel
+def _largest_regrets(experts: np.ndarray, count: int) -> np.ndarray:
+    rows, regrets = np.zeros(count, np.int64), np.full(count, -np.inf)
+    for row in range(len(experts)):
+        regret = experts[row].regret + experts[row].delay
+        if regret > regrets[-1] and experts[row].steps > 0:
+            place = count - 1
+            while place > 0 and regret > regrets[place - 1]:
+                rows[place], regrets[place] = rows[place - 1], regrets[place - 1]
+                place -= 1
+            rows[place], regrets[place] = row, regret
+    return rows[: np.count_nonzero(rows)]
