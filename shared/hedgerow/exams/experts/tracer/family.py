@@ -29,7 +29,7 @@ class Tracer(Family[Answers]):
         self._frozen = frozen
         self._courses = store.table("tracer-courses", records.COURSE)
         self._questions = store.table("tracer-questions", records.QUESTION)
-        self._tags = store.table("tracer-tags", records.EFFECT)
+        self._tags = store.table("tracer-tags", records.TAG)
         self._topics = store.table("tracer-topics", records.MATERIAL)
         self._transitions = store.table("tracer-transitions", records.ARRIVAL)
         self._students = store.table("tracer-students", records.STUDENT)
@@ -50,9 +50,9 @@ class Tracer(Family[Answers]):
             _located(self._transitions, transitions, stream, teaches),
             _located(self._question_traces, traces, student, learns),
         )
-        eases = _located(self._tags, tags, stream[of_tag], teaches[of_tag])
+        of_tags = _located(self._tags, tags, stream[of_tag], teaches[of_tag])
         skills = _located(self._tag_traces, tag_traces, student[of_tag], learns[of_tag])
-        return Panels.one_each(stream, _advise(located, eases, skills, starts, events, teaches))
+        return Panels.one_each(stream, _advise(located, of_tags, skills, starts, events, teaches))
 
 
 def _located(table: Table, keys: np.ndarray, owners: np.ndarray, create: np.ndarray) -> Located:
@@ -132,7 +132,7 @@ def _fetch(rows: Rows, tags: TagRows) -> None:
 @kernel
 def _advise(
     located: tuple[Located, ...],
-    eases: Located,
+    of_tags: Located,
     traces: Located,
     starts: np.ndarray,
     events: Answers,
@@ -141,8 +141,8 @@ def _advise(
     advice = np.empty((len(teaches), 2))
     for i in range(len(advice)):
         if i + 1 < len(advice):
-            _fetch(_rows_of(located, i + 1), TagRows(eases, traces, starts[i + 1], starts[i + 2]))
-        rows, tags = _rows_of(located, i), TagRows(eases, traces, starts[i], starts[i + 1])
+            _fetch(_rows_of(located, i + 1), TagRows(of_tags, traces, starts[i + 1], starts[i + 2]))
+        rows, tags = _rows_of(located, i), TagRows(of_tags, traces, starts[i], starts[i + 1])
         made = step.forecast(rows, tags, events.time[i])
         advice[i, 0] = min(max(made.network, CAP), 1 - CAP)
         advice[i, 1] = min(max(made.regression, CAP), 1 - CAP)

@@ -1,4 +1,4 @@
-"""Asking for a record ahead of its use. On a large course, most are not in the processor's cache."""
+"""Asking for a record ahead of its use. On a large course, most are not in the cache."""
 
 from typing import Any
 

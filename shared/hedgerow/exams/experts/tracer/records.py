@@ -59,6 +59,8 @@ STUDENT = _record(
     last_right="u1",
 )
 
+TAG = _record(ease=EFFECT, answers="i8")
+
 # Questions and topics are both material. A topic is a set of tags.
 MATERIAL = _record(
     after_pattern=(EFFECT, PATTERNS),
@@ -114,7 +116,7 @@ class Located(NamedTuple):
 class TagRows(NamedTuple):
     """One answer's tags, which are items `first:end` of the batch's."""
 
-    eases: Located
+    tags: Located
     traces: Located
     first: int
     end: int

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from hedgerow.exams.experts.tracer.gaussian import (
     Evidence,
     Prior,
@@ -47,10 +49,10 @@ class Tags(NamedTuple):
     skill: float
     variance: float
     recalled: Vector
-    """The mean of the student's recollections."""
-    step: int
-    """When the student last met any of them, and the pattern of outcomes on that one."""
-    pattern: int
+    """The student's recollections, averaged."""
+    step: np.int32
+    """When the student last met the rarest of them, and the pattern of outcomes on it."""
+    pattern: np.uint8
 
 
 class Fit(NamedTuple):

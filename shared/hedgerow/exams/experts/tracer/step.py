@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hedgerow.exams.experts.tracer import clock, gaussian, history, network, regression
 from hedgerow.exams.experts.tracer.inputs import inputs
 from hedgerow.exams.experts.tracer.records import Rows, TagRows, record_at
@@ -30,21 +32,27 @@ def _logistic(log_odds: float) -> float:
 
 @formula
 def _sum_tags(rows: Rows, tag_rows: TagRows, hours: float) -> Tags:
-    ease = skill = variance = 0.0
-    step = pattern = 0
+    """Histories are averaged in favour of rare tags, which say more about the question."""
+    ease = skill = variance = weights = 0.0
     recalled = vector(history.NOTHING)
+    rarest = (0.0, np.int32(0), np.uint8(0))
     for k in range(tag_rows.first, tag_rows.end):
-        tag, trace = record_at(tag_rows.eases, k), record_at(tag_rows.traces, k)
-        ease += tag.mean
+        tag, trace = record_at(tag_rows.tags, k), record_at(tag_rows.traces, k)
+        ease += tag.ease.mean
         skill += trace.effect.mean
-        variance += gaussian.doubt(tag.explained, 1.0, TAG_EASE)
+        variance += gaussian.doubt(tag.ease.explained, 1.0, TAG_EASE)
         variance += gaussian.doubt(trace.effect.explained, 1.0, TAG_SKILL)
-        recalled = recalled + history.recall(trace, rows.student, hours)
-        if trace.step > step or (trace.step == step and trace.pattern > pattern):
-            step, pattern = trace.step, trace.pattern
+        rarity = 1 / (1 + tag.answers)
+        weights += rarity
+        recalled = recalled + rarity * history.recall(trace, rows.student, hours)
+        # Ties go by history, so that the order of the tags does not matter.
+        candidate = (rarity, trace.step, trace.pattern)
+        if candidate > rarest:
+            rarest = candidate
+    _, step, pattern = rarest
     share = 1 / (tag_rows.end - tag_rows.first)
     x = math.sqrt(share)
-    return Tags(x * ease, x * skill, share * variance, share * recalled, step, pattern)
+    return Tags(x * ease, x * skill, share * variance, recalled / weights, step, pattern)
 
 
 @formula
@@ -86,7 +94,9 @@ def learn_shared(rows: Rows, tag_rows: TagRows, made: Forecast, correct: float) 
     regression.learn_shared(rows, made.tags, made.fitted, news)
     x = 1 / math.sqrt(tag_rows.end - tag_rows.first)
     for k in range(tag_rows.first, tag_rows.end):
-        gaussian.learn_effect(record_at(tag_rows.eases, k), x, TAG_EASE, news)
+        tag = record_at(tag_rows.tags, k)
+        gaussian.learn_effect(tag.ease, x, TAG_EASE, news)
+        tag.answers += 1
 
     if course.answers == 0:
         network.start(course.network)
