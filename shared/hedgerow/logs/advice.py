@@ -33,7 +33,10 @@ def read_advice(cells: Cells) -> Columns:
     columns["outcome"] = numbers["outcome"]
     experts = {role.removeprefix(EXPERT): numbers[role] for role in raw if role != "outcome"}
     if "advice" not in columns:
-        columns["advice"] = _awake(experts)
+        if not experts and "target" not in columns:
+            raise InputError("it has an outcome but no column of advice")
+        cells.note(f"the experts are {listed(list(experts), 8)}" if experts else "")
+        columns["advice"] = _awake(experts, cells.rows)
     return columns
 
 
@@ -41,12 +44,10 @@ def _is_remark(numbers: pl.Series, column: pl.Series) -> bool:
     return numbers.null_count() == len(numbers) and not is_missing(column).all()
 
 
-def _awake(experts: Columns) -> pl.Series:
+def _awake(experts: Columns, rows: int) -> pa.Array:
     """For each row, the experts that have a number in it."""
-    if not experts:
-        raise InputError("it has an outcome but no column of advice")
-    check_decoded(pl.Series("header", list(experts)))
-    values = pl.DataFrame(experts).to_numpy(order="c")
+    check_decoded(pl.Series("header", list(experts), pl.String))
+    values = pl.DataFrame(experts).to_numpy(order="c") if experts else np.empty((rows, 0))
     awake = ~np.isnan(values)
     which = np.broadcast_to(np.arange(len(experts), dtype=np.int32), values.shape)[awake]
     names = pa.array(list(experts), pa.large_string()).take(which)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hedgerow.logs.cells import Cells, Columns
-from hedgerow.logs.lists import read_lists
+from hedgerow.logs.lists import Listed, read_lists
 from hedgerow.logs.numbers import TRUTH, read_numbers
 from hedgerow.logs.times import read_instants
 
@@ -23,24 +23,22 @@ def read_answers(cells: Cells) -> Columns:
             columns[role] = text
     if (step := cells.text("step")) is not None:
         columns["question"] = (columns["question"] + " / " + step).fill_null(columns["question"])
-    if tags := _tags(cells):
-        columns["tags"] = tags[0] if len(tags) == 1 else _united(tags)
-    if "questions" in cells:
-        columns["questions"] = read_lists(cells, "questions", "[,;|]")
+    if tags := _tag_columns(cells):
+        columns["tags"] = read_lists(*tags)
+    for questions in cells.take("questions").values():
+        columns["questions"] = read_lists(Listed(questions, "[,;|]"))
     return columns
 
 
-def _tags(cells: Cells) -> list[pl.Series]:
+def _tag_columns(cells: Cells) -> list[Listed]:
+    """A comma splits `tags`, but can be part of a skill's name."""
     separator = cells.layout.tag_separator
-    tags = [read_lists(cells, "tags", f"{separator}|,")] if "tags" in cells else []
-    skills = [role for role in cells.columns if role.startswith("skill")]
-    tags += [read_lists(cells, role, separator) for role in skills]
-    tracks = [role for role in ("track", "subtrack") if role in cells]
-    return tags + [read_lists(cells, role, separator, f"{role} ") for role in tracks]
-
-
-def _united(tags: list[pl.Series]) -> pl.Series:
-    return pl.select(pl.concat_list(pl.lit(column).fill_null([]) for column in tags)).to_series()
+    skills = cells.take(*(role for role in cells.columns if role.startswith("skill")))
+    return [
+        *(Listed(column, f"{separator}|,") for column in cells.take("tags").values()),
+        *(Listed(column, separator) for column in skills.values()),
+        *(Listed(c, separator, f"{role} ") for role, c in cells.take("track", "subtrack").items()),
+    ]
 
 
 def one_per_answer(columns: Columns) -> Columns:

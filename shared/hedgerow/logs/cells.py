@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 import polars as pl
+import pyarrow as pa
 
 from hedgerow.errors import InputError
 from hedgerow.logs.assumptions import Assumptions
 from hedgerow.logs.layout import Layout
 
 Columns = dict[str, pl.Series]
+"""Lists are Arrow arrays instead, which is how they are built and how they are wanted."""
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "."]
 
@@ -20,11 +22,13 @@ class Cells:
         columns: dict[str, pl.Series],
         rows: int,
         assume: Assumptions,
+        may_group_with_points: bool = False,
     ) -> None:
         self.layout = layout
         self.columns = columns
         """Each is named as in the source. One is taken out when it is read, to free its memory."""
         self.rows = rows
+        self.may_group_with_points = may_group_with_points
         self.stated = assume
         self.assume = assume.over(layout.assume)
         self.problems: pl.Series | None = None
@@ -47,6 +51,7 @@ class Cells:
             return
         at = where.fill_null(False).arg_true()
         values = as_text(column.gather(at)).fill_null("").str.slice(0, 60)
+        values = values.str.replace_all(r"\p{Cc}", " ")
         problems = pl.repeat(None, self.rows, dtype=pl.String, eager=True)
         problems.scatter(at, f"{column.name}: '" + values + f"' {complaint}")
         self.problems = problems if self.problems is None else self.problems.fill_null(problems)
@@ -66,9 +71,11 @@ class Cells:
         text = as_text(column)
         if column.dtype.is_numeric():
             return text
+        if not text.str.contains(r"^\s|\s$|^$|\uFFFD").any():
+            return text
         text = text.str.strip_chars()
         check_decoded(text)
-        return text.set(text == "", None) if (text == "").any() else text
+        return text.set(text.fill_null("") == "", None)
 
     def words(self, role: str, meanings: Mapping[str, str], complaint: str) -> pl.Series | None:
         """A column in which each cell is one of a few words, in any case."""
@@ -91,6 +98,12 @@ def as_text(column: pl.Series) -> pl.Series:
         values = [None if value is None else str(value) for value in column.to_list()]
         return pl.Series(column.name, values, pl.String)
     return column.cast(pl.String)
+
+
+def as_arrow(column: pl.Series | pa.Array) -> pa.Array:
+    if isinstance(column, pl.Series):
+        return column.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return column
 
 
 def folded(column: pl.Series) -> pl.Series:

@@ -1,9 +1,9 @@
 """CSV and its relatives: any common separator, and a title above the header."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence, Set
 
+import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
@@ -18,8 +18,6 @@ _HEAD_BYTES = 1 << 20
 def delimited_sheet(file: PlainFile, known: Set[str]) -> Sheet:
     """Every cell is read as text, so that `007` stays `007`."""
     head = file.head(_HEAD_BYTES).decode("utf-8-sig", "replace")
-    if "\0" in head[:1000]:
-        raise InputError("it is not CSV, TSV, JSON Lines, Parquet or xlsx")
     line_end = "\n" if "\n" in head else "\r"
     lines = head.split(line_end, HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
     place, separator = max(
@@ -27,12 +25,22 @@ def delimited_sheet(file: PlainFile, known: Set[str]) -> Sheet:
         key=lambda choice: header_score(_split(lines[choice[0]], choice[1]), known),
     )
     names = [name.strip() for name in _split(lines[place], separator)]
+    if "\0" in head and not header_score(names, known)[0]:
+        raise InputError("it is not CSV, TSV, JSON Lines, Parquet or xlsx")
     limits.check_shape(0, len(names))
 
-    def scan(source: PlainFile, places: Sequence[int], **dialect: object) -> pl.DataFrame:
+    body, dialect = file, (separator, line_end, place + 1)
+    # Polars loses rows to any quotes but RFC 4180's, and people also type `5" nail` and `a, "b"`.
+    if not _quotes_are_regular(file, separator):
+        body, dialect = rewritten(_requoted(file, separator, place + 1)), (",", "\n", 0)
+
+    def read(places: Sequence[int]) -> pl.DataFrame:
         rows = pl.scan_csv(
-            source.path,
+            body.path,
             has_header=False,
+            separator=dialect[0],
+            eol_char=dialect[1],
+            skip_lines=dialect[2],
             schema={str(at): pl.String for at in range(len(names) + 1)},
             missing_columns="insert",
             extra_columns="ignore",
@@ -40,23 +48,18 @@ def delimited_sheet(file: PlainFile, known: Set[str]) -> Sheet:
             raise_if_empty=False,
             encoding="utf8-lossy",
             glob=False,
-            **dialect,  # type: ignore[arg-type]
         )
         most = min(limits.MAX_ROWS, limits.MAX_CELLS // len(places))
         return rows.select(map(str, places)).head(most + 1).collect()
 
-    def read(places: Sequence[int]) -> pl.DataFrame:
-        if not re.search(f'{re.escape(separator)} +"', head):
-            try:
-                return scan(
-                    file, places, separator=separator, skip_lines=place + 1, eol_char=line_end
-                )
-            except pl.exceptions.ComputeError:
-                pass
-        # Polars takes only RFC 4180's quotes, and people also type `5" nail` and `a, "b"`.
-        return scan(rewritten(_requoted(file, separator, place + 1)), places)
-
-    return Sheet(names, read, "\n".join(lines[:place]), can_overflow=True, has_blank_rows=True)
+    return Sheet(
+        names,
+        read,
+        "\n".join(lines[:place]),
+        can_overflow=True,
+        has_blank_rows=True,
+        may_group_with_points=separator == ";",
+    )
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -64,6 +67,24 @@ def _split(line: str, separator: str) -> list[str]:
         return next(csv.reader([line.strip("\r")], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
+
+
+def _quotes_are_regular(file: PlainFile, separator: str) -> bool:
+    """Whether quotation marks come in pairs, each at the edge of a cell or beside another."""
+    edges = np.zeros(256, bool)
+    edges[list(f'{separator}"\r\n'.encode())] = True
+    seen, last = 0, b"\n"
+    with file.opened() as stream:
+        while block := stream.read(_HEAD_BYTES):
+            if b'"' in block:
+                padded = np.frombuffer(last + block + (stream.peek(1)[:1] or b"\n"), np.uint8)
+                quotes = np.flatnonzero(padded[1:-1] == ord('"')) + 1
+                opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
+                if not (edges[padded[opening - 1]].all() and edges[padded[closing + 1]].all()):
+                    return False
+                seen += len(quotes)
+            last = block[-1:]
+    return seen % 2 == 0
 
 
 def _requoted(file: PlainFile, separator: str, skip: int) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hedgerow.errors import InputError
 from hedgerow.logs.assumptions import Assumptions
@@ -44,14 +45,19 @@ class Layout:
         places = {
             role: place_of(name, names)
             for role, name in chosen.items()
-            if role in self.columns and name
+            if role in self.columns and role != "advice" and name
         }
         free = {key: place for place, key in enumerate(keys) if place not in places.values()}
-        for role, aliases in self.columns.items():
-            found = [free[key] for key in map(_key, aliases.split()) if key in free]
-            if found and role not in chosen:
-                places[role] = found[0]
+        for key, role in self._aliases:
+            if key in free and role not in chosen:
+                places.setdefault(role, free[key])
         return places
+
+    @cached_property
+    def _aliases(self) -> list[tuple[str, str]]:
+        return [
+            (_key(name), role) for role, names in self.columns.items() for name in names.split()
+        ]
 
     def lacks(self, roles: Set[str]) -> list[str]:
         return [need for need in self.needs if roles.isdisjoint(need.split())]

@@ -1,31 +1,63 @@
 """Cells that hold several names, such as a question's tags."""
 
 import re
+from functools import reduce
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from hedgerow.logs.cells import MISSING, Cells, as_text, check_decoded
+from hedgerow.events.schemas import TEXT
+from hedgerow.logs.cells import MISSING, as_arrow, as_text, check_decoded
 
-TEXTS = pl.List(pl.String)
+Coded = tuple[list[list[str]], np.ndarray]
+"""The distinct lists, which are far fewer than the rows, and which of them each row has."""
+
+_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))"""
 
 
-def read_lists(cells: Cells, role: str, separator: str, prefix: str = "") -> pl.Series:
-    column = cells.columns.pop(role)
-    if isinstance(column.dtype, pl.List | pl.Array):
-        if column.dtype == TEXTS:
-            return column
-        column = column.cast(pl.List(column.dtype.inner))
-        return column.list.eval(pl.element().cast(pl.String).str.strip_suffix(".0"))
-    # A log has far fewer distinct cells than rows.
-    distinct = column.drop_nulls().unique()
-    texts = as_text(distinct).fill_null("")
+class Listed(NamedTuple):
+    """A column of lists, how its cells are split, and what goes before each name."""
+
+    column: pl.Series
+    separator: str
+    prefix: str = ""
+
+
+def read_lists(*sources: Listed) -> pa.LargeListArray:
+    """For each row, the names in all of these columns."""
+    column = sources[0].column
+    if len(sources) == 1 and isinstance(column.dtype, pl.List | pl.Array):
+        if column.dtype != pl.List(pl.String):
+            column = column.cast(pl.List(column.dtype.inner))
+            column = column.list.eval(pl.element().cast(pl.String).str.strip_suffix(".0"))
+        return as_arrow(column)
+    lists, codes = reduce(_united, map(_coded, sources))
+    if all(len(names) == 1 for names in lists):
+        names = pa.array([names[0] for names in lists], TEXT).take(codes)
+        return pa.LargeListArray.from_arrays(np.arange(len(names) + 1), names)
+    return pa.array(lists, pa.large_list(TEXT)).take(codes)
+
+
+def _coded(source: Listed) -> Coded:
+    column, separator, prefix = source
+    coded = as_arrow(column if column.dtype.is_integer() else as_text(column))
+    coded = coded.dictionary_encode(null_encoding="encode")
+    texts = as_text(pl.Series(column.name, coded.dictionary)).fill_null("")
     check_decoded(texts)
     lists = [[prefix + name for name in split(text, separator)] for text in texts]
-    places = column.replace_strict(
-        distinct, range(len(distinct)), default=len(distinct), return_dtype=pl.UInt32
-    )
-    return pl.Series([*lists, []], dtype=TEXTS).gather(places)
+    return lists, coded.indices.to_numpy()
+
+
+def _united(first: Coded, second: Coded) -> Coded:
+    size = len(second[0])
+    coded = pa.array(first[1].astype(np.int64) * size + second[1]).dictionary_encode()
+    lists = [
+        first[0][pair // size] + second[0][pair % size] for pair in coded.dictionary.to_pylist()
+    ]
+    return lists, coded.indices.to_numpy()
 
 
 def split(cell: str, separator: str) -> list[str]:
@@ -43,6 +75,3 @@ def split(cell: str, separator: str) -> list[str]:
     else:
         names = cell.split() if re.fullmatch(r"[\d ]+", cell) else re.split(separator, cell)
     return list(dict.fromkeys(n.strip() for n in names if n.strip().lower() not in MISSING))
-
-
-_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))"""

@@ -13,7 +13,7 @@ from hedgerow.errors import InputError
 from hedgerow.events.schemas import NUMBER, SCHEMAS, TRADES
 from hedgerow.logs.answers import one_per_answer
 from hedgerow.logs.assumptions import parse_assumptions
-from hedgerow.logs.cells import Columns
+from hedgerow.logs.cells import Columns, as_arrow
 from hedgerow.logs.ordering import replay_order, sort_keys
 from hedgerow.logs.origin import Origin
 from hedgerow.logs.part import Part, read_part
@@ -109,18 +109,12 @@ def _table(parts: list[Columns], schema: pa.Schema, order: np.ndarray | None) ->
             arrays.append(_nulls(dtype, sum(lengths), zeros))
             continue
         pieces = [
-            _arrow(part.pop(name), dtype) if name in part else _nulls(dtype, length, zeros)
+            as_arrow(part.pop(name)).cast(dtype) if name in part else _nulls(dtype, length, zeros)
             for part, length in zip(parts, lengths, strict=True)
         ]
         array = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
         arrays.append(array if order is None else array.take(order))
     return pa.Table.from_arrays(arrays, schema=schema)
-
-
-def _arrow(column: pl.Series | pa.Array, dtype: pa.DataType) -> pa.Array:
-    if isinstance(column, pl.Series):
-        column = column.to_arrow(compat_level=pl.CompatLevel.oldest())
-    return column if column.type == dtype else column.cast(dtype)
 
 
 def _nulls(dtype: pa.DataType, length: int, zeros: pa.Buffer) -> pa.Array:

@@ -1,6 +1,6 @@
 """Numbers as people and spreadsheets write them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -35,20 +35,34 @@ def parse_numbers(
     """Columns as floats, missing wherever a cell is not a finite number."""
     texts = {role: as_text(c) for role, c in columns.items() if not _is_number(c.dtype)}
     numbers = {
-        role: texts.get(role, c).cast(pl.Float64, strict=False) for role, c in columns.items()
+        role: _finite(c.cast(pl.Float64)) for role, c in columns.items() if role not in texts
     }
-    awkward = [
-        role for role, text in texts.items() if numbers[role].null_count() > text.null_count()
-    ]
+    if texts:
+        # As one column, so that thousands of experts cost no more than their cells.
+        stacked = _finite(_from_text(cells, pl.concat(list(texts.values())), words))
+        for place, (role, text) in enumerate(texts.items()):
+            numbers[role] = stacked.slice(place * len(text), len(text)).alias(text.name)
+    return numbers
+
+
+def _from_text(cells: Cells, text: pl.Series, words: Mapping[str, str]) -> pl.Series:
+    numbers = text.cast(pl.Float64, strict=False)
+    awkward = text.filter(numbers.is_null()).drop_nulls().unique()
     mark = cells.assume.decimal
-    tidy = {role: _tidied(texts[role], words) for role in awkward}
-    if mark is None and any(text.str.contains(",", literal=True).any() for text in tidy.values()):
-        mark = _decimal_mark((texts | tidy).values())
+    if mark is None and (cells.may_group_with_points or awkward.str.contains(",").any()):
+        mark = _decimal_mark(_tidied(text.filter(text.str.contains("[,.]")), words))
     if mark == "comma":
         cells.note("decimal commas")
-        tidy |= {role: _tidied(text, words) for role, text in texts.items() if role not in tidy}
-    numbers |= {role: _parsed(text, mark or "point") for role, text in tidy.items()}
-    return {role: _finite(column) for role, column in numbers.items()}
+        return _parsed(_tidied(text, words), mark)
+    if awkward.is_empty():
+        return numbers
+    parsed = _parsed(_tidied(awkward, words), "point")
+    return numbers.fill_null(text.replace_strict(awkward, parsed, default=None))
+
+
+def divided(numbers: pl.Series, divisor: float) -> pl.Series:
+    """Correctly rounded, where Polars would multiply by the reciprocal."""
+    return pl.Series(numbers.name, numbers.to_numpy() / divisor, nan_to_null=True)
 
 
 def _is_number(dtype: pl.DataType) -> bool:
@@ -62,9 +76,8 @@ def _finite(column: pl.Series) -> pl.Series:
 
 def _tidied(text: pl.Series, words: Mapping[str, str]) -> pl.Series:
     """Without padding, currency signs, spaces between thousands or an accountant's minus."""
-    distinct = text.drop_nulls().unique()
-    tidy = (
-        distinct.str.normalize("NFKC")
+    return (
+        text.str.normalize("NFKC")
         .str.to_lowercase()
         .str.replace_all(r"\p{Sc}", "")
         .str.strip_chars()
@@ -73,7 +86,6 @@ def _tidied(text: pl.Series, words: Mapping[str, str]) -> pl.Series:
         .str.replace_all("[ '\u2019](\\d{3}|%)", "$1")
         .str.replace(r"^\((.+)\)$|^(\d.*)-$", "-$1$2")
     )
-    return text.replace_strict(distinct, tidy, default=None, return_dtype=pl.String)
 
 
 def _pattern(mark: str) -> str:
@@ -81,22 +93,15 @@ def _pattern(mark: str) -> str:
     return rf"^[+-]?(?:\d*|{_GROUPED.format(group)})(?:{decimal}\d*)?(?:e[+-]?\d+)?%?$"
 
 
-def _decimal_mark(texts: Iterable[pl.Series]) -> str:
-    """The mark with which more cells are numbers."""
-    votes = 0
-    doubt = None
-    for text in texts:
-        point, comma = (text.str.contains(_pattern(mark)) for mark in _MARKS)
-        votes += int(point.sum()) - int(comma.sum())
-        either = text.filter(comma & text.str.contains(",", literal=True))
-        if doubt is None and len(either):
-            doubt = f"{either[0]!r} in the column {text.name!r}"
-    if votes == 0 and doubt:
+def _decimal_mark(text: pl.Series) -> str:
+    """The mark with which more of these cells are numbers."""
+    point, comma = (text.str.contains(_pattern(mark)) for mark in _MARKS)
+    if point.sum() == comma.sum() and comma.any():
         raise InputError(
-            f"the comma of {doubt} could mark thousands or decimals: "
+            f"the mark in {text.filter(comma)[0]!r} could be for thousands or for decimals: "
             "add --assume decimal=point or --assume decimal=comma"
         )
-    return "comma" if votes < 0 else "point"
+    return "comma" if comma.sum() > point.sum() else "point"
 
 
 def _parsed(text: pl.Series, mark: str) -> pl.Series:

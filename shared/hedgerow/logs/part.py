@@ -52,7 +52,7 @@ def read_part(
     constants = layout.constants(f"{name_of(source)}\n{sheet.title}") | given
     for role in constants.keys() & layout.columns.keys() - raw.keys():
         raw[role] = pl.repeat(constants[role], rows, eager=True).alias(role)
-    cells = Cells(layout, raw, rows, assume)
+    cells = Cells(layout, raw, rows, assume, sheet.may_group_with_points)
     cells.note(layout.name)
     cells.note(layout.remark)
     _flag_damaged_rows(cells)
@@ -71,7 +71,11 @@ def read_part(
             pl.coalesce(pl.when(s).then(pl.lit(r)) for r, s in skips.items())
         ).to_series()
         skipped = dict(reasons.drop_nulls().value_counts(name="rows").rows())
-        columns = {role: column.filter(reasons.is_null()) for role, column in columns.items()}
+        kept = reasons.is_null()
+        for role, column in columns.items():
+            columns[role] = column.filter(
+                kept if isinstance(column, pl.Series) else kept.to_arrow()
+            )
     origin = Origin(name_of(source), sheet, rows, padding)
     return Part(origin, layout.kind, columns, skipped, cells.notes)
 

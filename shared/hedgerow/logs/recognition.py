@@ -42,7 +42,9 @@ def recognise(
     if not matches:
         raise InputError(f"there is no kind of event {kind!r}, only {', '.join(KINDS)}")
     # Any table with an `outcome` would pass for advice, and a student's number for an expert.
-    if any({"student", "question"} & match.places.keys() for match in matches):
+    answers = "question" in keys or any("student" in match.places for match in matches)
+    matches = [m for m in matches if chosen.keys() <= m.layout.columns.keys()] or matches
+    if answers and any(match.layout.kind == "answers" for match in matches):
         matches = [match for match in matches if match.layout.kind != "advice"]
     for match in matches:
         if not match.lacks:

@@ -1,6 +1,5 @@
 """JSON Lines, or one JSON array of objects."""
 
-import codecs
 import itertools
 import json
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 
+from hedgerow.errors import InputError
 from hedgerow.logs import limits
 from hedgerow.logs.sheet import Sheet, frame_sheet
 from hedgerow.logs.unpacking import PlainFile
@@ -32,6 +32,8 @@ def records_sheet(file: PlainFile) -> Sheet:
         names |= dict.fromkeys(columns)
         limits.check_shape(rows, len(names))
         frames.append(columns)
+    if list(names) == [UNREADABLE]:
+        raise InputError("no line of it is a whole JSON object")
     joined = [_joined(name, frames) for name in names]
     return frame_sheet(pl.DataFrame(joined))
 
@@ -57,8 +59,7 @@ def _text(value: Any) -> str | None:
 
 
 def _records(file: PlainFile) -> Iterator[dict[str, Any]]:
-    with file.path.open("rb") as lines:
-        lines.seek(3 if lines.read(3) == codecs.BOM_UTF8 else 0)
+    with file.opened() as lines:
         if lines.peek().lstrip().startswith(b"["):
             yield from map(_record, msgspec.json.decode(lines.read(), type=list[msgspec.Raw]))
         else:

@@ -21,6 +21,8 @@ class Sheet(NamedTuple):
     """Whether the place after the last name can be read, for cells that have no header."""
     has_blank_rows: bool = False
     """Whether a row with nothing in it is padding, and so has no number."""
+    may_group_with_points: bool = False
+    """Whether the format is one in which 16.500 is often a whole number."""
 
 
 def frame_sheet(frame: pl.DataFrame, has_blank_rows: bool = False) -> Sheet:

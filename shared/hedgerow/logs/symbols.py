@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hedgerow.logs.numbers import divided
 from hedgerow.logs.times import WALL, in_zone
 
 # BTC-28JUN24-70000-C, or XRP_USDC-30JUN23-0d625-P.
@@ -47,7 +48,7 @@ def parse_symbols(symbols: pl.Series) -> pl.DataFrame:
             "expiry": in_zone(deribit_date.dt.offset_by("8h"), None).fill_null(
                 us_settlement(occ_date, occ["root"])
             ),
-            "strike": strike.fill_null(occ["strike"].cast(pl.Float64, strict=False) / 1000),
+            "strike": strike.fill_null(divided(occ["strike"].cast(pl.Float64, strict=False), 1000)),
             "type": deribit["type"].fill_null(occ["type"]).replace({"C": "call", "P": "put"}),
             "style": european.cast(pl.String).replace({"true": "european", "false": "american"}),
         }

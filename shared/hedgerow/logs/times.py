@@ -21,7 +21,8 @@ _SPELLED = (
 _OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7}
 _OFFSETS |= {"CET": 1, "CEST": 2, "JST": 9, "HKT": 8}
 _EASTERN = "America/New_York"
-_SERIAL_DAYS = (32_874, 73_051)
+_SERIAL_DAYS = (36_526, 54_789)
+"""The years 2000 to 2049, as a spreadsheet counts."""
 _SERIAL_EPOCH = 25_569
 _LAST_MICROSECOND = 6e16
 
@@ -92,12 +93,12 @@ def _join_date(cells: Cells) -> None:
 
 
 def _nulls(like: pl.Series, dtype: pl.DataType) -> pl.Series:
-    return pl.Series(dtype=dtype).extend_constant(None, len(like))
+    return pl.Series(values=[None], dtype=pl.Null).new_from_index(0, len(like)).cast(dtype)
 
 
 def _typed(column: pl.Series) -> Times:
     if getattr(column.dtype, "time_zone", None):
-        return Times(column.dt.convert_time_zone("UTC").cast(UTC), _nulls(column, WALL))
+        return Times(column.cast(UTC), _nulls(column, WALL))
     return Times(_nulls(column, UTC), column.cast(WALL))
 
 
@@ -114,8 +115,10 @@ def _quickly(cells: Cells, column: pl.Series) -> Times:
     """Typed times, numbers, and the ISO 8601 times that are spelled like the first one."""
     if column.dtype in (pl.Datetime, pl.Date):
         return _typed(column)
+    if column.dtype.is_numeric():
+        return _counted(cells, column)
     text = as_text(column.drop_nulls().head(1))
-    if column.dtype.is_numeric() or text.cast(pl.Float64, strict=False).is_not_null().all():
+    if text.cast(pl.Float64, strict=False).is_not_null().all():
         return _counted(cells, column)
     if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d").all():
         zoned = text.str.contains(r"(Z|[+-]\d\d:?\d\d)$").all()
@@ -136,7 +139,7 @@ def _counted(cells: Cells, column: pl.Series) -> Times:
         dates = as_text(numbers).str.to_date("%Y%m%d", strict=False)
         if 2 * (dates.null_count() - numbers.null_count()) < numbers.count():
             return _typed(dates)
-    if "strike" in cells.layout.columns and _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1]:
+    if _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1] and _counts_days(cells, column, numbers):
         cells.note(f"{column.name} counts days as a spreadsheet does")
         milliseconds = ((numbers - _SERIAL_EPOCH) * (DAY / 1000)).round().cast(pl.Int64)
         return _typed((milliseconds * 1000).cast(WALL))
@@ -152,6 +155,12 @@ def _counted(cells: Cells, column: pl.Series) -> Times:
             (microseconds.abs() > _LAST_MICROSECOND).fill_null(False), None
         )
     return _typed(microseconds.cast(pl.Int64).cast(UTC))
+
+
+def _counts_days(cells: Cells, column: pl.Series, numbers: pl.Series) -> bool:
+    """No option is from the first day of 1970, but other logs may count seconds from a start."""
+    dated = "strike" in cells.layout.columns or "date" in column.name.lower()
+    return dated or bool((numbers != numbers.round(3)).any())
 
 
 def _spelled(parts: pl.DataFrame, order: str) -> Times:

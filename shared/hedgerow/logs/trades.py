@@ -4,8 +4,8 @@ import polars as pl
 
 from hedgerow.logs.cells import Cells, Columns
 from hedgerow.logs.contracts import read_contracts
-from hedgerow.logs.lists import read_lists
-from hedgerow.logs.numbers import read_numbers
+from hedgerow.logs.lists import Listed, read_lists
+from hedgerow.logs.numbers import divided, read_numbers
 from hedgerow.logs.units import as_fraction, in_cash, says_percent
 
 _NUMBERS = ("strike", "spot", "forward", "price", "iv", "rate", "dividend_yield", "reference")
@@ -23,13 +23,12 @@ def read_trades(cells: Cells) -> Columns:
             columns[role] = as_fraction(cells, columns[role])
     for role in ("rate", "dividend_yield"):
         if role in raw and "%" in raw[role].name and not says_percent(raw[role]):
-            columns[role] /= 100
+            columns[role] = divided(columns[role], 100)
     if "price" in columns:
         # An exchange turns coin into volatility at the forward.
         columns |= in_cash(cells, columns, ["price"], ["forward", "spot"])
-    if "strikes" in cells:
-        listed = cells.columns["strikes"]
-        strikes = read_lists(cells, "strikes", r"[,; ]")
+    for listed in cells.take("strikes").values():
+        strikes = read_lists(Listed(listed, "[,; ]"))
         columns["strikes"] = pl.Series(strikes).cast(pl.List(pl.Float64), strict=False)
         unread = columns["strikes"].list.eval(pl.element().is_null()).list.any()
         cells.flag(unread, listed, "is not a list of numbers")
@@ -43,5 +42,5 @@ def read_prices(cells: Cells) -> Columns:
     columns = read_trades(cells)
     if "years" not in columns and "expiry" in columns:
         left = (columns["expiry"] - columns["time"]).dt.total_microseconds()
-        columns["years"] = left / _MICROSECONDS_PER_YEAR
+        columns["years"] = divided(left, _MICROSECONDS_PER_YEAR)
     return columns

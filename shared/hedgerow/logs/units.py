@@ -4,6 +4,7 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.logs.cells import Cells, Columns
+from hedgerow.logs.numbers import divided
 
 _COINS = ["BTC", "ETH", "SOL"]
 _TYPICAL_VOL_LIMIT = 4.0
@@ -26,7 +27,7 @@ def as_fraction(cells: Cells, vols: pl.Series) -> pl.Series:
     if unit == "fraction":
         return vols
     cells.note(f"{vols.name} is in percent")
-    return vols / 100
+    return divided(vols, 100)
 
 
 def in_cash(cells: Cells, columns: Columns, prices: list[str], levels: list[str]) -> Columns:

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import json
 import lzma
 import os
@@ -35,6 +36,12 @@ class PlainFile:
     def head(self, size: int) -> bytes:
         with self.path.open("rb") as file:
             return file.read(size)
+
+    def opened(self) -> io.BufferedReader:
+        """The file, from after any byte-order mark."""
+        file = self.path.open("rb")
+        file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+        return file
 
 
 def unpacked(source: str | os.PathLike[str]) -> PlainFile:

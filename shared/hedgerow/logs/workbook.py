@@ -1,11 +1,13 @@
 """Excel workbooks."""
 
+from collections import defaultdict
 from collections.abc import Set
 
 import fastexcel
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.logs.cells import as_text
 from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, frame_sheet, header_score
 from hedgerow.logs.unpacking import PlainFile
 
@@ -20,14 +22,40 @@ def workbook_sheet(file: PlainFile, known: Set[str], wanted: str | None) -> Shee
         name = _best(tops, known)
         top = tops[name]
         place = max(range(len(top)), key=lambda at: header_score(top[at], known))
-        body = book.load_sheet(
-            name, header_row=None, skip_rows=place + 1, schema_sample_rows=None
-        ).to_polars()
+        body = _body(book, name, place + 1)
     except fastexcel.FastExcelError as error:
         raise InputError(f"the workbook is damaged: {str(error).splitlines()[0]}") from None
     sheet = frame_sheet(body, has_blank_rows=True)
     title = "\n".join(",".join(row) for row in top[:place])
-    return sheet._replace(names=[cell.strip() for cell in top[place]], title=title)
+    return sheet._replace(
+        names=[cell.strip() for cell in top[place]], title=title, may_group_with_points=True
+    )
+
+
+def _body(book: fastexcel.ExcelReader, name: str, skip: int) -> pl.DataFrame:
+    """A column is typed if all its cells are of one type, and is otherwise text."""
+    sheet = book.load_sheet(name, header_row=None, skip_rows=skip, schema_sample_rows=None)
+    batch, failures = sheet.to_arrow_with_errors()
+    columns = pl.DataFrame(batch).get_columns()
+    if any(column.dtype == pl.String for column in columns):
+        numbers = book.load_sheet(name, header_row=None, skip_rows=skip, dtypes="float").to_polars()
+        columns = list(map(_unrounded, columns, numbers))
+    # An error such as #DIV/0! arrives as an empty cell, which would mean an ask or a sleeper.
+    errors = defaultdict(list)
+    for failure in failures.errors if failures else []:
+        if "Error(NA)" not in failure.detail:
+            errors[failure.offset_position[1]].append(failure.offset_position[0])
+    for place, rows in errors.items():
+        columns[place] = as_text(columns[place]).scatter(rows, "#ERROR!")
+    return pl.DataFrame(columns)
+
+
+def _unrounded(column: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Numbers in a column of text arrive with nine decimals."""
+    if column.dtype != pl.String:
+        return column
+    rounded = (column.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return as_text(numbers).zip_with(rounded, column).alias(column.name)
 
 
 def _top(book: fastexcel.ExcelReader, name: str) -> list[list[str]]:
