@@ -24,7 +24,7 @@ class Gate(Family[Trades]):
 
     name = "gate"
     # Squared error is ruled by a few trades, so a rival must win by much before it is believed.
-    priors = 1e6
+    priors = 1e8
 
     def __init__(self, store: Store) -> None:
         self._models = store.table("gate", MODEL)

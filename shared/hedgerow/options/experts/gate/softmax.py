@@ -13,7 +13,7 @@ from hedgerow.options.experts.gate.cues import AGE, CANDIDATES, CUES, CURVE, LAS
 # One output for each candidate, and the last for the error's size.
 SIZE = CANDIDATES
 OUTPUTS = CANDIDATES + 1
-FIRST_BIASES = (0.0, -1.0, -0.3, -0.7, 3.0, -1.0, -0.5, -0.7)
+FIRST_BIASES = (0.0, -1.0, -0.7, -0.2, 3.0, -1.0, -0.5, -0.7)
 
 # A candidate loses its weight past these standard errors: any one from the fair value, a price
 # from the fair value, and a print from what was fair when it was made.
@@ -21,15 +21,18 @@ FAR = 6.0
 FAR_PRICE = 0.7
 JUNK = 10.0
 
+# AdaGrad's step is RATE / √(FIRST_POWER + POWER_SHARE·Σ gradient²), where the sum fades.
 RATE = 0.18
-SIZE_RATE = 0.028
 FIRST_POWER = 0.66
 POWER_SHARE = 0.2
 POWER_FADE = 0.0002
+SIZE_RATE = 0.028
 CENTRE_RATE = 0.001
 MAX_SLOPE = 2.0
 MAX_STAKE = 5.0
-# Beside the absolute error, weights are rewarded for the likelihood of a Cauchy of this width.
+# The loss is the absolute error, plus shares of the squared error and of the log loss of a mixture
+# of Cauchy laws about the candidates. The last teaches a candidate that has little weight.
+SQUARE_SHARE = 0.15
 HIT_SHARE = 0.17
 HIT_WIDTH = 0.4
 
@@ -100,7 +103,7 @@ def differentiate(
 ) -> None:
     """The loss's gradient in the log outputs. The size is fitted as a Laplace's scale."""
     error, likelihood = forecast - outcome, 1e-300
-    side = importance * error / (abs(error) + 0.005)
+    side = importance * error * (1 / (abs(error) + 0.005) + SQUARE_SHARE * importance)
     for candidate in range(CANDIDATES):
         miss = (gaps[candidate] - outcome) / HIT_WIDTH
         gradient[candidate] = weights[candidate] / (1 + miss * miss)

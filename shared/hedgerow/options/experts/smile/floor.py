@@ -14,6 +14,8 @@ FLOOR_TRUST = 10.0
 # The most that one print lowers the floor by, and what any other raises it by.
 FLOOR_FALL = 0.7
 FLOOR_RISE = 0.001
+# It rises slowly, so it must not start from a junk print.
+FIRST_FLOOR = 0.001
 
 
 @lanewise
@@ -26,7 +28,7 @@ def least_price(floor: np.record) -> float:
 def learn_floor(floor: np.record, price: float, contract: int) -> None:
     """Follow a low quantile of prices, in steps too small for one junk print to matter."""
     if floor.price == 0:
-        floor.price = price
+        floor.price = max(price, FIRST_FLOOR)
     elif price < floor.price:
         fall = max(price / floor.price, FLOOR_FALL)
         floor.price *= fall

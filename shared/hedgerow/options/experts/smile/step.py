@@ -24,7 +24,13 @@ from hedgerow.options.experts.smile.state import (
     SLOW_LAG,
     STEADY_BASIS,
 )
-from hedgerow.options.experts.smile.variances import adapt, clock, set_noise, track_pulls
+from hedgerow.options.experts.smile.variances import (
+    adapt,
+    clock,
+    least_time_value,
+    set_noise,
+    track_pulls,
+)
 
 # The degrees of freedom of an error, and the squared standard errors past which it is an outlier.
 TAILS = 18.0
@@ -95,7 +101,9 @@ def predict(
     # Errors in the forward act through the Greeks, which are taken at the smile without them.
     loadings[BASIS] = loadings[STEADY_BASIS] = loadings[QUICK_LAG] = loadings[SLOW_LAG] = 0.0
     smile = bounded(kalman.dot(book.means, loadings) + offset)
-    option = greeks(smile, trade.ratio, years, trade.is_call, width, least_price(stream.floor))
+    least = least_time_value(stream.multiples, intrinsic(trade.ratio, trade.is_call))
+    least = max(least, least_price(stream.floor))
+    option = greeks(smile, trade.ratio, years, trade.is_call, width, least)
     loadings[BASIS] = option.leverage
     loadings[STEADY_BASIS] = option.leverage / math.sqrt(1 + (option.leverage / STEADY_REACH) ** 2)
     loadings[QUICK_LAG] = option.leverage * book.lags[0]

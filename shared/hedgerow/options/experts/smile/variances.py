@@ -97,6 +97,12 @@ def set_noise(parts: np.ndarray, multiples: np.ndarray, option: Greeks) -> float
     return total
 
 
+@lanewise
+def least_time_value(multiples: np.ndarray, payoff: float) -> float:
+    """Deep in the money, only prints whose noise lifts them above `payoff` have a volatility."""
+    return 0.5 * PRICE_GUESS * math.sqrt(multiples[PRICE_NOISE]) * payoff
+
+
 @kernel
 def adapt(
     stream: np.record,
