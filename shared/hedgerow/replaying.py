@@ -71,11 +71,11 @@ class Replay:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """Counts and mean losses. A baseline is scored on those events that the learner is."""
-        ours = self._numbers("loss")
+        ours = self.numbers("loss")
         scored = ours == ours
-        outcomes = np.where(scored, self._numbers("outcome"), np.nan)
+        outcomes = np.where(scored, self.numbers("outcome"), np.nan)
         rivals = {
-            name.removeprefix(BASELINE): self._numbers(name)
+            name.removeprefix(BASELINE): self.numbers(name)
             for name in self.table.column_names
             if name.startswith(BASELINE) or name == "reference"
         }
@@ -87,7 +87,7 @@ class Replay:
             "skipped": sum(self.log.skipped.values()),
             "mean_loss": _mean(ours),
             "baselines": {name: mean for name, mean in means.items() if mean is not None},
-            "mean_absolute_error": _mean(np.abs(self._numbers("forecast") - outcomes)),
+            "mean_absolute_error": _mean(np.abs(self.numbers("forecast") - outcomes)),
             "baseline_absolute_errors": {
                 name: _mean(np.abs(f - outcomes))
                 for name, f in rivals.items()
@@ -98,9 +98,9 @@ class Replay:
             "preset": self.pipeline.settings.preset,
         }
         if self.log.kind == "trades":
-            inside = (self._numbers("low") <= outcomes) & (outcomes <= self._numbers("high"))
+            inside = (self.numbers("low") <= outcomes) & (outcomes <= self.numbers("high"))
             summary["coverage"] = _mean(inside[scored])
-            summary["flagged"] = int(self._numbers("flagged").sum())
+            summary["flagged"] = int(self.numbers("flagged").sum())
         return summary
 
     def check_usable(self) -> None:
@@ -117,7 +117,8 @@ class Replay:
             f"In row {first['row']}, {first['detail']}: {' '.join(example.split())[:300]}"
         )
 
-    def _numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str) -> np.ndarray:
+        """A column of `table`, with NaN where it is missing."""
         return floats(self.table[name].combine_chunks())
 
 

@@ -77,7 +77,14 @@ class ReplayJob:
             return replay_log(log, pipeline, watchers)
 
     def _deployed(self, log: Log, bootstrap: str) -> Replay:
-        raise InputError("this build has no Kafka client")
+        from hedgerow_services.runtime.operations.replay import replay_through_kafka
+
+        forecasts, rejects = replay_through_kafka(
+            log.kind, log.events, self.settings, bootstrap, self.speed, self.live
+        )
+        if not self.explain:
+            forecasts = forecasts.drop_columns("leaders")
+        return Replay(log, resume(log.kind, self.settings, None), forecasts, rejects)
 
     def _check_options(self) -> None:
         if self.kafka is None:

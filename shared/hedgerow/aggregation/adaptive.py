@@ -2,7 +2,7 @@
 
 An awake expert's weight is its prior times exp(η x the regret against it), and the forecast is the
 weighted mean of the advice. As in AdaHedge, the `gap` Δ adds up what each step adds to
-ln(total weight) / η, where that is positive, and η = `RATE` / Δ. Hence, over an expert's awake steps,
+ln(total weight) / η, where that is positive, and η = `RATE` / Δ. So over an expert's awake steps
 
     regret <= Δ (1 + ln(total prior / its prior) / RATE),
 
@@ -58,7 +58,7 @@ class AdaptiveRule(NamedTuple):
         return _EXPERT, _LEARNER
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        return _run(self.game, self.share, steps, experts, learners)
+        return Merged(*_run(tuple(self.game), self.share, tuple(steps), experts, learners))
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         total_prior = learners["total_prior"] + BLENDS * learners["blend_prior"]
@@ -70,7 +70,7 @@ class AdaptiveRule(NamedTuple):
 def _weigh(
     awake: Awake, count: int, experts: np.ndarray, learner: Any, eta: float
 ) -> tuple[float, float]:
-    """Weigh the experts, and after them the blends. The total is exp(η x top) x the second result."""
+    """Weigh the experts and then the blends, relative to the top score. Returns it and the sum."""
     for k in range(count):
         awake.weights[k] = experts[awake.rows[k]].score
     for blend in range(BLENDS):
@@ -106,8 +106,9 @@ def _pass_down(blends: Blends, awake: Awake, count: int) -> None:
 
 @kernel
 def _run(
-    game: Game, share: float, steps: Steps, experts: np.ndarray, learners: np.ndarray
-) -> Merged:
+    rules: tuple, share: float, columns: tuple, experts: np.ndarray, learners: np.ndarray
+) -> tuple:
+    game, steps = Game(*rules), Steps(*columns)
     awake, merged = make_room(steps, BLENDS)
     blends = make_blends(len(awake.advice))
     for step in range(len(steps.outcomes)):
@@ -138,4 +139,4 @@ def _run(
         if share > 0:
             share_weight(awake, count, experts, share, eta)
         blending.learn(game, blends, awake, count, experts, learner, outcome, 1 - share)
-    return merged
+    return merged.forecasts, merged.losses, merged.shares

@@ -59,7 +59,8 @@ class AggregatingAlgorithm(NamedTuple):
         return np.dtype(EXPERT_FIELDS), np.dtype(LEARNER_FIELDS)
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        return _run(self.game, self.eta, self.c, self.share, steps, experts, learners)
+        game, columns = tuple(self.game), tuple(steps)
+        return Merged(*_run(game, self.eta, self.c, self.share, columns, experts, learners))
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         nats = np.log(learners["total_prior"] / experts["prior"])
@@ -108,14 +109,15 @@ def _substitute(
 
 @kernel
 def _run(
-    game: Game,
+    rules: tuple,
     eta: float,
     c: float,
     share: float,
-    steps: Steps,
+    columns: tuple,
     experts: np.ndarray,
     learners: np.ndarray,
-) -> Merged:
+) -> tuple:
+    game, steps = Game(*rules), Steps(*columns)
     awake, merged = make_room(steps, 0)
     terms = np.empty(len(awake.advice))
     for step in range(len(steps.outcomes)):
@@ -136,4 +138,4 @@ def _run(
             expert.score += ours / c - theirs
         if share > 0:
             share_weight(awake, count, experts, share, eta)
-    return merged
+    return merged.forecasts, merged.losses, merged.shares

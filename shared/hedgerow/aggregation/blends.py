@@ -107,7 +107,7 @@ def learn(
     outcome: float,
     memory: float,
 ) -> None:
-    """With `memory` below 1 the bold blend forgets, so that it follows a best expert that changes."""
+    """With `memory` below 1 the bold blend forgets, and so follows a best expert that changes."""
     for blend in range(BLENDS):
         advice, kept = blends.advice[blend], memory if blend == BOLD else 1.0
         steepness = slope(game, outcome, advice)

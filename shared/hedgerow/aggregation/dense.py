@@ -51,7 +51,7 @@ def aggregate(
 
     >>> run = aggregate([[0.2, 0.9], [0.1, np.nan], [0.3, 0.8]], [0, 0, 0], bounds=(0, 1))
     >>> run.forecasts.round(3), bool((run.regret <= run.bound).all())
-    (array([0.526, 0.1  , 0.399]), True)
+    (array([0.529, 0.1  , 0.389]), True)
     """
     rule = own_experts_rule(dense_settings(game, bounds, options), prefer_algorithm=True)
     table, results = numbers("advice", advice, 2), numbers("outcomes", outcomes, 1)

@@ -48,7 +48,7 @@ def make_game(loss: str, bounds: tuple[float, float] | None, quantile: float, bi
             hint = ", or use the adaptive rule" if loss == "absolute" else ""
             raise InputError(f"the {loss} game is played on 0 to 1: leave out the bounds{hint}")
         if loss == "log":
-            return Game(LOG, 0.0, 1.0, cap=1e-12)
+            return Game(LOG, 0.0, 1.0, cap=1e-6)
         return Game(CODES[loss], 0.0, 1.0, binary=True)
     if bounds is None:
         return Game(CODES[loss], quantile=quantile)
@@ -115,8 +115,12 @@ def refused(game: Game, values: np.ndarray, advice: bool) -> np.ndarray:
     return result
 
 
-@kernel
 def first_refused(game: Game, values: np.ndarray, advice: bool) -> int:
     """The place of the first value that is refused, or -1."""
-    marks = refused(game, values, advice)
+    return _first_refused(tuple(game), values, advice)
+
+
+@kernel
+def _first_refused(rules: tuple, values: np.ndarray, advice: bool) -> int:
+    marks = refused(Game(*rules), values, advice)
     return np.argmax(marks) if np.count_nonzero(marks) else -1  # type: ignore[return-value]

@@ -58,7 +58,10 @@ class Rule(Protocol):
         """Of an expert's record and a learner's. Both start as zeros."""
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        """Forecast each step in turn, and then learn its outcome."""
+        """Forecast each step in turn, and then learn its outcome.
+
+        Kernels take and return plain tuples: named ones would double the cost of a single step.
+        """
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         """The most that each expert's `regret` can be, given the record of its learner."""

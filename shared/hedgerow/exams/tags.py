@@ -16,7 +16,7 @@ def distinct(tags: pa.Array) -> pa.Array:
     if kept.all():
         return tags
     counts = np.bincount(parents(starts)[kept], minlength=len(tags))
-    return pa.LargeListArray.from_arrays(starts_of(counts), names.filter(kept))
+    return pa.LargeListArray.from_arrays(starts_of(counts), names.filter(kept), mask=tags.is_null())
 
 
 class QuestionTags:

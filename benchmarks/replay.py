@@ -1,0 +1,50 @@
+"""`hedgerow.replay` of a frame in memory, beside river and a plain Python loop.
+
+The peers get their inputs ready-made: river its features, and the loop its volatilities.
+"""
+
+from river import linear_model
+
+import hedgerow
+from benchmarks.peers import best_lr_features, paper_loop
+from benchmarks.timing import best_seconds, report
+from hedgerow.simulation import simulate_answers, simulate_trades
+
+SEED = 2027
+
+
+def time_replay(frame, preset):
+    return best_seconds(lambda: hedgerow.replay(frame, preset=preset).forecasts) / len(frame)
+
+
+def answers():
+    frame = simulate_answers(200_000, seed=SEED)
+    events = hedgerow.replay(frame[:30_000]).forecasts
+    rows = list(best_lr_features(events.select("student", "question", "tags", "outcome").rows()))
+
+    def river():
+        model = linear_model.LogisticRegression()
+        for features, correct in rows:
+            model.predict_proba_one(features)
+            model.learn_one(features, correct)
+
+    theirs = best_seconds(river, 3) / len(rows)
+    for preset, target in {"paper": 20, "default": 5}.items():
+        job = f"`{preset}` replay of {len(frame):,} answers"
+        report(job, time_replay(frame, preset), "river `LogisticRegression`", theirs, target)
+
+
+def trades():
+    frame = simulate_trades(100_000, seed=SEED)
+    events = hedgerow.replay(frame[:20_000], preset="paper").forecasts
+    rows = events.select("expiry", "strike", "type", "outcome").cast({"expiry": int}).rows()
+    theirs = best_seconds(lambda: paper_loop(rows), 3) / len(rows)
+    for preset, target in {"paper": 25, "default": 10}.items():
+        for size in (len(frame), 20_000):
+            job = f"`{preset}` replay of {size:,} trades"
+            report(job, time_replay(frame[:size], preset), "plain Python", theirs, target)
+
+
+if __name__ == "__main__":
+    answers()
+    trades()

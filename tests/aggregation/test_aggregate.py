@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+import hedgerow
+
+RULES = [{"bounds": (0, 1)}, {}, {"rule": "fixed-share"}, {"game": "log"}]
+every_rule = pytest.mark.parametrize("options", RULES, ids=str)
+
+
+@pytest.fixture
+def game():
+    random = np.random.default_rng(5)
+    outcomes = random.uniform(0.2, 0.8, 400)
+    advice = (outcomes[:, None] + random.normal(size=(400, 4)) * [0.02, 0.1, 0.2, 0.4]).clip(0, 1)
+    advice[random.random(advice.shape) < 0.3] = np.nan
+    return advice, outcomes
+
+
+@every_rule
+def test_a_step_with_nobody_awake_is_as_if_it_had_not_happened(game, options):
+    advice, outcomes = game
+    run = hedgerow.aggregate(
+        np.insert(advice, 9, np.nan, axis=0), np.insert(outcomes, 9, 0.5), **options
+    )
+    assert np.isnan(run.forecasts[9])
+    plain = hedgerow.aggregate(advice, outcomes, **options)
+    np.testing.assert_array_equal(np.delete(run.forecasts, 9), plain.forecasts)
+
+
+@every_rule
+def test_a_later_outcome_changes_no_earlier_forecast(game, options):
+    advice, outcomes = game
+    changed = np.append(outcomes[:200], 1 - outcomes[200:])
+    first, second = (
+        hedgerow.aggregate(advice, y, **options).forecasts for y in (outcomes, changed)
+    )
+    np.testing.assert_array_equal(first[:201], second[:201])
+    assert not np.allclose(first[201:], second[201:], equal_nan=True)
+
+
+@every_rule
+def test_the_order_of_columns_does_not_matter(game, options):
+    advice, outcomes = game
+    first, second = (hedgerow.aggregate(x, outcomes, **options) for x in (advice, advice[:, ::-1]))
+    np.testing.assert_allclose(first.forecasts, second.forecasts, rtol=1e-9)
+
+
+@every_rule
+def test_steps_with_asks_and_a_restore_give_what_the_table_gives(game, options, tmp_path):
+    advice, outcomes = game
+    merger, forecasts = hedgerow.Aggregator(**options), []
+    for step, (row, outcome) in enumerate(zip(advice, outcomes, strict=True)):
+        merger.predict({"stranger": 0.5, "a": 0.1})
+        named = {name: x for name, x in zip("abcd", row, strict=True) if step % 2 or x == x}
+        assert merger.predict(named) == (forecast := merger.learn(named, outcome))
+        forecasts.append(forecast)
+        if step % 150 == 0:
+            merger.save(tmp_path / "state")
+            merger = hedgerow.Aggregator.load(tmp_path / "state")
+    run = hedgerow.aggregate(advice, outcomes, **options)
+    np.testing.assert_array_equal(np.array(forecasts, float), run.forecasts)
+    assert merger.bound == pytest.approx(dict(zip("abcd", run.bound, strict=True)))
+    assert merger.weights == pytest.approx(dict(zip("abcd", run.final_weights, strict=True)))
+
+
+@every_rule
+def test_the_others_forecast_when_a_far_leader_sleeps(options):
+    advice = np.tile([1.0, 0.0, 0.0], (5000, 1))
+    advice[-2] = np.nan, 0.3, 0.3
+    run = hedgerow.aggregate(advice, np.ones(5000), **options)
+    assert run.forecasts[-2] == pytest.approx(0.3)
+    assert run.forecasts[-1] > 0.9
+
+
+def test_large_equal_losses_leave_equal_weights():
+    advice = np.tile([1000.0, 1200.0], (10**6, 1))
+    run = hedgerow.aggregate(advice, np.full(10**6, 1100.0), bounds=(0, 2000))
+    assert np.all(run.weights == 0.5)
+
+
+def test_weights_stay_usable_when_every_expert_is_surely_wrong():
+    run = hedgerow.aggregate([[0, 0], [0.2, 0.6]], [1, 1], game="log")
+    assert run.forecasts[1] == pytest.approx(0.4)
+    assert np.isfinite(run.regret).all()
+
+
+@pytest.mark.parametrize("scale", [2.0**-40, 2.0**40])
+@pytest.mark.parametrize("options", [{}, {"game": "pinball"}, {"rule": "fixed-share"}], ids=str)
+def test_the_adaptive_rule_does_not_depend_on_scale(game, scale, options):
+    advice, outcomes = game
+    scaled = hedgerow.aggregate(advice * scale, outcomes * scale, **options).forecasts / scale
+    np.testing.assert_allclose(scaled, hedgerow.aggregate(advice, outcomes, **options).forecasts)
+
+
+@pytest.mark.parametrize("bounds", [(0, 1), None])
+def test_fixed_share_follows_a_best_expert_that_changes(bounds):
+    advice, outcomes = np.tile([0.1, 0.9], (4000, 1)), np.repeat([0.0, 1, 0, 1], 1000)
+    shared = hedgerow.aggregate(advice, outcomes, bounds=bounds, rule="fixed-share")
+    plain = hedgerow.aggregate(advice, outcomes, bounds=bounds)
+    assert shared.losses.mean() < min(0.03, plain.losses.mean())
+
+
+@pytest.mark.parametrize(
+    ("advice", "outcomes", "options", "cause"),
+    [
+        ([[0.5, 1.5]], [0], {"bounds": (0, 1)}, "step 0, the advice of expert 1 is 1.5"),
+        ([[0.5]], [2], {"bounds": (0, 1)}, "outcome of step 0 is 2"),
+        ([[0.5]], [0.5], {"game": "absolute"}, "not 0 or 1"),
+        ([[0.5]], [1], {"game": "simple"}, "not 0 or 1"),
+        ([[np.inf]], [1], {}, "is inf"),
+        ([[0.5]], [0, 1], {}, "2 steps"),
+        ([["x"]], [0], {}, "must be numbers"),
+        ([[0.5]], [0], {"game": "hinge"}, "choose from square"),
+        ([[0.5]], [0], {"bounds": (1, 0)}, "lower one first"),
+        ([[0.5]], [0], {"bounds": (0, 1), "eta": 3}, "eta up to 2"),
+        ([[0.5]], [0], {"rule": "aa"}, "needs bounds"),
+        ([[0.5]], [0], {"prior": [0]}, "above zero"),
+    ],
+)
+def test_refusals_name_their_cause(advice, outcomes, options, cause):
+    with pytest.raises(hedgerow.InputError, match=cause):
+        hedgerow.aggregate(advice, outcomes, **options)
