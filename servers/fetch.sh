@@ -5,9 +5,10 @@ here=$(cd "$(dirname "$0")" && pwd)
 home=$(dirname "$here")/.servers
 mkdir -p "$home/bin"
 
-# works TOOL PATH: whether PATH is a usable TOOL. Kafka 4 needs Java 17.
+# works TOOL PATH: whether PATH is a usable TOOL. Compose 1 is too old, and Kafka 4 needs Java 17.
 works() {
     [ -x "$2" ] || return 1
+    [ "$1" != docker-compose ] || "$2" config --help | grep -q -- --format || return 1
     [ "$1" != java ] || "$2" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])'
 }
 
@@ -48,6 +49,13 @@ need() {
     echo "cannot fetch $1: put it on PATH (Debian's package is $3), or install micromamba" >&2
     exit 1
 }
+
+# Only the tests need these.
+if [ "${1-}" = checkers ]; then
+    need docker-compose docker-compose docker-compose
+    need kustomize kustomize kustomize
+    exit
+fi
 
 need java openjdk=17 default-jre-headless
 need redis-server redis-server redis-server

@@ -1,7 +1,12 @@
-.PHONY: servers up down
+.PHONY: servers checkers up down
 
 servers:
 	sh servers/fetch.sh
+
+checkers:
+	sh servers/fetch.sh checkers
+
+test: checkers
 
 up: install servers
 	$(BIN)/python -m servers.stack up

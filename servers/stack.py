@@ -22,9 +22,11 @@ SETTINGS = FOLDER / "supervisord.conf"
 PID_FILE = FOLDER / "supervisord.pid"
 
 SERVER_PORTS = {"kafka": 9092, "controller": 9093, "redis": 6379, "prometheus": 9090}
-SERVICE_PORTS = {"iv": 9101, "expert-pool": 9102, "aggregator": 9103}
+SERVICE_PORTS = {"iv": 9101, "expert-pool": 9102, "aggregator": 9103, "dpp": 9104}
 PORTS = {name: port + OFFSET for name, port in (SERVER_PORTS | SERVICE_PORTS).items()}
-ALERT_RULES: list[Path] = []
+# A feed is scraped, but started by hand: it would put its own streams in the topics.
+FEED_PORT = 9105 + OFFSET
+ALERT_RULES = [commands.ROOT / "monitoring" / "alerts.yml"]
 HEDGEROW = [sys.executable, "-m", "hedgerow_services"]
 
 
@@ -35,7 +37,7 @@ def programs() -> dict[str, list[str]]:
         "kafka": commands.kafka(FOLDER / "kafka", PORTS["kafka"], PORTS["controller"]),
         "redis": commands.redis(FOLDER / "redis", PORTS["redis"]),
         "prometheus": commands.prometheus(
-            FOLDER / "prometheus", PORTS["prometheus"], scraped, ALERT_RULES
+            FOLDER / "prometheus", PORTS["prometheus"], scraped | {"feed": FEED_PORT}, ALERT_RULES
         ),
     }
     return servers | {

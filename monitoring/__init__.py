@@ -1,0 +1,1 @@
+"""Grafana's dashboards. `python -m monitoring` writes them to monitoring/dashboards."""

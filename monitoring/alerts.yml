@@ -1,0 +1,97 @@
+groups:
+  - name: hedgerow
+    rules:
+      # A record between services is a whole batch, so waiting time counts as well as records.
+      - alert: HedgerowLag
+        expr: |
+          sum by (topic) (hedgerow_lag_records) > 100000
+          or
+          sum by (topic) (rate(hedgerow_latency_seconds_sum{topic!="programs"}[2m]))
+            / sum by (topic) (rate(hedgerow_latency_seconds_count[2m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The service that reads {{ $labels.topic }} is not keeping up.
+          action: Add replicas, up to one for each partition. If one stream fills a core, split it.
+
+      - alert: HedgerowStaleCheckpoint
+        expr: max by (topic) (hedgerow_checkpoint_age_seconds) > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis has had no checkpoint of {{ $labels.topic }} for five minutes.
+          action: Check that Redis answers and has memory left, before the topic's retention passes.
+
+      - alert: HedgerowRejectBurst
+        expr: |
+          sum by (topic) (increase(hedgerow_rejects_total[5m])) > 100
+          and
+          sum by (topic) (increase(hedgerow_rejects_total[5m]))
+            > 0.1 * sum by (topic) (increase(hedgerow_events_total[5m]))
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a tenth of {{ $labels.topic }} are rejected.
+          action: Read the causes with `hedgerow tail rejects`, mend the producer, and send them again.
+
+      - alert: HedgerowFeedStalled
+        expr: time() - max by (venue) (hedgerow_feed_last_event_timestamp_seconds) > 120
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.venue }} feed has sent nothing for two minutes.
+          action: Read the feed's log, then check the venue's status and the route to it and to Kafka.
+
+      # A feed whose process has ended leaves no series behind.
+      - alert: HedgerowFeedGone
+        expr: |
+          count by (venue) (max_over_time(hedgerow_feed_last_event_timestamp_seconds[1h]))
+          unless on (venue) hedgerow_feed_last_event_timestamp_seconds
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.venue }} feed is no longer running.
+          action: Start it again. If you stopped it on purpose, this clears in an hour.
+
+      # The count of events falls only when state is reset or the streams in "(other)" change.
+      - alert: HedgerowBehindBaseline
+        expr: |
+          sum by (kind, stream, against) (
+            delta(hedgerow_adjusted_loss{run="live", against!="reference"}[1h])
+          )
+          > on (kind, stream) group_left
+          0.1 * sum by (kind, stream) (delta(hedgerow_loss{run="live", forecaster="learner"}[1h]))
+          and on (kind, stream)
+          sum by (kind, stream) (delta(hedgerow_scored_events{run="live"}[1h])) > 500
+          unless on (kind, stream)
+          resets(hedgerow_scored_events{run="live"}[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: On {{ $labels.stream }}, {{ $labels.against }} has had a tenth less loss for an hour.
+          action: Look for bad input in the stream, then replay its log with --report to see which experts fail.
+
+      - alert: HedgerowPartitionStuck
+        expr: max by (topic, partition) (hedgerow_partition_ready) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Partition {{ $labels.partition }} of {{ $labels.topic }} has not served for ten minutes.
+          action: Read the service's log. Wait if it is recomputing, and otherwise mend Kafka or Redis.
+
+      # Discovery drops a stopped replica, so there may be no `up` of zero to find.
+      - record: hedgerow:replicas
+        expr: count by (service) (up{job="hedgerow"} == 1)
+
+      - alert: HedgerowServiceDown
+        expr: |
+          absent(hedgerow:replicas{service="iv"})
+          or absent(hedgerow:replicas{service="expert-pool"})
+          or absent(hedgerow:replicas{service="aggregator"})
+          or absent(hedgerow:replicas{service="dpp"})
+          or absent(hedgerow:replicas{service="gateway"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.service }} answers.
+          action: The last line of its log names the cause. Events wait in Kafka meanwhile.
