@@ -2,6 +2,8 @@
 
 from hedgerow.exams.experts.constants import Constants
 from hedgerow.exams.experts.counts import Counts
+from hedgerow.exams.experts.means import Means
+from hedgerow.exams.experts.ratings import Ratings
 from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.family import Family
 from hedgerow.settings import Settings
@@ -20,4 +22,9 @@ def pool(store: Store, settings: Settings) -> list[Family]:
     slides = [Constants("student"), Constants("question"), *counts]
     if settings.preset == "paper":
         return slides
-    return [*slides, Tracer(store, frozen=settings.frozen)]
+    return [
+        *slides,
+        Means(list(BASELINES)),
+        Ratings(store, frozen=settings.frozen),
+        Tracer(store, frozen=settings.frozen),
+    ]

@@ -8,10 +8,10 @@ from hedgerow.compiled import inline, kernel
 from hedgerow.exams.answers import CAP, Answers
 from hedgerow.exams.experts.tracer import clock, records, step
 from hedgerow.exams.experts.tracer.prefetch import prefetch
-from hedgerow.exams.experts.tracer.records import Located, Rows, TagRows, record_at
+from hedgerow.exams.experts.tracer.records import Located, Rows, TagRows, locate, record_at
 from hedgerow.exams.experts.tracer.vectors import formula
 from hedgerow.family import Family, Panels
-from hedgerow.state import Store, Table
+from hedgerow.state import Store
 from hedgerow.state.keys import pair
 
 
@@ -40,24 +40,19 @@ class Tracer(Family[Answers]):
         stream, student, learns = events.stream, events.student, events.learns
         teaches = learns & (not self._frozen)
         starts, of_tag, tags, tag_traces, topics, traces = _keys(events)
-        students = _located(self._students, student, student, learns)
+        students = locate(self._students, student, student, learns)
         transitions = _transitions(*students, topics, learns)
         located = (
-            _located(self._courses, stream, stream, teaches),
+            locate(self._courses, stream, stream, teaches),
             students,
-            _located(self._questions, events.question, stream, teaches),
-            _located(self._topics, topics, stream, teaches),
-            _located(self._transitions, transitions, stream, teaches),
-            _located(self._question_traces, traces, student, learns),
+            locate(self._questions, events.question, stream, teaches),
+            locate(self._topics, topics, stream, teaches),
+            locate(self._transitions, transitions, stream, teaches),
+            locate(self._question_traces, traces, student, learns),
         )
-        of_tags = _located(self._tags, tags, stream[of_tag], teaches[of_tag])
-        skills = _located(self._tag_traces, tag_traces, student[of_tag], learns[of_tag])
+        of_tags = locate(self._tags, tags, stream[of_tag], teaches[of_tag])
+        skills = locate(self._tag_traces, tag_traces, student[of_tag], learns[of_tag])
         return Panels.one_each(stream, _advise(located, of_tags, skills, starts, events, teaches))
-
-
-def _located(table: Table, keys: np.ndarray, owners: np.ndarray, create: np.ndarray) -> Located:
-    rows = table.rows(keys, owners, create)
-    return Located(table.records, rows)
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.exams.experts.tracer.vectors import Record, formula
+from hedgerow.state import Table
 
 INPUTS = 64
 HIDDEN = 24
@@ -120,6 +121,12 @@ class TagRows(NamedTuple):
     traces: Located
     first: int
     end: int
+
+
+def locate(table: Table, keys: np.ndarray, owners: np.ndarray, create: np.ndarray) -> Located:
+    """`Table.rows`, with the records as they are after it."""
+    rows = table.rows(keys, owners, create)
+    return Located(table.records, rows)
 
 
 @formula

@@ -1,0 +1,151 @@
+"""The accuracy of the default preset on the real logs of answers, and what each part adds.
+
+python -m benchmarks.answer_accuracy [FOLDER_OF_LOGS]
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import polars as pl
+from scipy.stats import rankdata
+
+import hedgerow
+from hedgerow.exams import presets
+from hedgerow.exams.experts.tracer import Tracer
+from hedgerow.logs import read_log
+from hedgerow.simulation import simulate_answers
+
+FOLDER = Path(__file__).parents[2] / "shared" / "data" / "answers"
+# The files of each log. All are replayed, and the last is scored.
+LOGS = {
+    "statics": ["statics_train.csv", "statics_test.csv"],
+    "spanish": ["spanish.csv"],
+    "algebra05": ["algebra05.csv"],
+    "cloze": ["cloze.tsv.gz"],
+    "forget_se": ["forget_se.csv"],
+}
+
+
+def read(path):
+    """A log's answers in replay order."""
+    return pl.DataFrame(read_log(path).events).select(
+        "student", "question", "correct", "tags", "time"
+    )
+
+
+def made_up_logs():
+    """Young courses, in which simple experts count: a simulated one, and one of pure chance."""
+    simulated = simulate_answers(1000)
+    coins = np.random.default_rng(0).random(len(simulated)) < 0.7
+    return {"simulated": [simulated], "chance": [simulated.with_columns(correct=coins)]}
+
+
+def auc(forecasts):
+    """The area under the ROC curve. Half credit or more counts as right."""
+    right = forecasts["outcome"].to_numpy() >= 0.5
+    ranks, count = rankdata(forecasts["forecast"]), right.sum()
+    return (ranks[right].mean() - (count + 1) / 2) / (len(right) - count)
+
+
+def calibration_error(forecasts):
+    """The mean gap between forecast and outcome, over ten bins of equal width."""
+    chances, outcomes = forecasts["forecast"].to_numpy(), forecasts["outcome"].to_numpy()
+    gaps = np.bincount((10 * chances).astype(int), weights=outcomes - chances)
+    return np.abs(gaps).sum() / len(chances)
+
+
+def replayed(frames, preset="default", frozen=False, **settings):
+    """Replay each frame in turn, carrying the state on. Only the last may be frozen."""
+    *earlier, last = frames
+    with tempfile.TemporaryDirectory() as folder:
+        state = Path(folder) / "state" if earlier else None
+        for frame in earlier:
+            hedgerow.replay(frame, preset, state=state, **settings)
+        return hedgerow.replay(last, preset, state=state, frozen=frozen, **settings)
+
+
+def without_families(names, frames):
+    whole = presets.pool
+
+    def pool(store, settings):
+        return [family for family in whole(store, settings) if family.name not in names]
+
+    with mock.patch.object(presets, "pool", pool):
+        return replayed(frames)
+
+
+def without_network(frames):
+    """The network still guides the regression's learning, but its own advice is withheld."""
+
+    class RegressionOnly(Tracer):
+        def advise(self, events, earlier):
+            panels = super().advise(events, earlier)
+            panels.advice[:, self.members.index("network")] = np.nan
+            return panels
+
+    with mock.patch.object(presets, "Tracer", RegressionOnly):
+        return replayed(frames)
+
+
+def without_column(column, frames):
+    return replayed([frame.drop(column) for frame in frames])
+
+
+VARIANTS = {
+    "The default pool": replayed,
+    "Without the tracer": partial(without_families, ["tracer"]),
+    "Without the network's advice": without_network,
+    "Without the ratings": partial(without_families, ["ratings"]),
+    "Without the baselines": partial(without_families, ["baseline"]),
+    "Without the constant experts": partial(without_families, ["student", "question"]),
+    "With the three count families": partial(replayed, counts="student,question,tag"),
+    "Under the adaptive rule": partial(replayed, rule="adaptive"),
+    "With the log's tags withheld": partial(without_column, "tags"),
+    "With the log's times withheld": partial(without_column, "time"),
+}
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def print_scores(name, result, paper):
+    summary = result.summary
+    print_row(
+        name,
+        f"{summary['scored']:,}",
+        f"{auc(result.forecasts):.4f}",
+        f"{calibration_error(result.forecasts):.4f}",
+        f"{summary['mean_loss']:.4f}",
+        f"{paper.summary['mean_loss']:.4f}",
+        f"{min(summary['baselines'].values()):.4f}",
+        "holds" if (result.weights["regret"] <= result.weights["bound"]).all() else "FAILS",
+    )
+
+
+def main(folder):
+    logs = {name: [read(folder / file) for file in files] for name, files in LOGS.items()}
+    print_header("Log", "Scored", "AUC", "Calibration", "Loss", "`paper`", "Best baseline", "Bound")
+    for name, frames in logs.items():
+        paper = replayed(frames, "paper")
+        print_scores(name, replayed(frames), paper)
+        if len(frames) > 1:
+            print_scores(f"{name}, frozen", replayed(frames, frozen=True), paper)
+    logs |= made_up_logs()
+    print_header("Loss", *logs)
+    for name, variant in VARIANTS.items():
+        print_row(name, *(f"{variant(f).summary['mean_loss']:.4f}" for f in logs.values()))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else FOLDER)
