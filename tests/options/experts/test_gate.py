@@ -109,7 +109,8 @@ def test_the_spread_follows_the_size_of_the_error():
     gate = advise(trades)["gate"]
     ratio = (np.abs(gate.advice[:, 0] - trades.vol) / gate.context["spread"])[3000:]
     wings = np.abs(trades.strike[3000:] - 100) > 7
-    assert [ratio[wings].mean(), ratio[~wings].mean()] == pytest.approx([1, 1], abs=0.2)
+    assert np.quantile(ratio[wings], 0.9) == pytest.approx(1.645, rel=0.12)
+    assert np.quantile(ratio[~wings], 0.9) == pytest.approx(1.645, rel=0.12)
 
 
 def powers(low, high):

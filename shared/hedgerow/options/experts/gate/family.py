@@ -8,18 +8,20 @@ from hedgerow.compiled import kernel
 from hedgerow.family import Family, Panels
 from hedgerow.options.experts.gate import softmax
 from hedgerow.options.experts.gate.cues import CANDIDATES, CUES, FAIR, LAST_VOL, read_cues
-from hedgerow.options.experts.gate.softmax import MODEL, OUTPUTS, SIZE
+from hedgerow.options.experts.gate.softmax import MODEL, OUTPUTS, SIZE, SIZE_MARGIN
 from hedgerow.options.trades import MAX_VOL, Trades
 from hedgerow.state import Store
 
-# Bounds on the spread, as shares of the smile's standard error.
-LEAST_SIZE, GREATEST_SIZE = 0.01, 30.0
+# Bounds on the error's size, in the smile's standard errors.
+LEAST_SIZE, GREATEST_SIZE = 0.1, 30.0
+# The size at which a normal error has a spread of 1.
+NORMAL_SIZE = 1.645 + SIZE_MARGIN
 
 
 class Gate(Family[Trades]):
     """Weighs the members of `Smile` and `Prints`, which come before it, afresh for each trade.
 
-    Its context `spread` is the expected absolute error of its own advice.
+    Its context `spread` is the size of its own error: the standard deviation, were it normal.
     """
 
     name = "gate"
@@ -66,7 +68,7 @@ def _weigh(
         softmax.evaluate(model, cues, weights)
         forecast = softmax.mix(weights, gaps, tapes[i])
         advice[i] = min(fair + unit * forecast, MAX_VOL)
-        spread[i] = unit * min(max(weights[SIZE], LEAST_SIZE), GREATEST_SIZE)
+        spread[i] = unit * min(max(weights[SIZE], LEAST_SIZE), GREATEST_SIZE) / NORMAL_SIZE
         if trades.learns[i]:
             outcome, importance = (trades.vol[i] - fair) / unit, softmax.stake(model, unit)
             softmax.differentiate(gradient, weights, gaps, forecast, outcome, importance)

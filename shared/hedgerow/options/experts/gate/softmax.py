@@ -13,7 +13,8 @@ from hedgerow.options.experts.gate.cues import AGE, CANDIDATES, CUES, CURVE, LAS
 # One output for each candidate, and the last for the error's size.
 SIZE = CANDIDATES
 OUTPUTS = CANDIDATES + 1
-FIRST_BIASES = (0.0, -1.0, -0.7, -0.2, 3.0, -1.0, -0.5, -0.7)
+# At first the last price leads, by less as it ages.
+FIRST_BIASES = (0.0, -1.0, -0.7, -0.2, 3.0, -1.0, -0.5, 0.6)
 
 # A candidate loses its weight past these standard errors: any one from the fair value, a price
 # from the fair value, and a print from what was fair when it was made.
@@ -26,7 +27,6 @@ RATE = 0.18
 FIRST_POWER = 0.66
 POWER_SHARE = 0.2
 POWER_FADE = 0.0002
-SIZE_RATE = 0.028
 CENTRE_RATE = 0.001
 MAX_SLOPE = 2.0
 MAX_STAKE = 5.0
@@ -35,6 +35,10 @@ MAX_STAKE = 5.0
 SQUARE_SHARE = 0.15
 HIT_SHARE = 0.17
 HIT_WIDTH = 0.4
+# The size is the 90% quantile of the error plus a margin. Without one it would all but vanish
+# during a run of equal prints, and the next bounce would look like junk.
+SIZE_MARGIN = 0.4
+SIZE_RATE = 0.2
 
 MODEL = np.dtype(
     [
@@ -101,7 +105,7 @@ def differentiate(
     outcome: float,
     importance: float,
 ) -> None:
-    """The loss's gradient in the log outputs. The size is fitted as a Laplace's scale."""
+    """The loss's gradient in the log outputs."""
     error, likelihood = forecast - outcome, 1e-300
     side = importance * error * (1 / (abs(error) + 0.005) + SQUARE_SHARE * importance)
     for candidate in range(CANDIDATES):
@@ -112,7 +116,7 @@ def differentiate(
         weight, posterior = weights[candidate], gradient[candidate] / likelihood
         slope = min(max(side * weight * (gaps[candidate] - forecast), -MAX_SLOPE), MAX_SLOPE)
         gradient[candidate] = slope + HIT_SHARE * (weight - posterior)
-    gradient[SIZE] = SIZE_RATE * (1 - min(abs(error) / weights[SIZE], 6.0))
+    gradient[SIZE] = SIZE_RATE * (0.1 - (abs(error) + SIZE_MARGIN > weights[SIZE]))
 
 
 @lanewise

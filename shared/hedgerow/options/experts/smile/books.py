@@ -42,10 +42,13 @@ INHERIT_RATE = 0.08
 # A book passes nothing on until it has had this many trades.
 SETTLED = 7
 WING_DISTRUST = 0.8
+# The part of a correction to one level that other books take as a shock, and its limit.
 SHOCK_SHARE = 0.2
 MAX_SHOCK = 0.01
+# The curve is drawn in widths at a slow mean of the level, so that it does not shake.
 ATM_RATE = 0.02
 
+# How long the two lags last, and the largest move of the forward that counts, in widths.
 QUICK_SECONDS = 4.5
 SLOW_SECONDS = 240.0
 MAX_MOVE = 3.0

@@ -41,6 +41,7 @@ OFFSET_JUMP = 0.3
 CONFIRMED_JUMP = 0.2
 # A print this close to its contract's last, as a share of the noise, repeats it.
 SAME_PRINT = 0.005
+# A repeat has this share more noise, and half weight or less within this time.
 REPEAT_NOISE = 0.7
 REPEAT_SECONDS = 1.0
 UNREST_RATE = 0.12
@@ -155,18 +156,29 @@ def learn(
     unexplained = 1 - (forecast.doubt + jump) / damped
     shock = link[LEVEL] * error / damped
     contract.pull *= forecast.kept * unexplained
-    track_pulls(book, contract, link, error, damped)
-    kalman.correct(book.means, book.cov, link, error, damped)
-    # An outlier moves little, but leaves room for the next print to confirm it.
-    state = contract.state
-    book.cov[LEVEL, LEVEL] += LEVEL_JUMP * outlier**2
-    book.cov[state, state] += OFFSET_JUMP * outlier**2
-
+    _correct(book, contract, link, error, damped, outlier)
     books.share(book, stream, shock, trade.years, news)
     book.trades += 1
-    contract.offset, contract.variance = book.means[state], book.cov[state, state]
     contract.time, contract.log_vol, contract.price = trade.time, log_vol, price
     contract.residual = error * unexplained
+
+
+@lanewise
+def _correct(
+    book: np.record,
+    contract: np.record,
+    link: np.ndarray,
+    error: float,
+    variance: float,
+    outlier: float,
+) -> None:
+    """The Kalman step. An outlier moves little, but leaves room for the next to confirm it."""
+    state = contract.state
+    track_pulls(book, contract, link, error, variance)
+    kalman.correct(book.means, book.cov, link, error, variance)
+    book.cov[LEVEL, LEVEL] += LEVEL_JUMP * outlier**2
+    book.cov[state, state] += OFFSET_JUMP * outlier**2
+    contract.offset, contract.variance = book.means[state], book.cov[state, state]
 
 
 @lanewise
