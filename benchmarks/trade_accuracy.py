@@ -42,12 +42,12 @@ def vicinities(store):
 
 
 POOLS = {
-    "Vicinities": [vicinities],
+    "The paper's vicinities": [vicinities],
     "Smile": [Smile],
     "Smile, prints": [Smile, Prints],
     "Smile, gate": [Smile, SleepingPrints, Gate],
     "Smile, prints, gate": [Smile, Prints, Gate],
-    "Vicinities, smile, prints, gate": [vicinities, Smile, Prints, Gate],
+    "The same, and all the paper's vicinities": [vicinities, Smile, Prints, Gate],
 }
 
 
@@ -71,6 +71,7 @@ def scaled(trades, price, time):
     return trades.with_columns(
         pl.col("strike", "spot", "forward", "price") * price,
         pl.col("iv") / time**0.5,
+        pl.col("rate", "dividend_yield") / time,
         *((start + (pl.col(name) - start) * time).alias(name) for name in ("time", "expiry")),
     )
 
@@ -93,7 +94,11 @@ def table(title, columns, rows):
 def headline(trades):
     run = hedgerow.replay(trades)
     baselines = (errors(run, f"baseline:{name}") for name in ("smoothed", "regression"))
-    summary, paper = run.summary, hedgerow.replay(trades, "paper")
+    # Left to itself `paper` infers no forwards, and would be scored on other volatilities.
+    paper = hedgerow.replay(
+        run.forecasts.select("time", "expiry", "strike", "type", "forward", iv="outcome"), "paper"
+    )
+    summary = run.summary
     return (
         f"{summary['scored']:,}",
         errors(run),

@@ -107,10 +107,12 @@ def test_the_spread_follows_the_size_of_the_error():
     noise = np.log(trades.vol / truth) * np.where(np.abs(trades.strike - 100) > 7, 4, 1)
     trades = trades._replace(vol=truth * np.exp(noise))
     gate = advise(trades)["gate"]
-    ratio = (np.abs(gate.advice[:, 0] - trades.vol) / gate.context["spread"])[3000:]
+    errors, spread = np.abs(gate.advice[:, 0] - trades.vol)[3000:], gate.context["spread"][3000:]
     wings = np.abs(trades.strike[3000:] - 100) > 7
-    assert np.quantile(ratio[wings], 0.9) == pytest.approx(1.645, rel=0.12)
-    assert np.quantile(ratio[~wings], 0.9) == pytest.approx(1.645, rel=0.12)
+    assert np.quantile(errors / spread, 0.9) == pytest.approx(1.645, rel=0.1)
+    growth = errors[wings].mean() / errors[~wings].mean()
+    assert growth > 4
+    assert spread[wings].mean() / spread[~wings].mean() == pytest.approx(growth, rel=0.3)
 
 
 def powers(low, high):

@@ -101,4 +101,4 @@ def _filter(
             view.wing = book.loadings[WINGS]
             view.unrest, view.seconds = book.unrest, forecast.seconds
         if trades.learns[i]:
-            learn(stream, book, contract, trade, parts, link, forecast, trades.vol[i])
+            learn(stream, book, contract, trade, forecast, trades.vol[i])

@@ -76,6 +76,10 @@ class Forecast(NamedTuple):
     """Since the book's last trade."""
     kept: float
     """The share of the contract's offset that has outlasted its wait."""
+    parts: np.ndarray
+    """The variance from each source."""
+    link: np.ndarray
+    """The covariance of `fair` with each state."""
 
 
 @kernel
@@ -87,7 +91,7 @@ def predict(
     parts: np.ndarray,
     link: np.ndarray,
 ) -> Forecast:
-    """Move the book and contract to the trade. `parts` and `link` are filled for `learn`."""
+    """Move the book and contract to the trade. `parts` and `link` are scratch space."""
     years, loadings = trade.years, book.loadings
     width, log_forward = math.exp(book.log_atm) * math.sqrt(years), math.log(trade.forward)
     seconds = books.seconds_since(book.times, trade.time)
@@ -113,7 +117,7 @@ def predict(
     curve = kalman.dot(book.means, loadings) + option.lift
     noise = set_noise(parts, stream.multiples, option)
     doubt = kalman.project(book.cov, loadings, contract.state, link)
-    return Forecast(curve + offset, curve, noise, doubt, option, seconds, kept)
+    return Forecast(curve + offset, curve, noise, doubt, option, seconds, kept, parts, link)
 
 
 @kernel
@@ -122,13 +126,11 @@ def learn(
     book: np.record,
     contract: np.record,
     trade: Trade,
-    parts: np.ndarray,
-    link: np.ndarray,
     forecast: Forecast,
     vol: float,
 ) -> None:
     """Correct the filter by the trade's volatility."""
-    log_vol = bounded(math.log(vol))
+    log_vol, link = bounded(math.log(vol)), forecast.link
     value, payoff = time_value(vol, trade.ratio, trade.years), intrinsic(trade.ratio, trade.is_call)
     price = (value + payoff) * trade.forward
     news = not _repeats(contract, forecast, log_vol, price, trade.forward)
@@ -141,7 +143,7 @@ def learn(
     if news:
         if book.trades > 0:
             adapt(
-                stream, book, contract, parts,
+                stream, book, contract, forecast.parts,
                 forecast.kept, forecast.noise, forecast.doubt, error, _weight(error, variance),
             )  # fmt: skip
         if payoff == 0:
