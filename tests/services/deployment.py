@@ -1,6 +1,7 @@
 """Services with topics of their own, on a Kafka and a Redis that they may share with others."""
 
 import json
+import os
 import sys
 import uuid
 from contextlib import ExitStack, closing
@@ -9,8 +10,10 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 from tests.services.processes import Process, free_port, wait_until
 
+from hedgerow.settings import Settings
 from hedgerow_services.runtime.broker.admin import ensure_topics
 from hedgerow_services.runtime.config import load_config
+from hedgerow_services.runtime.operations.replay import replay
 from hedgerow_services.runtime.partitions.checkpoints import connect
 
 PIPELINE = ("iv", "expert-pool", "aggregator")
@@ -19,7 +22,7 @@ PIPELINE = ("iv", "expert-pool", "aggregator")
 class Deployment(ExitStack):
     """`options` are fields of `Config`. Leaving the `with` block kills what it started."""
 
-    def __init__(self, folder, kafka, redis, **options):
+    def __init__(self, folder, kafka, redis, /, **options):
         super().__init__()
         options = {
             "kafka": kafka.address,
@@ -91,6 +94,13 @@ class Deployment(ExitStack):
         """The same, as decoded JSON."""
         return [json.loads(record.value) for record in self.records(topic, at_least, seconds)]
 
+    def replay(self, kind, table, settings=None, **options):
+        return replay(self.config, kind, table, settings or Settings(), **options)
+
+    @property
+    def command_environment(self):
+        return os.environ | self.environment
+
     def check_running(self):
         for name, process in self.services.items():
             assert process.is_running(), f"{name} ended:\n{process.log()[-3000:]}"
@@ -106,7 +116,7 @@ def samples(process, name, **labels):
     """The values of a metric's series that have these labels."""
     return [
         sample.value
-        for family in text_string_to_metric_families(process.get("/metrics"))
+        for family in text_string_to_metric_families(process.get("/metrics") or "")
         for sample in family.samples
         if sample.name == name and labels.items() <= sample.labels.items()
     ]

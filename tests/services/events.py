@@ -2,8 +2,12 @@
 
 import io
 import json
+from functools import cache
 
+import jsonschema
+import numpy as np
 import polars as pl
+from schemas.documents import FOLDER, file_name
 
 from hedgerow.events.decode import decode_json
 from hedgerow.events.schemas import STREAM_COLUMNS
@@ -19,6 +23,42 @@ def trades(count, streams=1, seed=0):
 def answers(count, streams=1, seed=0, **sizes):
     course = pl.format("course-{}", pl.int_range(pl.len()) % streams)
     return _with_ids(simulate_answers(count, seed=seed, **sizes).with_columns(course=course), seed)
+
+
+def advice(count, streams=1, seed=0):
+    random = np.random.default_rng(seed)
+    return [
+        {
+            "id": f"e{seed}-{number}",
+            "stream": f"own-{number % streams}",
+            "advice": {f"expert {k}": outcome + k * random.normal() for k in range(1, 4)},
+            "outcome": outcome,
+        }
+        for number, outcome in enumerate(random.normal(size=count).tolist())
+    ]
+
+
+def with_asks(kind, count=300, streams=3):
+    """Events of a kind, with each sort of ask among them."""
+    found = {"trades": trades, "answers": answers, "advice": advice}[kind](count, streams)
+    middle = found[count // 2]
+    ask = {k: v for k, v in middle.items() if k not in ("price", "correct", "outcome")}
+    others = {
+        "trades": [{"kind": "smile"}],
+        "answers": [{"kind": "chances", "questions": [middle.get("question")]}, {"kind": "forget"}],
+        "advice": [{"target": "t"}, {"target": "t", "advice": None, "outcome": 0.5}],
+    }[kind]
+    asks = [ask | other | {"id": f"ask-{n}"} for n, other in enumerate([{}, *others])]
+    return [*found[: count // 2], *asks, *found[count // 2 :]]
+
+
+def validate(type, message):
+    _validator(type).validate(message)
+
+
+@cache
+def _validator(type):
+    return jsonschema.Draft202012Validator(json.loads((FOLDER / file_name(type)).read_text()))
 
 
 def stream_of(kind):

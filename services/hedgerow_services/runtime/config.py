@@ -39,6 +39,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     checkpoint_seconds: Annotated[float, Meta(gt=0, le=3600)] = 5
     metric_streams: Annotated[int, Meta(ge=0)] = 100
 
+    token: str | None = None
+    request_rate: Annotated[float, Meta(ge=1)] = 2000
+    timeout_seconds: Annotated[float, Meta(gt=0, le=300)] = 10
+
     preset: str = "default"
     set: str = ""
 

@@ -1,18 +1,30 @@
 """The metrics that are read from a worker's partitions when Prometheus asks."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from hedgerow_services.runtime.hosting.processor import Processor
 from hedgerow_services.runtime.partitions.owner import Owner
 from hedgerow_services.runtime.partitions.staged import StagedOwner
-from hedgerow_services.runtime.service import Figure, Gauge
+from hedgerow_services.runtime.service import Figure, Gauge, Route
 
 OTHER = "(other)"
+READING_SHARE = 0.005
+"""The most of its time that a partition spends on these figures."""
 
 Labels = tuple[tuple[str, str], ...]
+
+
+class _Reading(NamedTuple):
+    offset: int
+    due: float
+    figures: list[tuple[str, Figure]]
 
 
 class PartitionGauges(Collector):
@@ -21,6 +33,7 @@ class PartitionGauges(Collector):
     def __init__(self, owners: Mapping[tuple[str, int], Owner], most_streams: int) -> None:
         self._owners, self._most_streams = owners, most_streams
         self._named: set[str] = set()
+        self._readings: WeakKeyDictionary[Owner, _Reading] = WeakKeyDictionary()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         place = ["topic", "partition"]
@@ -43,7 +56,7 @@ class PartitionGauges(Collector):
             (owner.route.kind, run, figure)
             for owner in self._owners.values()
             if isinstance(owner, StagedOwner)
-            for run, figure in _figures(owner)
+            for run, figure in self._read(owner)
         ]
         self._named &= {figure.stream for _, _, figure in found}
         values: dict[Gauge, dict[Labels, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -56,22 +69,32 @@ class PartitionGauges(Collector):
                 family.add_sample(gauge.name, dict(names), gauge.merge(parts))
             yield family
 
+    def _read(self, owner: StagedOwner) -> list[tuple[str, Figure]]:
+        """Reading passes over every expert and holds up the work, so a large state waits longer."""
+        if owner.position is None:
+            return []
+        last, start = self._readings.get(owner), time.thread_time()
+        if last is None or (last.offset != owner.position.offset and time.monotonic() > last.due):
+            figures = list(_figures(owner.position.processor, owner.route))
+            due = time.monotonic() + min(60, (time.thread_time() - start) / READING_SHARE)
+            last = self._readings[owner] = _Reading(owner.position.offset, due, figures)
+        return last.figures
+
     def _label(self, stream: str) -> str:
         if len(self._named) < self._most_streams:
             self._named.add(stream)
         return stream if stream in self._named else OTHER
 
 
-def _figures(owner: StagedOwner) -> Iterator[tuple[str, Figure]]:
+def _figures(processor: Processor, route: Route) -> Iterator[tuple[str, Figure]]:
     """Those of the live streams, and those of the partition's latest run."""
-    if owner.position is None or owner.route.figures is None:
+    if route.figures is None:
         return
-    processor = owner.position.processor
     latest = None
     for scope, stage in processor.ledger.stages.items():
         if scope.owner:
             latest = stage
         else:
-            yield from (("live", figure) for figure in owner.route.figures(stage))
-    replayed = processor.last_run if latest is None else owner.route.figures(latest)
+            yield from (("live", figure) for figure in route.figures(stage))
+    replayed = processor.last_run if latest is None else route.figures(latest)
     yield from (("replay", figure) for figure in replayed)

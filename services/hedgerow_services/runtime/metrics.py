@@ -40,6 +40,8 @@ REASONS = (
     "too large",
     "repeated id",
     "expired",
+    "repeated target",
+    "unknown target",
     "wrong partition",
     "unknown run",
     "settings",

@@ -30,6 +30,8 @@ TOPICS = {
     "rejects": Topic(None, False, "Each event that could not be used, with the reason"),
 }
 
+SERVICES = sorted({topic.reader for topic in TOPICS.values() if topic.reader})
+
 CHAINS = {
     "trades": ("trades", "vols", "vol-advice", "vol-forecasts"),
     "answers": ("answers", "exam-advice", "exam-forecasts"),
@@ -37,6 +39,9 @@ CHAINS = {
     "quotes": ("quotes", "beliefs"),
 }
 """The topics that each kind of event passes through, always in the same partition."""
+
+STAGED = [topic for chain in CHAINS.values() for topic in chain[:-1]]
+"""The topics that a stage reads, and so have checkpoints."""
 
 
 @lru_cache(maxsize=65_536)

@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, errors
 
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.topics import TOPICS
+from hedgerow_services.runtime.topics import SERVICES, TOPICS
 
 DAY_MS = 86_400_000
 
@@ -94,6 +94,12 @@ def describe(client: KafkaAdminClient, config: Config) -> Layout:
         )
     ids = {topic["name"]: str(topic["topic_id"]) for topic in topics}
     return Layout(next(iter(counts)), {name: ids[config.topic(name)] for name in TOPICS})
+
+
+def running_services(client: KafkaAdminClient, config: Config) -> set[str]:
+    """The services with a replica in their group. One that was killed lingers for its session."""
+    groups = client.describe_groups([config.topic(service) for service in SERVICES])
+    return {service for service in SERVICES if groups[config.topic(service)]["members"]}
 
 
 def _replication(client: KafkaAdminClient) -> int:

@@ -18,7 +18,12 @@ from hedgerow.events.replies import Closed, Opening
 from hedgerow.events.schemas import DEFAULT_STREAM, SCHEMAS, STREAM_COLUMNS
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
-from hedgerow_services.runtime.broker.admin import Unreachable, admin, ensure_topics
+from hedgerow_services.runtime.broker.admin import (
+    Unreachable,
+    admin,
+    ensure_topics,
+    running_services,
+)
 from hedgerow_services.runtime.config import Config, load_config
 from hedgerow_services.runtime.operations.collecting import Collector
 from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Tags, write_arrow
@@ -150,11 +155,10 @@ def _due_seconds(events: pa.Table, speed: float | None) -> np.ndarray:
 
 
 def _require_services(config: Config, kind: str) -> None:
-    services = [TOPICS[topic].reader or "" for topic in CHAINS[kind][:-1]]
     with admin(config) as client:
-        groups = client.describe_groups([config.topic(service) for service in services])
-    for service in services:
-        if not groups[config.topic(service)]["members"]:
+        running = running_services(client, config)
+    for service in (TOPICS[topic].reader for topic in CHAINS[kind][:-1]):
+        if service not in running:
             raise InputError(
                 f"no {service} service runs on {config.kafka}: "
                 f"start it with `make up` or `hedgerow serve {service}`"

@@ -55,7 +55,7 @@ class Checkpointer:
         position, now = self._settled(), time.monotonic()
         if position is None or (stored and stored.offset > position.offset):
             return
-        if position.offset == (stored.offset if stored else position.first):
+        if stored and stored.offset == position.offset:
             self._current_at = now
             return
 

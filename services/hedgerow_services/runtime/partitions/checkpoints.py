@@ -6,7 +6,8 @@ Redis that was emptied or rolled back gets the whole state again.
 """
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -33,6 +34,10 @@ class Header(msgspec.Struct, frozen=True):
     format: int = FORMAT
     token: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
 
+    @property
+    def is_blank(self) -> bool:
+        return self.offset == self.terms.first
+
 
 class Checkpoint(NamedTuple):
     header: Header
@@ -53,6 +58,16 @@ def connect(config: Config) -> redis.Redis:
         raise InputError(
             "HEDGEROW_REDIS must be HOST:PORT, or a redis:// or rediss:// URL"
         ) from None
+
+
+@contextmanager
+def checkpoints(config: Config) -> Iterator[redis.Redis]:
+    """A client whose failures become one line for the user."""
+    try:
+        with connect(config) as client:
+            yield client
+    except redis.RedisError as error:
+        raise InputError(f"cannot use Redis: {error}") from None
 
 
 class Slot:
@@ -78,9 +93,11 @@ class Slot:
                 pipeline.hdel(self.key, *erased)
             _put(pipeline, self.key, header, changes)
 
-        return self._atomically(lambda stored: stored == follows, write)
+        return self._atomically(lambda: self.header() == follows, write)
 
-    def replace(self, header: Header, parts: Mapping[str, bytes]) -> bool:
+    def replace(
+        self, header: Header, parts: Mapping[str, bytes], even_if_later: bool = False
+    ) -> bool:
         """Store a whole state, unless a later one is there. Redis is not held while it arrives."""
         draft = f"{self.key}:draft:{header.token}"
         with self._client.pipeline(transaction=False) as pipeline:
@@ -89,7 +106,8 @@ class Slot:
             count = _put(pipeline, draft, header, parts)
             pipeline.execute()
 
-        def allowed(stored: Header | None) -> bool:
+        def allowed() -> bool:
+            stored = None if even_if_later else self.header()
             is_whole = self._client.hlen(draft) == count
             return is_whole and (stored is None or stored.offset <= header.offset)
 
@@ -106,12 +124,12 @@ class Slot:
         self._client.unlink(self.key)
 
     def _atomically(
-        self, allowed: Callable[[Header | None], bool], write: Callable[[Any], None], *watched: str
+        self, allowed: Callable[[], bool], write: Callable[[Any], None], *watched: str
     ) -> bool:
         with self._client.pipeline() as pipeline:
             try:
                 pipeline.watch(self.key, *watched)
-                if not allowed(self._decode(pipeline.hget(self.key, HEADER))):
+                if not allowed():
                     return False
                 pipeline.multi()
                 write(pipeline)

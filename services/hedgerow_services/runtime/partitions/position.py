@@ -39,6 +39,9 @@ async def recover(
     defaults = seat.config.settings()
     processor = Processor(route, seat.config, link.partition, partitions)
     checkpoint = await asyncio.to_thread(slot.load)
+    if checkpoint and checkpoint.header.is_blank and checkpoint.header.topic_id != topic_id:
+        await asyncio.to_thread(slot.delete)
+        checkpoint = None
     if checkpoint is None:
         start = await _first_offset(link, committed)
         return Position(processor, start, start, topic_id, partitions, defaults)

@@ -1,0 +1,91 @@
+"""A JSON Schema for each message, and an AsyncAPI document for the topics, from the types."""
+
+import json
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from hedgerow.dpp.messages import Belief, Program
+from hedgerow.events import messages, replies
+from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.records import FORMAT
+from hedgerow_services.runtime.topics import CHAINS, TOPICS
+
+FOLDER = Path(__file__).parent
+
+CARRIED = {
+    "trades": [messages.Trade, replies.Opening, replies.Closed],
+    "answers": [messages.Answer, replies.Opening, replies.Closed],
+    "advice": [messages.Advice, replies.Opening, replies.Closed],
+    "quotes": [messages.Quote],
+    "programs": [Program],
+    "vol-forecasts": [replies.VolForecast, replies.Closed],
+    "exam-forecasts": [replies.ExamForecast, replies.Closed],
+    "forecasts": [replies.AdviceForecast, replies.Closed],
+    "beliefs": [Belief],
+    "rejects": [replies.Reject],
+}
+TYPES = list(dict.fromkeys(type for types in CARRIED.values() for type in types))
+
+HEADERS = {
+    "type": "object",
+    "properties": {
+        "hedgerow-format": {"const": FORMAT.decode(), "description": "Optional on input."},
+        "hedgerow-run": {"type": "string", "description": "Absent from live records."},
+        "hedgerow-control": {"enum": ["open", "close"]},
+    },
+}
+ARROW = {
+    "summary": "Events as an Arrow IPC stream, with a column for each field",
+    "contentType": "application/vnd.apache.arrow.stream",
+}
+
+
+def documents():
+    """The text of each file, by its name."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    found = {file_name(type): dialect | msgspec.json.schema(type) for type in TYPES}
+    found["asyncapi.json"] = asyncapi()
+    return {name: json.dumps(document, indent=2) + "\n" for name, document in found.items()}
+
+
+def file_name(type):
+    return re.sub("(?<=.)(?=[A-Z])", "-", type.__name__).lower() + ".schema.json"
+
+
+def asyncapi():
+    payloads, components = msgspec.json.schema_components(
+        TYPES, ref_template="#/components/schemas/{name}"
+    )
+    kinds = {type.__name__: {"payload": p} for type, p in zip(TYPES, payloads, strict=True)}
+    headers = {"headers": {"$ref": "#/components/schemas/Headers"}}
+    return {
+        "asyncapi": "3.0.0",
+        "info": {"title": "Hedgerow", "version": version("hedgerow")},
+        "defaultContentType": "application/json",
+        "channels": {name: _channel(name) for name in TOPICS},
+        "operations": dict(operation for name in TOPICS for operation in _operations(name)),
+        "components": {
+            "messages": {name: kind | headers for name, kind in (kinds | {"Batch": ARROW}).items()},
+            "schemas": components | {"Headers": HEADERS},
+        },
+    }
+
+
+def _channel(topic):
+    names = [type.__name__ for type in CARRIED.get(topic, [])]
+    names += ["Batch"] if TOPICS[topic].inner or topic in CHAINS else []
+    return {
+        "address": Config().topic(topic),
+        "summary": TOPICS[topic].summary,
+        "messages": {name: {"$ref": f"#/components/messages/{name}"} for name in names},
+    }
+
+
+def _operations(topic):
+    """What the services, taken as one application, do with the topic."""
+    actions = {"receive": TOPICS[topic].reader, "send": topic not in CHAINS}
+    for action in filter(actions.get, actions):
+        yield f"{action}-{topic}", {"action": action, "channel": {"$ref": f"#/channels/{topic}"}}

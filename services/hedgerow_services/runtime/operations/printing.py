@@ -1,0 +1,59 @@
+"""Any topic as JSON lines."""
+
+from collections.abc import AsyncGenerator, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from aiokafka.errors import KafkaError
+
+from hedgerow.columns import parents
+from hedgerow.stages.advice_columns import ADVICE, unpack
+from hedgerow_services.runtime.broker.admin import Unreachable, current_layout
+from hedgerow_services.runtime.broker.clients import reader
+from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.records import Record, is_arrow, read_arrow
+
+
+async def lines(config: Config, topic: str, follow: bool) -> AsyncGenerator[bytes, None]:
+    """Each event that the topic holds, in order within each partition."""
+    partitions = current_layout(config).partitions
+    try:
+        async with reader(config, [topic], partitions, from_start=True) as consumer:
+            ends = await consumer.end_offsets(consumer.assignment())
+            while follow or any([await consumer.position(p) < end for p, end in ends.items()]):
+                for records in (await consumer.getmany(timeout_ms=200)).values():
+                    for record in records:
+                        for line in _lines(record):
+                            yield line
+    except KafkaError as error:
+        raise Unreachable(f"cannot read {config.topic(topic)}: {error}") from error
+
+
+def _lines(record: Record) -> Iterator[bytes]:
+    value = record.value or b""
+    try:
+        if is_arrow(value):
+            table = read_arrow(value)
+            table.validate(full=True)
+            events = [event for batch in table.to_batches() for event in _events(batch)]
+            yield from (msgspec.json.encode(event, enc_hook=str) for event in events)
+        else:
+            yield msgspec.json.format(value, indent=-1)
+    except (ValueError, OverflowError, OSError, RecursionError, pa.ArrowException):
+        # As a JSON string, so that it stays on one line and cannot drive the terminal.
+        yield msgspec.json.encode(value.decode(errors="replace"))
+
+
+def _events(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """The rows. A pool's columns of advice become one object of awake experts by name."""
+    packed = [name for name in batch.schema.names if name.startswith(ADVICE)]
+    events = batch.drop_columns(packed).to_pylist()
+    for advised in unpack(batch):
+        panels, members = np.nonzero(advised.advice == advised.advice)
+        names = advised.family.expert_names(advised.labels(batch, panels), members).to_pylist()
+        values = advised.advice[panels, members].tolist()
+        for row, name, value in zip(parents(advised.starts)[panels], names, values, strict=True):
+            events[row].setdefault("advice", {})[name] = value
+    return events

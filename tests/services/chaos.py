@@ -1,0 +1,162 @@
+"""A pipeline under a steady load, and the faults that it must come through."""
+
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from tests.services import events
+from tests.services.deployment import Deployment, samples
+from tests.services.processes import kafka_server, redis_server, wait_until
+
+from hedgerow_services.runtime.topics import CHAINS
+
+TICK_SECONDS = 0.2
+SOURCES = {"iv": 1, "expert-pool": 2, "aggregator": 3}
+
+
+@contextmanager
+def chaos(folder, seconds, rate=50):
+    """It has servers of its own, and `rate` events a second of each kind for up to `seconds`."""
+    with (
+        kafka_server(folder / "kafka") as kafka,
+        redis_server(folder / "redis") as redis,
+        Deployment(folder, kafka.wait(), redis.wait()) as deployment,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        made = Chaos(deployment.serve(), seconds * rate, round(rate * TICK_SECONDS))
+        made.load = pool.submit(made.send_steadily)
+        try:
+            yield made
+        finally:
+            made.ended.set()
+
+
+class Chaos:
+    def __init__(self, deployment, count, per_tick):
+        self.deployment, self.ended, self.load = deployment, threading.Event(), None
+        self._events = {
+            kind: _with_repeats(getattr(events, kind)(count, streams=4))
+            for kind in ("trades", "answers", "advice")
+        }
+        self.sent, self._per_tick = 0, per_tick
+        self._sending = threading.Lock()
+
+    def send_steadily(self):
+        while not self.ended.wait(TICK_SECONDS):
+            with self._sending:
+                for kind, supply in self._events.items():
+                    due = supply[self.sent : self.sent + self._per_tick]
+                    assert due, "the supply of events has run out"
+                    self.deployment.send(kind, due, events.stream_of(kind))
+                self.sent += self._per_tick
+
+    def verify(self):
+        """Every event so far has its embedded forecast or its reject, once."""
+        with self._sending:
+            assert not self.load.done(), self.load.exception()
+            refused = []
+            for kind, supply in self._events.items():
+                sent = supply[: self.sent]
+                expected = events.embedded(kind, sent)
+                found = self.deployment.read(CHAINS[kind][-1], len(expected))
+                assert events.by_stream(kind, found) == expected, f"{kind} differ"
+                refused.append(len(sent) - len(expected))
+            origins = [tuple(r["origin"].values()) for r in self.deployment.read("rejects")]
+            assert len(set(origins)) == len(origins) == sum(refused)
+
+    def kill(self, name):
+        process = self._working(name)
+        process.kill()
+        self._takes_events(process.start())
+
+    def stop(self, name):
+        process = self._working(name)
+        assert process.stop() == 0
+        self._takes_events(process.start())
+
+    def join_and_leave(self, name):
+        replica = self._takes_events(self.deployment.replica(name))
+        assert replica.stop() == 0
+        self._owns_all(self.deployment.services[name], name)
+
+    def freeze(self, name):
+        """It wakes, perhaps in mid-transaction, to find that a replica has moved on."""
+        replica = self._takes_events(self.deployment.replica(name))
+        frozen = self._working(name)
+        frozen.signal(signal.SIGSTOP)
+        self._owns_all(replica, name)
+        time.sleep(2 * self.deployment.config.checkpoint_seconds)
+        frozen.signal(signal.SIGCONT)
+        wait_until(
+            lambda: self._owned(replica) < self._all(name), what="the frozen worker's return"
+        )
+        self._takes_events(frozen)
+        replica.kill()
+        self._owns_all(frozen, name)
+
+    def restart_broker(self, name):
+        self.deployment.kafka.stop()
+        self.deployment.kafka.start().wait()
+        self._working(name)
+
+    def kill_broker(self, name):
+        self.deployment.kafka.kill()
+        self.deployment.kafka.start().wait()
+        self._working(name)
+
+    def restart_redis(self, name):
+        """The work goes on without it, and a new owner then starts from what it kept."""
+        self.deployment.redis.kill()
+        self._working(name)
+        self.deployment.redis.start().wait()
+        self.kill(name)
+
+    def empty_redis(self, name):
+        """One service rebuilds from its topics, and the others write their state again."""
+        process = self._working(name)
+        process.kill()
+        self.deployment.store.flushall()
+        self._takes_events(process.start())
+        count = sum(map(self._all, SOURCES))
+        wait_until(lambda: self.deployment.store.dbsize() >= count, what="new checkpoints")
+
+    def _working(self, name):
+        return self._takes_events(self.deployment.services[name])
+
+    def _takes_events(self, process):
+        def taken():
+            return sum(samples(process, "hedgerow_events_total"))
+
+        process.wait("/ready")
+        before = taken()
+        wait_until(lambda: taken() > before, what=f"events in {process.log_file}")
+        return process
+
+    def _owns_all(self, process, name):
+        wait_until(lambda: self._owned(process) == self._all(name), what=process.log_file)
+        self._takes_events(process)
+
+    def _owned(self, process):
+        return len(samples(process, "hedgerow_partition_ready"))
+
+    def _all(self, name):
+        return SOURCES[name] * self.deployment.partitions
+
+
+FAULTS = [
+    Chaos.kill,
+    Chaos.stop,
+    Chaos.join_and_leave,
+    Chaos.freeze,
+    Chaos.restart_broker,
+    Chaos.kill_broker,
+    Chaos.restart_redis,
+    Chaos.empty_redis,
+]
+
+
+def _with_repeats(supply):
+    """Every fiftieth event is sent twice, so that rejects too pass through the faults."""
+    return [event for number, event in enumerate(supply) for _ in range(1 + (number % 50 == 0))]
