@@ -1,4 +1,4 @@
-.PHONY: servers checkers up down
+.PHONY: servers checkers check-image up down
 
 servers:
 	sh servers/fetch.sh
@@ -7,6 +7,9 @@ checkers:
 	sh servers/fetch.sh checkers
 
 test: checkers
+
+check-image: install .venv/tools-installed servers checkers
+	$(BIN)/pytest tests/deployment/check_image.py
 
 up: install servers
 	$(BIN)/python -m servers.stack up

@@ -1,0 +1,3 @@
+from tests.services.conftest import kafka, redis
+
+__all__ = ["kafka", "redis"]
