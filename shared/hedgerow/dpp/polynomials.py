@@ -89,6 +89,16 @@ class Polynomial:
             limits.within(len(terms), limits.MONOMIALS, "terms in a polynomial")
         return Polynomial(self.arity, terms)
 
+    def over(self, factor: Polynomial) -> Polynomial:
+        """The quotient by one of this polynomial's factors."""
+        rest, quotient, top = self, {}, max(factor.terms)
+        while rest.terms:
+            monomial = tuple(map(operator.sub, max(rest.terms), top))
+            assert min(monomial, default=0) >= 0, "not a factor"
+            quotient[monomial] = rest.leading / factor.leading
+            rest -= factor * Polynomial(self.arity, {monomial: quotient[monomial]})
+        return Polynomial(self.arity, quotient)
+
     def __pow__(self, exponent: int) -> Polynomial:
         result = Polynomial.number(self.arity, ONE)
         for _ in range(exponent):

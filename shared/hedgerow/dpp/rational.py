@@ -6,7 +6,7 @@ import sys
 from decimal import Context, Decimal
 from typing import Any, TypeAlias
 
-from gmpy2 import f2q, mpq
+from gmpy2 import mpq
 
 from hedgerow.dpp import limits
 from hedgerow.errors import InputError
@@ -38,8 +38,17 @@ def sized(number: Rational) -> Rational:
 
 
 def simplest_near(number: float, tolerance: float) -> Rational:
-    """A fraction with a small denominator, within `tolerance` of a solver's float."""
-    return mpq(f2q(float(number), tolerance))
+    """The first convergent of a solver's float that is within `tolerance` of it.
+
+    >>> [str(simplest_near(x, 1e-6)) for x in (0.3333334, -1e-9)]
+    ['1/3', '0']
+    """
+    top, bottom = float(number).as_integer_ratio()
+    p, q, last_p, last_q = 1, 0, 0, 1
+    while not q or (bottom and abs(p / q - number) > tolerance):
+        whole, top, bottom = top // bottom, bottom, top % bottom
+        p, q, last_p, last_q = whole * p + last_p, whole * q + last_q, p, q
+    return mpq(p, q)
 
 
 def nearest(number: Rational) -> float:
@@ -72,4 +81,4 @@ def digits(number: Rational, rounding: str, count: int = 10) -> str:
     """
     number = mpq(number)
     rounded = Context(count, rounding).divide(int(number.numerator), int(number.denominator))
-    return f"{rounded.normalize():{'f' if abs(rounded.adjusted()) < 12 else 'e'}}"
+    return f"{rounded.normalize():{'f' if -7 < rounded.adjusted() < 15 else 'e'}}"

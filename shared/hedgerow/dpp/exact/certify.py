@@ -41,9 +41,15 @@ def polished(
     Optimal stakes are mostly simple fractions. Where guessing them falls more than `slack` short
     of the solver's value, the exact simplex method finds them.
     """
-    guess = {row: simplest_near(stake, 1e-12 * stake) for row, stake in enumerate(stakes)}
-    proof = proved_floor(table, guess)
-    if proof and proof.value >= hoped - slack / 1000:
+    guess = np.array([simplest_near(stake, 1e-12 * stake) for stake in stakes], dtype=object)
+    if len(guess) and not table.weight[-1]:
+        # The last atom is a ray, where the least excess of slope would spoil the whole proof.
+        slopes = guess * table.gambles[:, -1]
+        if (excess := slopes.sum() - table.payoff[-1]) > 0 and slopes.any():
+            row = np.abs(slopes).argmax()
+            guess[row] -= excess / table.gambles[row, -1]
+    proof = proved_floor(table, dict(enumerate(guess)))
+    if proof and proof.value >= hoped - slack:
         return proof
     solution = minimise(table, deadline)
     return proved_floor(table, solution.stakes) if solution.status == "optimal" else proof

@@ -14,6 +14,8 @@ _OPTIONS: dict[str, float | str] = {
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
+    # Lets HiGHS choose the primal method, which suits a change of costs.
+    "simplex_strategy": 0,
     "threads": 1,
     "primal_feasibility_tolerance": TOLERANCE,
     "dual_feasibility_tolerance": 1e-10,

@@ -65,7 +65,9 @@ def _suggested(table: Table, deadline: Deadline) -> Solved | None:
     hoped = matrix[-1] @ masses * sizes[-1]
     slack = TIGHT * max(np.abs(matrix[-1]) @ masses, 10) * sizes[-1]
     stakes = (duals * sizes[-1] / sizes[:count])[staked]
-    proof = polished(table._replace(gambles=table.gambles[staked]), stakes, hoped, slack, deadline)
+    proof = polished(
+        table._replace(gambles=table.gambles[staked]), stakes, hoped, slack / 1000, deadline
+    )
     if proof is None or abs(nearest(proof.value) - hoped) > slack:
         return None
     proof = Proof(proof.value, {int(staked[row]): y for row, y in proof.stakes.items()})

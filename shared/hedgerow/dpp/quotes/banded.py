@@ -139,6 +139,9 @@ class Banded:
     def minimise(self, costs: np.ndarray, deadline: Deadline) -> Suggestion | highs.Status:
         """`costs` are per unit of the ray, which is a slope, and then per unit of each atom."""
         layout, n = self.layout, self.layout.count
+        if costs[0] < 0 and not (layout.is_call & (layout.signs != BID)).any():
+            # Only a call's ask limits the ray.
+            return highs.Status.kUnbounded
         scaled = np.concatenate([np.zeros(n + 1), costs[:1] * layout.unit, costs[1:]])
         size = np.abs(scaled).max() or 1.0
         status = highs.run(self._model, scaled / size, deadline)

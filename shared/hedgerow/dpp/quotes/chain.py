@@ -56,7 +56,8 @@ class Chain(Model):
             raise InputError("there is no bid or ask to use")
         self.assumptions = [*assumptions, *self._stated()]
         self.repairs: list[Widening] = []
-        self._hedger = Hedger(self.sides, self._settle(repair, Deadline(seconds)))
+        banded = self._settle(repair, Deadline(seconds))
+        self._hedger = Hedger(self.sides, banded)
         if self.repairs:
             total = sum(abs(each.repaired - each.quoted) for each in self.repairs)
             self.assumptions.append(

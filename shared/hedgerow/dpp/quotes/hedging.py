@@ -97,7 +97,9 @@ class Hedger:
                 np.abs(sampled.payoff[point.pieces, sampled.columns]) @ point.masses / point.weight
             )
             slack = TIGHT * max(size, np.abs(sampled.payoff[sampled.inside]).max() / 100)
-            if proof := polished(self.table(query, staked), stakes[staked], hoped, slack, deadline):
+            # A bound that is shown with its certificate is worth finding to the last digit.
+            enough, table = slack / 1000 if witness else slack, self.table(query, staked)
+            if proof := polished(table, stakes[staked], hoped, enough, deadline):
                 hedge = {staked[row]: stake for row, stake in proof.stakes.items()}
                 if abs(nearest(proof.value) - hoped) > 10 * slack:
                     return Floor("certified", proof.value, hedge)

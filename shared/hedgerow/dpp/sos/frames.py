@@ -15,7 +15,7 @@ from gmpy2 import mpq
 from hedgerow.dpp.cells import Cell
 from hedgerow.dpp.polynomials import Polynomial, Substitution
 from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest
-from hedgerow.dpp.sos.patches import Patch
+from hedgerow.dpp.sos.patches import Patch, smooth_gambles
 
 
 class Axis(NamedTuple):
@@ -57,8 +57,7 @@ def candidates(patches: Sequence[Patch]) -> list[Frame]:
     """A frame from the stated moments, then one from the places where things change sign."""
     arity = len(patches[0].cell.box)
     gambles = list(dict.fromkeys(g for patch in patches for g in patch.gambles))
-    columns = zip(*(patch.gambles for patch in patches), strict=True)
-    smooth = [column[0] for column in columns if len(set(column)) == 1]
+    smooth = list(smooth_gambles(patches).values())
     others = list(dict.fromkeys(p for patch in patches for p in (patch.payoff, *patch.cell.signs)))
     means = [_mean(smooth, axis) for axis in range(arity)]
     origin = [ZERO if mean is None else mean for mean in means]
@@ -87,7 +86,7 @@ def _from_moments(gambles: Iterable[Polynomial], axis: int, mean: Rational | Non
     """The narrowest spread about the mean that a cap on a higher moment implies."""
     found = []
     for gamble in gambles:
-        if gamble.axes == [axis] and gamble.degree > 1 and gamble.leading < 0:
+        if gamble.axes == [axis] and gamble.degree % 2 == 0 and gamble.leading < 0:
             top = gamble.degree
             vertex = -gamble.coefficient(axis, top - 1) / (top * gamble.leading)
             centre = vertex if mean is None else mean

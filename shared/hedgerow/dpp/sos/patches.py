@@ -9,7 +9,7 @@ from hedgerow.dpp.cells import Cell
 from hedgerow.dpp.pieces import counted
 from hedgerow.dpp.polynomials import Polynomial
 from hedgerow.dpp.problem import Region
-from hedgerow.dpp.rational import ONE, ZERO, Rational
+from hedgerow.dpp.rational import ZERO, Rational
 
 
 class Patch(NamedTuple):
@@ -41,6 +41,12 @@ def patches_of(regions: Sequence[Region], deadline: limits.Deadline) -> list[Pat
     return patches
 
 
+def smooth_gambles(patches: Sequence[Patch]) -> dict[int, Polynomial]:
+    """The gambles that are the same polynomial on every patch."""
+    columns = enumerate(zip(*(patch.gambles for patch in patches), strict=True))
+    return {j: column[0] for j, column in columns if len(set(column)) == 1}
+
+
 def _product(a: Rational, b: Rational) -> Rational:
     return a * b if a and b else ZERO
 
@@ -63,16 +69,8 @@ def least_on_box(polynomial: Polynomial, cell: Cell) -> Rational | None:
 
 def stakeless_floor(patches: Sequence[Patch]) -> Rational | None:
     """A lower bound that needs no gamble and no solver, such as 0 for a probability."""
-    floors = []
-    for patch in patches:
-        if patch.weight.terms:
-            ratio = patch.payoff.leading / patch.weight.leading
-            if patch.payoff == patch.weight.times(ratio):
-                floors.append(ratio)
-            elif patch.weight.degree == 0 and patch.weight.constant > 0:
-                floors.append(
-                    least_on_box(patch.payoff.times(ONE / patch.weight.constant), patch.cell)
-                )
-            else:
-                return None
+    weighed = [patch for patch in patches if patch.weight.terms]
+    floors: list[Rational] = [
+        least_on_box(patch.payoff.over(patch.weight), patch.cell) for patch in weighed
+    ]
     return None if any(floor is None for floor in floors) else min(floors, default=None)

@@ -1,0 +1,229 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import norm
+from tests.dpp.checks import TABLE_1, around, assert_certified
+
+from hedgerow import InputError, dpp
+from hedgerow.dpp.quotes.banded import Banded, Suggestion
+from hedgerow.logs import read_log
+from hedgerow.options.black import option_price
+
+BUTTERFLY = [(90, "call", 11.9, 12), (100, "call", 8, 8.1), (110, "call", 1.9, 2)]
+
+
+def black_chain(discount=1.0, spread=0.02):
+    """Forward 100, volatility 0.2, one year."""
+    return [
+        (strike, type, max(price - spread, 0), price + spread)
+        for strike in range(60, 165, 5)
+        for type in ("call", "put")
+        for price in [
+            discount
+            * float(option_price(0.2, strike=strike, years=1, is_call=type == "call", forward=100))
+        ]
+    ]
+
+
+def assert_arbitrage(proof, growths=(1,)):
+    """The portfolio's cash flows, worked out afresh."""
+    assert proof.profit > 0
+    for price in [0, 1e7, *(leg.strike for leg in proof.portfolio)]:
+        for growth in growths:
+            gain = 0
+            for leg in proof.portfolio:
+                payoff = max((price - leg.strike) * (1 if leg.type == "call" else -1), 0)
+                gain += (
+                    (1 if leg.action == "buy" else -1)
+                    * leg.quantity
+                    * (payoff - growth * leg.price)
+                )
+            assert gain >= proof.profit - 1e-7
+
+
+def test_the_hedge_and_the_distribution_of_table_1():
+    chain = dpp.read_chain(TABLE_1)
+    answer = chain.ask("P(S > 2540)")
+    strikes = [quote.strike for quote in chain.quotes]
+    assert_certified(answer, "I(S > 2540)", [{"S": x} for x in [0, *around(strikes)]])
+    masses = answer.upper_certificate.distribution
+    finite = [mass for mass in masses if mass.outcome]
+    beyond = [
+        m for m in finite if m.outcome["S"] > 2540 or (m.outcome["S"], m.limit) == (2540, "above")
+    ]
+    assert sum(mass.probability for mass in beyond) == pytest.approx(0.64)
+    for quote in chain.quotes:
+        price = sum(m.probability * max(m.outcome["S"] - quote.strike, 0) for m in finite)
+        assert quote.bid - 1e-8 <= price + sum(m.moment or 0 for m in masses) <= quote.ask + 1e-8
+
+
+def test_the_curve_at_and_beyond_the_ends():
+    chain, levels = dpp.read_chain(TABLE_1), [-1, 0, 2490, 2540, 2675, 1e6]
+    asked = [chain.ask(f"P(S > {c})") for c in levels]
+    np.testing.assert_allclose(
+        np.transpose(chain.curve(levels)), [(a.lower, a.upper) for a in asked]
+    )
+
+
+def test_one_sided_quotes():
+    assert dpp.Chain([(100, "call", 5, None)]).ask("E(S)").shown == ("5", "unbounded")
+    assert dpp.Chain([(100, "put", math.nan, 5)]).ask("P(S <= 80)").shown == ("0", "0.25")
+    assert dpp.Chain([(100, "call", 5, 0)]).curve([90]) == ([0], [1])
+
+
+def test_an_unknown_rate_finds_no_false_arbitrage():
+    quotes = black_chain(discount=math.exp(-0.05))
+    with pytest.raises(dpp.SureLossError):
+        dpp.Chain(quotes)
+    unknown, known = (dpp.Chain(quotes, days=365, rate=rate).ask("E(S)") for rate in (None, 0.05))
+    assert unknown.lower <= known.lower <= 100 <= known.upper <= unknown.upper < 100.1
+    ends = [Fraction(f"{math.exp(-rate):.15g}") for rate in (0.2, -0.02)]
+    assert_certified(
+        unknown, "S", [{"S": x, "D": d} for x in around(range(5, 200, 5)) for d in ends]
+    )
+    assert "from -2% to 20%" in " ".join(unknown.assumptions)
+
+
+def test_an_unknown_rate_hides_no_true_arbitrage():
+    with pytest.raises(dpp.SureLossError) as raised:
+        dpp.Chain(black_chain(discount=0.7), days=365)
+    assert_arbitrage(raised.value.proof, [math.exp(-0.02), math.exp(0.2)])
+
+
+def test_american_bids_are_not_used():
+    quotes = [(*quote, "american") for quote in BUTTERFLY]
+    assert dpp.Chain(quotes).ask("E(max(S - 100, 0))").shown == ("0", "7")
+
+
+@pytest.mark.parametrize("style", ["european", "american"])
+def test_a_crossed_quote_is_an_arbitrage(style):
+    quotes = [(100, "put", 6, 5, style)]
+    with pytest.raises(dpp.SureLossError) as raised:
+        dpp.Chain(quotes)
+    assert raised.value.proof.profit == 1
+    (repair,) = dpp.Chain(quotes, repair=True).repairs
+    assert abs(repair.repaired - repair.quoted) == 1
+
+
+def test_repair_is_the_least_widening():
+    with pytest.raises(dpp.SureLossError) as raised:
+        dpp.Chain(BUTTERFLY)
+    assert_arbitrage(raised.value.proof)
+    chain = dpp.Chain(BUTTERFLY, repair=True)
+    assert [(r.strike, r.side, r.quoted, r.repaired) for r in chain.repairs] == [(100, "bid", 8, 7)]
+    assert chain.ask("E(max(S - 100, 0))").shown == ("7", "7")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_noisy_chains_are_refused_and_then_repaired(seed):
+    random = np.random.default_rng(seed)
+    quotes = [
+        (strike, type, round(bid + noise, 2), round(ask + noise, 2))
+        for strike, type, bid, ask in black_chain(0.97)
+        for noise in [random.uniform(0, 0.6)]
+    ]
+    with pytest.raises(dpp.SureLossError) as raised:
+        dpp.Chain(quotes, days=365)
+    assert_arbitrage(raised.value.proof, [math.exp(-0.02), math.exp(0.2)])
+    chain = dpp.Chain(quotes, days=365, repair=True)
+    lower, upper = chain.curve(range(60, 160, 7))
+    assert np.all(np.diff([lower, upper]) < 1e-7)
+    assert not any(chain.ask(f"P(S > {c})").notes for c in range(60, 160, 7))
+
+
+def test_a_solver_that_errs_cannot_move_a_bound_inside(monkeypatch):
+    chain, minimise, random = dpp.read_chain(TABLE_1), Banded.minimise, np.random.default_rng(0)
+
+    def wrong(*arguments):
+        masses, stakes = minimise(*arguments)
+        return Suggestion(masses * random.uniform(0, 2, len(masses)), np.roll(stakes, 1))
+
+    monkeypatch.setattr(Banded, "minimise", wrong)
+    answer = chain.ask("P(S > 2540)")
+    assert Fraction(answer.lower) <= Fraction(46, 100) < Fraction(64, 100) <= Fraction(answer.upper)
+    assert answer.status == "certified"
+
+
+def test_a_variance_by_sums_of_squares():
+    answer = dpp.Chain(black_chain(), days=1).ask("E((S - 100)^2)")
+    assert 370 < answer.lower <= 100**2 * math.expm1(0.04)
+    assert answer.status == "unbounded"
+
+
+@pytest.mark.parametrize(
+    ("quotes", "options", "cause"),
+    [
+        ([], {}, "no bid or ask"),
+        ([(100, "call", -1, 2)], {}, "quote 1: bid"),
+        ([(math.nan, "call", 1, 2)], {}, "quote 1: strike"),
+        ([(100, "straddle", 1, 2)], {}, "quote 1: type"),
+        (BUTTERFLY, {"rate": 0.05}, "needs the time to expiry"),
+        (BUTTERFLY, {"rate": 5, "days": 30}, "0.05 for 5%"),
+        (BUTTERFLY, {"days": -1}, "days to expiry"),
+    ],
+)
+def test_unusable_chains(quotes, options, cause):
+    with pytest.raises(InputError, match=cause):
+        dpp.Chain(quotes, **options)
+
+
+def test_the_kernel_method_recovers_a_lognormal():
+    comparison = dpp.compare(dpp.Chain(black_chain(spread=1e-4)), points=30)
+    covered = np.isfinite(comparison.kernel)
+    true = norm.cdf(np.log(100 / comparison.thresholds[covered]) / 0.2 - 0.1)
+    assert covered.sum() > 24
+    np.testing.assert_allclose(comparison.kernel[covered], true, atol=1e-6)
+    assert "forward of 100 (from put-call parity)" in comparison.assumptions[-1]
+
+
+@pytest.mark.parametrize("forward", [None, 2530, 2535])
+def test_figure_1_has_the_kernel_curve_between_the_bounds(forward):
+    _, _, lower, upper, kernel, _ = dpp.compare(dpp.read_chain(TABLE_1), forward)
+    covered = np.isfinite(kernel)
+    assert covered.sum() > 170
+    assert np.all((lower <= kernel)[covered] & (kernel <= upper)[covered])
+
+
+def test_choosing_a_book():
+    frame = pl.DataFrame(
+        [
+            ("A", "2030-01-18T21:00Z", "2030-01-01T10:00Z", 100, "call", "1", 2),
+            ("A", "2030-01-18T21:00Z", "2030-01-01T09:00Z", 100, "call", "7", 8),
+            ("A", "2030-01-18T21:00Z", "2030-01-01T09:00Z", 110, "call", "-3", 8),
+            ("A", "2030-02-15T21:00Z", "2030-01-01T10:00Z", 100, "call", "3", 4),
+            ("B", "2030-02-15T21:00Z", "2030-01-01T10:00Z", 100, "call", "5", 6),
+        ],
+        ["underlying", "expiry", "time", "strike", "type", "bid", "ask"],
+        orient="row",
+    )
+    with pytest.raises(
+        InputError, match=r"--underlying and --expiry: A expiring 2030-01-18, 2030-02-15; B"
+    ):
+        dpp.read_chain(frame)
+    with pytest.raises(InputError, match="no quotes for C"):
+        dpp.read_chain(frame, underlying="C")
+    chain = dpp.read_chain(frame, expiry="2030-01-18", rate=0)
+    assert chain.ask("E(max(S - 100, 0))").shown == ("1", "2")
+    assert "1 unusable quotes" in chain.assumptions[1]
+    assert dpp.read_chain(frame, underlying="b").days == pytest.approx(45 + 11 / 24)
+
+
+def test_every_real_chain_gives_a_curve_or_its_arbitrage(real_data, monkeypatch):
+    for path in sorted((real_data / "quotes").iterdir()):
+        log = read_log(path, kind="quotes")
+        events = pl.from_arrow(log.events)
+        for (underlying, expiry), rows in events.group_by("underlying", "expiry"):
+            own = type(log)(**{**vars(log), "events": rows.to_arrow()})
+            monkeypatch.setattr("hedgerow.logs.read_log", lambda *_, own=own, **__: own)
+            try:
+                chain = dpp.read_chain(path, underlying=underlying, expiry=expiry)
+            except dpp.SureLossError as error:
+                assert_arbitrage(error.proof)
+                chain = dpp.read_chain(path, repair=True)
+            lower, upper = chain.curve(np.quantile(rows["strike"], np.linspace(0, 1, 7)))
+            assert np.all((lower >= 0) & (lower <= upper) & (upper <= 1))
+            assert np.all(np.diff([lower, upper]) < 1e-7)
+            assert (upper - lower).min() < 0.5
