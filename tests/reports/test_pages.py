@@ -4,13 +4,13 @@ from importlib import resources
 import numpy as np
 import polars as pl
 import pytest
+from tests.reports.browser import chromium, opened, section
+from tests.reports.reported import reported
 
 import hedgerow
 from hedgerow.logs import write_table
 from hedgerow.reports.page import format_cell
 from hedgerow.simulation import simulate_answers, simulate_trades
-from tests.reports.browser import chromium, opened, section
-from tests.reports.reported import reported
 
 PHONE = 390
 ALWAYS = ["Regret against its bound", "Weights over time"]
@@ -24,7 +24,7 @@ def browser():
 
 
 def charts(page):
-    """The charts' titles. Each has points, and titles on both axes, and the page fits the screen."""
+    """The charts' titles. Each has points, and titled axes, and the page fits the screen."""
     for chart in page.locator(".chart").all():
         assert chart.locator(".xtitle").text_content()
         assert chart.locator(".ytitle").text_content()

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import nnls
+from tests.reports.reported import reported, watched
 
 from hedgerow.reports import history as history_module
 from hedgerow.reports.mixture import best_mixture
 from hedgerow.reports.replays import write_report
 from hedgerow.simulation import simulate_answers, simulate_trades
-from tests.reports.reported import reported, watched
 
 TRADES, ANSWERS = simulate_trades(40), simulate_answers(40)
 PAIR = {"a": [1.0, 2.0], "b": [None, 2.0]}

@@ -10,7 +10,6 @@ from hedgerow.reports.charts import GREY, axis, chart, line
 from hedgerow.reports.overview import OURS, loss_name
 from hedgerow.reports.page import Section, Table
 from hedgerow.studies.histories import loss_by_history
-from hedgerow.studies.runs import numbers
 
 BINS, SHOWN = 10, 10
 # Ranking adds this many answers at the overall rate, or one wrong answer would make the hardest.
@@ -41,13 +40,13 @@ def _by_history(replay: Replay) -> Section:
             f" The curves are for a random {curves.students:,} students. Hedgerow's learned from "
             "the whole log, and the others from those students alone."
         )
-    x = axis("Answers by the student, at least", type="log", dtick="D2", minorloglabels="complete")
+    x = axis("Answers by the student, at least", type="log", dtick=1)
     return Section("Loss by length of history", text, chart(series, x, f"Mean {loss_name(replay)}"))
 
 
 def _calibration(replay: Replay) -> Section:
-    scored = ~np.isnan(numbers(replay, "loss"))
-    forecasts, outcomes = numbers(replay, "forecast")[scored], numbers(replay, "outcome")[scored]
+    scored = ~np.isnan(replay.numbers("loss"))
+    forecasts, outcomes = replay.numbers("forecast")[scored], replay.numbers("outcome")[scored]
     bins = (forecasts * BINS).astype(np.int64)
     counts = np.bincount(bins)
     used = counts > 0
@@ -70,7 +69,10 @@ def _calibration(replay: Replay) -> Section:
 
 def _hardest(replay: Replay, column: str, noun: str) -> Section:
     courses = ["course"] if len(replay.pipeline.aggregator.roster.learners.used()) > 1 else []
-    answers = pl.DataFrame(replay.table.select([*courses, column, "outcome"])).lazy()
+    # Unless they are combined, polars converts the whole log's tags once for each chunk.
+    answers = pl.DataFrame(
+        replay.table.select([*courses, column, "outcome"]).combine_chunks()
+    ).lazy()
     answers = answers.explode(column) if column == "tags" else answers
     count, correct = pl.col("len"), pl.col("outcome")
     hardest = (

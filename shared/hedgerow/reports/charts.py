@@ -89,6 +89,18 @@ def spread(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
+def bulk(values: np.ndarray) -> list[float]:
+    """A range for an axis, without the far outliers that would flatten the rest.
+
+    >>> bulk(np.array([10.0, 20.0] * 20 + [5000.0]))
+    [9.0, 21.0]
+    """
+    low, high = np.quantile(values, [0.1, 0.9])
+    near = values[(values >= low - 2 * (high - low)) & (values <= high + 2 * (high - low))]
+    margin = 0.1 * (np.ptp(near) or near.max())
+    return [float(near.min() - margin), float(near.max() + margin)]
+
+
 def _series(name: str, x: np.ndarray, y: np.ndarray, **options: Any) -> Series:
     if len(name) > LONGEST_LABEL:
         name = name[: LONGEST_LABEL - 1] + "…"

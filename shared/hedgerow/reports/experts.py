@@ -84,7 +84,7 @@ def _weights(roles: list[Role], sample: Sample) -> Section:
         layers.append(layer("all others", places, share(rest), GREY))
     return Section(
         "Weights over time",
-        f"The mean share of each {'family of experts' if by_family else 'expert'} in the forecasts.",
+        f"The mean share of each {'family' if by_family else 'expert'} in the forecasts.",
         chart(layers, EVENTS, axis("Share of the weight", range=[0, 1], tickformat=".0%")),
     )
 
@@ -105,5 +105,9 @@ def _mixture(replay: Replay, roles: list[Role], sample: Sample) -> Section:
     )
     if replay.log.kind != "advice":
         text += " Experts that differ only in their strikes, student or question share one weight."
-    table = Table(("Expert", "Weight"), [(str(roles[k]), round(weights[k], 3)) for k in leading])
-    return Section("The best fixed mixture in hindsight", text, table=table)
+    rows = [(str(roles[k]), round(weights[k], 3)) for k in leading]
+    if rest := round(1 - weights[leading].sum(), 3):
+        rows.append(("all others", rest))
+    return Section(
+        "The best fixed mixture in hindsight", text, table=Table(("Expert", "Weight"), rows)
+    )

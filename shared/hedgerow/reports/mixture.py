@@ -31,7 +31,7 @@ def best_mixture(game: Game, steps: Steps, count: int) -> tuple[np.ndarray, floa
         return mean / scale, gradient / scale
 
     bounds = [(LEAST_WEIGHT, None)] * count
-    options = {"maxfun": MAX_ROUNDS, "ftol": 1e-7, "gtol": 1e-8}
+    options = {"maxfun": MAX_ROUNDS, "ftol": 1e-11, "gtol": 1e-10}
     found = minimize(
         objective, uniform, jac=True, method="L-BFGS-B", bounds=bounds, options=options
     ).x

@@ -9,7 +9,6 @@ from hedgerow.aggregation.games import losses
 from hedgerow.replaying import Replay
 from hedgerow.reports.page import Section, Table, format_cell
 from hedgerow.stages.advice_columns import BASELINE
-from hedgerow.studies.runs import numbers
 
 OURS = "Hedgerow"
 NOUNS = {"trades": "trades", "answers": "answers", "advice": "steps"}
@@ -39,13 +38,13 @@ def loss_name(replay: Replay) -> str:
 
 def scores(replay: Replay) -> list[Score]:
     """Hedgerow's, and then its rivals'. Something must have been scored."""
-    ours, outcomes = numbers(replay, "loss"), numbers(replay, "outcome")
+    ours, outcomes = replay.numbers("loss"), replay.numbers("outcome")
     results = []
     for name, column in ({OURS: "forecast"} | rivals(replay)).items():
-        forecasts = numbers(replay, column)
+        forecasts = replay.numbers(column)
         theirs = ours if name == OURS else losses(replay.game, outcomes, forecasts)
         both = ~np.isnan(ours + theirs)
-        events, total = np.count_nonzero(both), theirs.sum(where=both)
+        events, total = int(np.count_nonzero(both)), theirs.sum(where=both)
         ratio = ours.sum(where=both) / total if total and name != OURS else np.nan
         median = np.median(np.abs(forecasts - outcomes)[both], overwrite_input=True)
         results.append(Score(name, events, total / events, ratio, median))

@@ -16,6 +16,7 @@ from hedgerow.reports.charts import (
     Series,
     axis,
     band,
+    bulk,
     chart,
     line,
     points,
@@ -23,12 +24,10 @@ from hedgerow.reports.charts import (
 )
 from hedgerow.reports.overview import rivals
 from hedgerow.reports.page import Section, Table
-from hedgerow.studies.runs import numbers
 
 # The book that is drawn is chosen among this many trades at the end of the log.
 LATEST = 200_000
 MOST_POINTS, BY_STRIKE, WITH_SMILE, FLAGGED = 3000, 1000, 200, 10
-STRIKE, VOLATILITY = "Strike, in the log's currency", "Implied volatility, annualised"
 _MARKS = {"call": (BLUE, "triangle-up"), "put": (ORANGE, "circle")}
 
 
@@ -44,30 +43,32 @@ def trade_sections(replay: Replay) -> Iterator[Section]:
 
 
 def _adjusted_loss(replay: Replay) -> Section:
-    ours, outcomes = numbers(replay, "loss"), numbers(replay, "outcome")
+    ours, outcomes = replay.numbers("loss"), replay.numbers("outcome")
     drawn = spread(len(ours), 600)
     series = []
     for style, (name, column) in enumerate(rivals(replay).items()):
-        excess = ours - losses(replay.game, outcomes, numbers(replay, column))
+        excess = ours - losses(replay.game, outcomes, replay.numbers(column))
         series.append(line(f"against {name}", drawn + 1, np.nancumsum(excess)[drawn], style))
     return Section(
         "Cumulative adjusted loss",
-        "Hedgerow's total loss less another forecaster's, so it gains where a curve falls. Naive is "
-        "the last volatility at the strike, smoothed is a moving average of it, and regression "
+        "Hedgerow's total loss less another forecaster's, so it gains where a curve falls. Naive "
+        "is the last volatility at the strike, smoothed is a moving average of it, and regression "
         "fits a smile to a sliding window of trades.",
         chart(series, "Trade number", "Difference in total squared error"),
     )
 
 
 def _busiest_book(replay: Replay) -> pl.DataFrame:
-    """The trades of the busiest book, preferring one that is still open when the log ends."""
+    """The trades of the busiest book, preferring one with a week left when the log ends."""
     start = max(0, len(replay.table) - LATEST)
     columns = ["time", "underlying", "expiry", "strike", "type", "forward", "outcome", "forecast"]
     trades = pl.DataFrame(replay.table.select(columns).slice(start))
     trades = trades.with_row_index("number", start + 1).drop_nulls("outcome")
-    is_open = (pl.col("expiry") > pl.col("time").last()).alias("open")
-    books = trades.group_by("underlying", "expiry", is_open, maintain_order=True).len()
-    busiest = books.sort("open", "len", maintain_order=True).tail(1)
+    days_left = (pl.col("expiry") - trades["time"].last()).dt.total_seconds() / 86400
+    # In its last days a smile moves too fast to be seen against earlier trades.
+    appeal = pl.col("len") * days_left.clip(0, 7)
+    books = trades.group_by("underlying", "expiry", maintain_order=True).len()
+    busiest = books.sort(appeal, "len", maintain_order=True).tail(1)
     return trades.join(busiest, on=["underlying", "expiry"], how="semi", maintain_order="left")
 
 
@@ -94,7 +95,7 @@ def _smile(replay: Replay, trades: pl.DataFrame, name: str) -> Iterator[Section]
         f"{name}, after its last trade at {last['time']:%Y-%m-%d %H:%M} UTC, with its last "
         f"{len(trades):,} trades. The curve is for puts below the forward, "
         f"{last['forward']:,.6g}, and for calls above it.",
-        chart(series, STRIKE, _volatility_axis(pl.concat([trades["outcome"], pl.Series(vols)]))),
+        chart(series, _strike_axis(trades), _volatility_axis(trades)),
     )
 
 
@@ -112,7 +113,7 @@ def _by_number(book: pl.DataFrame, name: str) -> Section:
         "Volatility against trade number",
         f"{name}: {len(drawn):,} of the trades from number {book['number'][0]:,} on. "
         "Choose forecasts in the legend to add them.",
-        chart(series, "Trade number", _volatility_axis(drawn["outcome"])),
+        chart(series, "Trade number", _volatility_axis(drawn)),
     )
 
 
@@ -120,7 +121,7 @@ def _by_strike(trades: pl.DataFrame, name: str) -> Section:
     return Section(
         "Volatility against strike",
         f"{name}: the last {len(trades):,} trades.",
-        chart(_calls_and_puts(trades, "strike"), STRIKE, _volatility_axis(trades["outcome"])),
+        chart(_calls_and_puts(trades, "strike"), _strike_axis(trades), _volatility_axis(trades)),
     )
 
 
@@ -137,16 +138,18 @@ def _calls_and_puts(trades: pl.DataFrame, x: str) -> Iterator[Series]:
         )
 
 
-def _volatility_axis(vols: pl.Series) -> dict[str, Any]:
-    """It opens on the bulk of the values, which one junk print would otherwise flatten."""
-    low, high = np.quantile(vols.to_numpy(), [0.005, 0.995])
-    margin = max(0.25 * (high - low), 0.01)
-    return axis(VOLATILITY, range=[max(0, low - margin), high + margin], tickformat=".1~%")
+def _strike_axis(trades: pl.DataFrame) -> dict[str, Any]:
+    return axis("Strike, in the log's currency", range=bulk(trades["strike"].to_numpy()))
+
+
+def _volatility_axis(trades: pl.DataFrame) -> dict[str, Any]:
+    span = bulk(trades["outcome"].to_numpy())
+    return axis("Implied volatility, annualised", range=span, tickformat=".1~%")
 
 
 def _flagged(replay: Replay) -> Section:
-    rows = np.flatnonzero(numbers(replay, "flagged") == 1)
-    worst = rows[np.argsort(-numbers(replay, "loss")[rows], kind="stable")[:FLAGGED]]
+    rows = np.flatnonzero(replay.numbers("flagged") == 1)
+    worst = rows[np.argsort(-replay.numbers("loss")[rows], kind="stable")[:FLAGGED]]
     table = [
         (
             trade["row"],

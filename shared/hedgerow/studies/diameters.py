@@ -9,7 +9,7 @@ from hedgerow.errors import InputError
 from hedgerow.logs import Log
 from hedgerow.settings import parse_settings
 from hedgerow.stages.advice_columns import BASELINE
-from hedgerow.studies.runs import numbers, run
+from hedgerow.studies.runs import run
 
 RULES = {"safe rate": "aa", "adaptive": "adaptive"}
 
@@ -47,8 +47,8 @@ def study_diameters(log: Log, largest: int = 10) -> DiameterStudy:
     """
     paper = run(log, parse_settings("paper"))
     paper.check_usable()
-    outcomes = numbers(paper, "outcome")
-    naive = losses(paper.game, outcomes, numbers(paper, BASELINE + "naive"))
+    outcomes = paper.numbers("outcome")
+    naive = losses(paper.game, outcomes, paper.numbers(BASELINE + "naive"))
     scored = ~np.isnan(naive)
     if not scored.any():
         raise InputError("no trade can be scored: that takes two with one underlying and expiry")
@@ -58,13 +58,13 @@ def study_diameters(log: Log, largest: int = 10) -> DiameterStudy:
 
     def mean_with(rule: str, diameters: range) -> float:
         settings = parse_settings("paper", {"rule": rule, "diameters": tuple(diameters)})
-        return mean(numbers(run(log, settings), "loss"))
+        return mean(run(log, settings).numbers("loss"))
 
     sizes = range(1, largest + 1)
     return DiameterStudy(
         scored=int(scored.sum()),
         baselines={
-            name: mean(losses(paper.game, outcomes, numbers(paper, BASELINE + name)))
+            name: mean(losses(paper.game, outcomes, paper.numbers(BASELINE + name)))
             for name in paper.summary["baselines"]
             if name != "reference"
         },

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.replaying import Replay
 from hedgerow.state import combine, text_keys
-from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, events_of, numbers, run
+from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, events_of, run
 
 MOST_ANSWERS = 200_000
 # The curves end where fewer students than this are left.
@@ -26,7 +26,7 @@ def loss_by_history(replay: Replay, most: int = MOST_ANSWERS) -> Curves:
 
     From a log of more than `most` answers, students are sampled to give about that many.
     """
-    losses, keys = numbers(replay, "loss"), _student_keys(replay)
+    losses, keys = replay.numbers("loss"), _student_keys(replay)
     chosen = scored = ~np.isnan(losses)
     if np.count_nonzero(scored) > most:
         # A key is a hash, so its low bits are a random number for each student.
@@ -36,9 +36,9 @@ def loss_by_history(replay: Replay, most: int = MOST_ANSWERS) -> Curves:
 
     methods, events = {"replay": losses[chosen]}, events_of(replay, chosen)
     if sampled or replay.pipeline.settings != CONSTANT_EXPERTS:
-        methods["constant experts"] = numbers(run(replay.log, CONSTANT_EXPERTS, events), "loss")
+        methods["constant experts"] = run(replay.log, CONSTANT_EXPERTS, events).numbers("loss")
     if events["tags"].null_count < len(events):
-        methods["constant and tag experts"] = numbers(run(replay.log, TAG_EXPERTS, events), "loss")
+        methods["constant and tag experts"] = run(replay.log, TAG_EXPERTS, events).numbers("loss")
 
     _, students, counts = np.unique(keys[chosen], return_inverse=True, return_counts=True)
     longest = np.sort(counts)[-min(FEWEST_STUDENTS, len(counts))]

@@ -14,7 +14,7 @@ from hedgerow.logs import Log
 from hedgerow.replaying import Replay
 from hedgerow.settings import Settings
 from hedgerow.stages.answer_aggregator import GAME
-from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, events_of, numbers, run
+from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, events_of, run
 
 SHORTEST = 7
 ONLINE = {
@@ -62,8 +62,8 @@ def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
     """Compare the methods, in capped base-10 log loss."""
     paper = run(log, CONSTANT_EXPERTS)
     paper.check_usable()
-    answered = ~np.isnan(numbers(paper, "outcome"))
-    events, correct = events_of(paper, answered), numbers(paper, "outcome")[answered]
+    answered = ~np.isnan(paper.numbers("outcome"))
+    events, correct = events_of(paper, answered), paper.numbers("outcome")[answered]
     students, questions = (_numbered(paper, name, answered) for name in ("student", "question"))
     del paper
     training, test = split(students, seed)
@@ -78,8 +78,8 @@ def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
     )
     lessons = pa.concat_tables([events.filter(training), asks])
     for name, settings in ONLINE.items():
-        held_out = numbers(run(log, settings, lessons), "forecast")[-len(asks) :]
-        forecasts[name] = held_out, numbers(run(log, settings, events), "forecast")
+        held_out = run(log, settings, lessons).numbers("forecast")[-len(asks) :]
+        forecasts[name] = held_out, run(log, settings, events).numbers("forecast")
 
     rasch = losses(GAME, correct[test], forecasts["Rasch model"][0])
     methods = {}

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import floats
 from hedgerow.logs import Log
 from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import Replay, replay_log
@@ -19,11 +18,6 @@ def run(log: Log, settings: Settings, events: pa.Table | None = None) -> Replay:
     """Replay the log from nothing, or only these events in place of its own."""
     log = log if events is None else replace(log, events=events)
     return replay_log(log, Pipeline(log.kind, settings))
-
-
-def numbers(replay: Replay, name: str) -> np.ndarray:
-    """A column of the forecasts, with NaN for each missing value."""
-    return floats(replay.table[name].combine_chunks())
 
 
 def events_of(replay: Replay, chosen: np.ndarray) -> pa.Table:
