@@ -1,4 +1,5 @@
 import math
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -66,6 +67,24 @@ def test_the_curve_at_and_beyond_the_ends():
     np.testing.assert_allclose(
         np.transpose(chain.curve(levels)), [(a.lower, a.upper) for a in asked]
     )
+
+
+@pytest.mark.parametrize(
+    ("query", "lower", "upper"),
+    [
+        ("P(S > 1e100)", 0, 3e-101),
+        ("P(S > 1e-100)", 61 / 75, 1),
+        ("E(max(S - 1e20, 0))", 0, 0.3),
+        ("E(1e-100 * S)", 2078.5e-100, 2543.8e-100),
+        ("E(1e100^4 * S)", sys.float_info.max, None),
+    ],
+)
+def test_numbers_far_from_the_strikes(query, lower, upper):
+    chain = dpp.read_chain(TABLE_1)
+    answer = chain.ask(query)
+    assert chain.ask("E(S)").shown == ("2078.5", "2543.8")
+    assert answer.lower == pytest.approx(lower, rel=1e-9, abs=0)
+    assert answer.upper == upper or answer.upper == pytest.approx(upper, rel=1e-9, abs=0)
 
 
 def test_one_sided_quotes():

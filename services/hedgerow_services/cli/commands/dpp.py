@@ -124,7 +124,8 @@ def _program_text(file: Path) -> str:
 
 def _result(model: "Beliefs | Chain", answers: list["Answer"]) -> dict[str, Any]:
     """With no query, a chain gives its curve."""
-    from hedgerow.dpp.comparison import Chain, thresholds_for
+    from hedgerow.dpp import Chain
+    from hedgerow.dpp.comparison import thresholds_for
 
     result: dict[str, Any] = {"answers": answers, "assumptions": model.assumptions}
     if isinstance(model, Chain):

@@ -113,22 +113,28 @@ class Banded:
         entries = layout.price_entries(rows, self._puts, np.full(len(rows), True))
         self._model = layout.model((lower, upper), (floor[n:], cap[n:]), entries)
         self.atoms = layout.nodes
+        # What one unit of each column is worth: of slope for the ray, and of mass for an atom.
+        self._worth = np.append(layout.unit, np.ones(n))
         self.last: Suggestion | None = None
 
     def include(self, prices: np.ndarray) -> None:
         """Adds atoms. One between two nodes weighs on both, and one beyond the last on the ray."""
         layout, nodes = self.layout, self.layout.nodes
-        if len(self.atoms) > layout.count + _MOST_ADDED_ATOMS:
+        # An atom far beyond the strikes would spoil the scaling of the queries that follow it.
+        strays = set(self.atoms[self.atoms > 10 * nodes[-1]]).difference(prices)
+        if strays or len(self.atoms) > layout.count + _MOST_ADDED_ATOMS:
             self._build()
         new = np.array(sorted(set(prices.tolist()).difference(self.atoms.tolist())))
         for price, left in zip(new, np.searchsorted(nodes, new) - 1, strict=True):
             if left == layout.count - 1:
-                weights = [1, (price - nodes[left]) / layout.unit]
+                weights = [1, min((price - nodes[left]) / layout.unit, 1e300)]
             else:
                 share = (price - nodes[left]) / (nodes[left + 1] - nodes[left])
                 weights = [1 - share, share]
             rows = np.array([left, left + 1], dtype=np.int32)
-            self._model.addCol(0, 0, np.inf, 2, rows, -np.array(weights))
+            worth = 1 / max(1, *weights)
+            self._model.addCol(0, 0, np.inf, 2, rows, -worth * np.array(weights))
+            self._worth = np.append(self._worth, worth)
         self.atoms = np.append(self.atoms, new)
         if self.last:
             self.last = self.last._replace(masses=np.append(self.last.masses, np.zeros(len(new))))
@@ -142,14 +148,15 @@ class Banded:
         if costs[0] < 0 and not (layout.is_call & (layout.signs != BID)).any():
             # Only a call's ask limits the ray.
             return highs.Status.kUnbounded
-        scaled = np.concatenate([np.zeros(n + 1), costs[:1] * layout.unit, costs[1:]])
+        scaled = np.append(np.zeros(n + 1), costs * self._worth)
+        if not np.isfinite(scaled).all():
+            return highs.Status.kUnknown
         size = np.abs(scaled).max() or 1.0
         status = highs.run(self._model, scaled / size, deadline)
         if status != highs.Status.kOptimal:
             return status
         solution = self._model.getSolution()
-        masses = np.maximum(solution.col_value[n + 1 :], 0)
-        masses[0] *= layout.unit
+        masses = np.maximum(solution.col_value[n + 1 :], 0) * self._worth
         duals = np.array(
             solution.col_dual[:n] + (solution.row_dual[n + 1 :] if len(self._puts) else [])
         )

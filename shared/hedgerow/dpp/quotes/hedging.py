@@ -8,8 +8,9 @@ import numpy as np
 
 from hedgerow.dpp.answering import Floor
 from hedgerow.dpp.exact import highs, line
-from hedgerow.dpp.exact.certify import TIGHT, polished, proved_floor
+from hedgerow.dpp.exact.certify import TIGHT, polished
 from hedgerow.dpp.exact.simplex import Table
+from hedgerow.dpp.exact.solve import solve
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.pieces import Weighted
 from hedgerow.dpp.quotes.banded import Banded, Suggestion
@@ -18,6 +19,8 @@ from hedgerow.dpp.rational import nearest
 from hedgerow.dpp.results import Mass
 
 _MOST_STEPS = 50
+# Where HiGHS fails, a chain this small is solved in fractions. A larger one gets no stakes.
+_FEW_SIDES = 60
 # Less weight than this cannot be told from none, at the solver's tolerance.
 _NO_WEIGHT = 1e-11
 
@@ -64,6 +67,11 @@ class _Sampled:
         )
         return _Point(masses, pieces, float(payoff), float(weight))
 
+    def size(self, point: _Point) -> float:
+        """The scale against which an error in the point's value is measured."""
+        gross = np.abs(self.payoff[point.pieces, self.columns]) @ point.masses / point.weight
+        return float(max(gross, np.abs(self.payoff[self.inside]).max() / 100))
+
     def distribution(self, point: _Point) -> list[Mass]:
         shares = (point.masses / point.masses[1:].sum()).tolist()
         prices, sides = self.atoms.tolist(), self.sides[point.pieces, self.columns].tolist()
@@ -85,29 +93,37 @@ class Hedger:
         self.growths = banded.layout.discount.growths
 
     def floor(self, query: Sequence[Weighted], deadline: Deadline, witness: bool = True) -> Floor:
+        # Numbers beyond a float's range make the suggestion fail, which is allowed for below.
+        with np.errstate(all="ignore"):
+            if floor := self._suggested(query, deadline, witness):
+                return floor
+        is_small = len(self.sides) <= _FEW_SIDES
+        status, proof, _ = solve(self.table(query, range(len(self.sides) * is_small)), deadline)
+        if proof:
+            return Floor("certified", *proof)
+        return Floor(status if is_small else "uncertified")
+
+    def _suggested(
+        self, query: Sequence[Weighted], deadline: Deadline, witness: bool
+    ) -> Floor | None:
         sampled = _Sampled(query, self.banded)
         found = self._descend(sampled, deadline)
-        if found is highs.Status.kUnbounded:
-            return Floor("unbounded")
-        if isinstance(found, tuple):
-            point, stakes = found
-            staked = np.flatnonzero(stakes).tolist()
-            hoped = point.payoff / point.weight
-            size = (
-                np.abs(sampled.payoff[point.pieces, sampled.columns]) @ point.masses / point.weight
-            )
-            slack = TIGHT * max(size, np.abs(sampled.payoff[sampled.inside]).max() / 100)
-            # A bound that is shown with its certificate is worth finding to the last digit.
-            enough, table = slack / 1000 if witness else slack, self.table(query, staked)
-            if proof := polished(table, stakes[staked], hoped, enough, deadline):
-                hedge = {staked[row]: stake for row, stake in proof.stakes.items()}
-                if abs(nearest(proof.value) - hoped) > 10 * slack:
-                    return Floor("certified", proof.value, hedge)
-                return Floor(
-                    "exact", proof.value, hedge, sampled.distribution(point) if witness else None
-                )
-        proof = proved_floor(self.table(query, []), {})
-        return Floor("certified", *proof) if proof else Floor("uncertified")
+        if not isinstance(found, tuple):
+            return Floor("unbounded") if found == highs.Status.kUnbounded else None
+        point, stakes = found
+        staked, hoped = np.flatnonzero(stakes).tolist(), point.payoff / point.weight
+        slack = TIGHT * sampled.size(point)
+        if not np.isfinite([*stakes[staked], hoped, slack]).all():
+            return None
+        # A bound that is shown with its certificate is worth finding to the last digit.
+        enough = slack / 1000 if witness else slack
+        proof = polished(self.table(query, staked), stakes[staked], hoped, enough, deadline)
+        if proof is None:
+            return None
+        hedge = {staked[row]: stake for row, stake in proof.stakes.items()}
+        if abs(nearest(proof.value) - hoped) > 10 * slack:
+            return Floor("certified", proof.value, hedge)
+        return Floor("exact", proof.value, hedge, sampled.distribution(point) if witness else None)
 
     def table(self, query: Sequence[Weighted], staked: Sequence[int]) -> Table:
         sides = [self.sides[j] for j in staked]
