@@ -22,7 +22,7 @@ SETTINGS = FOLDER / "supervisord.conf"
 PID_FILE = FOLDER / "supervisord.pid"
 
 SERVER_PORTS = {"kafka": 9092, "controller": 9093, "redis": 6379, "prometheus": 9090}
-SERVICE_PORTS = {"iv": 9101, "expert-pool": 9102, "aggregator": 9103, "dpp": 9104}
+SERVICE_PORTS = {"iv": 9101, "expert-pool": 9102, "aggregator": 9103, "dpp": 9104, "gateway": 8080}
 PORTS = {name: port + OFFSET for name, port in (SERVER_PORTS | SERVICE_PORTS).items()}
 # A feed is scraped, but started by hand: it would put its own streams in the topics.
 FEED_PORT = 9105 + OFFSET

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 import polars as pl
+import pyarrow as pa
 
 HEADER_SEARCH_ROWS = 50
 
@@ -23,6 +24,11 @@ class Sheet(NamedTuple):
     """Whether a row with nothing in it is padding, and so has no number."""
     may_group_with_points: bool = False
     """Whether the format is one in which 16.500 is often a whole number."""
+
+
+def as_frame(table: pl.DataFrame | pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    """Chunks of lists can share their items, which Polars would convert again for each."""
+    return pl.DataFrame(table.combine_chunks() if isinstance(table, pa.Table) else table)
 
 
 def frame_sheet(frame: pl.DataFrame, has_blank_rows: bool = False) -> Sheet:

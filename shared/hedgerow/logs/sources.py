@@ -17,7 +17,7 @@ from hedgerow.logs import limits
 from hedgerow.logs.assumptions import Assumptions
 from hedgerow.logs.delimited import delimited_sheet
 from hedgerow.logs.records import column_of, records_sheet
-from hedgerow.logs.sheet import Sheet, frame_sheet
+from hedgerow.logs.sheet import Sheet, as_frame, frame_sheet
 from hedgerow.logs.unpacking import PlainFile, as_utf8, is_workbook, unpacked
 from hedgerow.logs.workbook import workbook_sheet
 
@@ -83,7 +83,7 @@ def _polars(frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     if isinstance(frame, pa.Table | pa.RecordBatch):
-        return pl.DataFrame(frame)
+        return as_frame(frame)
     if type(frame).__module__.partition(".")[0] == "pandas" and hasattr(frame, "columns"):
         return _from_pandas(frame)
     raise InputError(f"expected a path, or a pandas, polars or Arrow table, not {type(frame)}")

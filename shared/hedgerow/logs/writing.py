@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from hedgerow.atomic import check_writable, replacing
 from hedgerow.errors import InputError
+from hedgerow.logs.sheet import as_frame
 
 SUFFIXES = (".csv", ".parquet", ".jsonl")
 _TIME = "%Y-%m-%dT%H:%M:%S%.f"
@@ -22,7 +23,7 @@ def check_table_path(path: str | Path) -> None:
 def write_table(table: pa.Table | pa.RecordBatch | pl.DataFrame, path: str | Path) -> None:
     """Write the whole table, or else leave the old file as it was."""
     check_table_path(path)
-    frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+    frame = as_frame(table)
     with replacing(path) as file:
         match Path(path).suffix.lower():
             case ".parquet":

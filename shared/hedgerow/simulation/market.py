@@ -39,7 +39,7 @@ class Market:
         self._clocks = np.full(underlyings, start)
 
     def trades(self, times: np.ndarray) -> pl.DataFrame:
-        """A trade at each of these epoch seconds, which must not go back."""
+        """A trade at each of these epoch seconds, in order."""
         random, count = self._random, len(times)
         which = random.integers(len(self.names), size=count)
         factors = self._move(which, times)
@@ -91,7 +91,7 @@ class Market:
             pl.DataFrame([times]).select(pl.all().shift().over(pl.lit(which))).to_numpy()[:, 0]
         )
         gaps = times - np.where(np.isnan(earlier), self._clocks[which], earlier)
-        steps = shocks * _YEARLY_SPREAD * np.sqrt(gaps / YEAR)[:, None]
+        steps = shocks * _YEARLY_SPREAD * np.sqrt(gaps.clip(0) / YEAR)[:, None]
         walks = pl.DataFrame(steps, orient="row").select(pl.all().cum_sum().over(pl.lit(which)))
         factors = _reflected(self._walks[which] + walks.to_numpy())
         np.add.at(self._walks, which, steps)

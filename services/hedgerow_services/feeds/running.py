@@ -1,0 +1,133 @@
+"""Runs a venue: publishes its events, connects again when it fails, and repeats no trade."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import signal
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+from prometheus_client import Counter, Gauge
+
+from hedgerow.events.messages import MESSAGES, Event, Trade
+from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
+from hedgerow_services.feeds.cursor import Cursor
+from hedgerow_services.runtime.broker.publisher import Letter, Publisher, Unavailable
+from hedgerow_services.runtime.broker.tails import latest_records
+from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.logs import start_logging
+from hedgerow_services.runtime.topics import partition_of
+from hedgerow_services.runtime.web import monitoring
+
+log = logging.getLogger(__name__)
+
+PORT = 9105
+FIRST_WAIT, LONGEST_WAIT = 1.0, 60.0
+
+EVENTS = Counter("hedgerow_feed_events", "Events that Kafka has taken", ["venue", "kind"])
+RECONNECTS = Counter("hedgerow_feed_reconnects", "Connections that failed", ["venue"])
+LAST_EVENT = Gauge(
+    "hedgerow_feed_last_event_timestamp_seconds",
+    "When Kafka last took an event, or else when the feed started",
+    ["venue"],
+)
+
+_KINDS = {type: kind for kind, type in MESSAGES.items()}
+_RECALLED = 5_000
+
+
+class VenueError(Exception):
+    """The venue closed the connection, or refused a request."""
+
+
+class Venue(NamedTuple):
+    name: str
+    events: Callable[[float], AsyncGenerator[Sequence[Event], None]]
+    """One connection: the trades since an epoch second, oldest first, and then live events.
+
+    Trades need an id and a time in epoch seconds. They may repeat.
+    """
+
+
+def run(venue: Venue, config: Config) -> None:
+    """Feed until SIGTERM or SIGINT."""
+    start_logging("feed")
+    with contextlib.suppress(asyncio.CancelledError):
+        asyncio.run(Feed(venue, Publisher(config)).serve())
+
+
+def waits() -> Iterator[float]:
+    """Doubling, with jitter so that feeds which were dropped together come back apart."""
+    wait = FIRST_WAIT
+    while True:
+        yield wait * random.uniform(1, 1.25)
+        wait = min(2 * wait, LONGEST_WAIT)
+
+
+class Feed:
+    def __init__(self, venue: Venue, publisher: Publisher) -> None:
+        self._venue, self._publisher = venue, publisher
+        self._header = ("hedgerow-feed", venue.name.encode())
+        self._is_flowing = False
+
+    async def serve(self) -> None:
+        config, task = self._publisher.config, asyncio.create_task(self._stay_connected())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        LAST_EVENT.labels(self._venue.name).set_to_current_time()
+        RECONNECTS.labels(self._venue.name)
+        port = PORT if config.port is None else config.port
+        async with (
+            monitoring(config.host, port, lambda: self._is_flowing),
+            self._publisher.connecting(),
+        ):
+            await task
+
+    async def _stay_connected(self) -> None:
+        cursor, pauses = None, waits()
+        while True:
+            while not self._publisher.is_ready():
+                await asyncio.sleep(0.1)
+            start = time.monotonic()
+            try:
+                cursor = cursor or await self._recall()
+                await self._relay(cursor)
+            except (VenueError, Unavailable, aiohttp.ClientError, OSError) as error:
+                log.warning("%s: %s", self._venue.name, str(error) or type(error).__name__)
+            self._is_flowing = False
+            RECONNECTS.labels(self._venue.name).inc()
+            if time.monotonic() - start > LONGEST_WAIT:
+                pauses = waits()
+            await asyncio.sleep(next(pauses))
+
+    async def _recall(self) -> Cursor:
+        """Where an earlier process of this feed stopped."""
+        cursor = Cursor()
+        records = await latest_records(self._publisher, "trades", _RECALLED)
+        ours = [record.value for record in records if self._header in record.headers]
+        cursor.advance([msgspec.json.decode(value or b"", type=Trade) for value in ours])
+        return cursor
+
+    async def _relay(self, cursor: Cursor) -> None:
+        async with contextlib.aclosing(self._venue.events(cursor.since)) as batches:
+            async for batch in batches:
+                if events := cursor.unseen(batch):
+                    await self._publisher.publish(list(map(self._letter, events)))
+                    cursor.advance(events)
+                    self._count(events)
+
+    def _letter(self, event: Event) -> Letter:
+        kind = _KINDS[type(event)]
+        stream = getattr(event, STREAM_COLUMNS[kind]) or DEFAULT_STREAM
+        partition = partition_of(stream, self._publisher.partitions)
+        return Letter(kind, partition, stream.encode(), msgspec.json.encode(event), [self._header])
+
+    def _count(self, events: Sequence[Event]) -> None:
+        self._is_flowing = True
+        LAST_EVENT.labels(self._venue.name).set_to_current_time()
+        for event in events:
+            EVENTS.labels(self._venue.name, _KINDS[type(event)]).inc()

@@ -1,0 +1,102 @@
+"""The questions that the gateway passes on, and the topics on which they travel."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from hedgerow.dpp.messages import Belief, Program
+from hedgerow.events import replies
+from hedgerow.events.messages import MESSAGES
+
+REPLIES: dict[str, type] = {
+    "vol-forecasts": replies.VolForecast,
+    "exam-forecasts": replies.ExamForecast,
+    "forecasts": replies.AdviceForecast,
+    "beliefs": Belief,
+    "rejects": replies.Reject,
+}
+
+
+class Ask(NamedTuple):
+    path: str
+    summary: str
+    topic: str
+    reply_topic: str
+    kind: str | None
+    type: type[msgspec.Struct]
+
+
+def _fields_of(name: str, topic: str, needed: str, optional: str) -> type[msgspec.Struct]:
+    """The type of an ask, made of some fields of the topic's message."""
+    known = {field.name: field for field in msgspec.structs.fields(MESSAGES.get(topic, Program))}
+    fields: Sequence[Any] = [
+        *((name, known[name].type) for name in needed.split()),
+        *((name, known[name].type | None, None) for name in ("id", *optional.split())),
+    ]
+    # A misspelt stream, or an outcome, would otherwise be dropped without a word.
+    return msgspec.defstruct(
+        name, fields, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
+    )
+
+
+_MARKET = "underlying spot forward rate dividend_yield"
+
+ASKS = [
+    Ask(
+        "/v1/trades/forecast",
+        "The implied volatility of the next trade in a contract",
+        "trades",
+        "vol-forecasts",
+        None,
+        _fields_of("VolAsk", "trades", "time expiry strike type", f"{_MARKET} reference"),
+    ),
+    Ask(
+        "/v1/trades/smile",
+        "The forecast at each of `strikes`, or at each strike seen so far",
+        "trades",
+        "vol-forecasts",
+        "smile",
+        _fields_of("SmileAsk", "trades", "time expiry", f"{_MARKET} strikes type"),
+    ),
+    Ask(
+        "/v1/answers/forecast",
+        "The chance that a student answers a question correctly",
+        "answers",
+        "exam-forecasts",
+        None,
+        _fields_of("ExamAsk", "answers", "student question", "course tags time"),
+    ),
+    Ask(
+        "/v1/answers/chances",
+        "A student's chance on each of `questions`, and strength in each tag",
+        "answers",
+        "exam-forecasts",
+        "chances",
+        _fields_of("ChancesAsk", "answers", "student", "course questions tags time"),
+    ),
+    Ask(
+        "/v1/advice/forecast",
+        "Your experts' advice, merged. With a `target` it is scored when the outcome is posted",
+        "advice",
+        "forecasts",
+        None,
+        _fields_of("AdviceAsk", "advice", "advice", "stream target time"),
+    ),
+    Ask(
+        "/v1/quotes/belief",
+        "Lower and upper expectations from a book's live quotes",
+        "quotes",
+        "beliefs",
+        "belief",
+        _fields_of("BeliefAsk", "quotes", "queries", "underlying expiry time rate repair max_age"),
+    ),
+    Ask(
+        "/v1/programs",
+        "Lower and upper expectations from a program in the belief language",
+        "programs",
+        "beliefs",
+        None,
+        _fields_of("ProgramAsk", "programs", "program queries", "degree"),
+    ),
+]

@@ -1,0 +1,90 @@
+"""A posted body as records for an input topic."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.events.decode import decode_json
+from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
+from hedgerow_services.gateway import limits
+from hedgerow_services.gateway.problems import Refused
+from hedgerow_services.runtime.broker.publisher import Letter
+from hedgerow_services.runtime.records import MAX_EVENT_BYTES, write_arrow
+from hedgerow_services.runtime.topics import partition_of
+
+MALFORMED_LISTED = 100
+
+
+class Malformed(msgspec.Struct):
+    index: Annotated[int, msgspec.Meta(description="The event's place in the body, from 0")]
+    detail: str
+
+
+class Receipt(msgspec.Struct):
+    """Kafka has all of the events. A service may still reject one, on the topic `rejects`."""
+
+    events: int
+    malformed: Annotated[int, msgspec.Meta(description="How many are sure to be rejected")]
+    problems: Annotated[list[Malformed], msgspec.Meta(max_length=MALFORMED_LISTED)]
+
+
+def split(body: bytes, is_lines: bool) -> list[bytes]:
+    """The events of a JSON object, a JSON array or JSON Lines."""
+    body = body.removeprefix(codecs.BOM_UTF8).strip()
+    if is_lines:
+        events = [line for line in body.split(b"\n", 2 * limits.EVENTS) if line.strip()]
+        _check_count(max(len(events), body.count(b"\n") // 2))
+        return events
+    if not body.startswith(b"["):
+        return [body]
+    try:
+        raws = msgspec.json.decode(body, type=list[msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Refused(400, "malformed", str(error)) from None
+    _check_count(len(raws))
+    return list(map(bytes, raws))
+
+
+def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[Letter], Receipt]:
+    """Malformed events go along with the rest, so that they are kept and counted as rejects."""
+    if max(map(len, events), default=0) > MAX_EVENT_BYTES:
+        raise Refused(413, "too large", f"an event is over {MAX_EVENT_BYTES:,} bytes")
+    batch = decode_json(kind, events)
+    problems = batch.column("problem")
+    bad = np.flatnonzero(problems.is_valid()).tolist() if problems.null_count < len(batch) else []
+    listed = [Malformed(index, problems[index].as_py()) for index in bad[:MALFORMED_LISTED]]
+    if bad and len(bad) == len(events):
+        place = "" if len(events) == 1 else "every event is malformed; the first: "
+        raise Refused(400, "malformed", place + listed[0].detail)
+    receipt = Receipt(len(events), len(bad), listed)
+    streams = batch.column(STREAM_COLUMNS[kind])
+    if len(events) == 1:
+        stream = streams[0].as_py() or DEFAULT_STREAM
+        return [Letter(kind, partition_of(stream, partitions), stream.encode(), events[0])], receipt
+    letters = [
+        Letter(kind, partition, None, value)
+        for partition, part in _by_partition(batch, streams, partitions)
+        for _, value in write_arrow(part)
+    ]
+    return letters, receipt
+
+
+def _by_partition(
+    batch: pa.RecordBatch, streams: pa.Array, partitions: int
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Columns with nothing in them are left out, since they would be most of a record."""
+    batch = batch.select([n for n in batch.schema.names if batch[n].null_count < len(batch)])
+    coded = streams.dictionary_encode(null_encoding="encode")
+    names = coded.dictionary.to_pylist()
+    homes = np.array([partition_of(name or DEFAULT_STREAM, partitions) for name in names], int)
+    for partition in np.unique(homes).tolist():
+        yield partition, batch.filter((homes == partition)[coded.indices.to_numpy()])
+
+
+def _check_count(count: int) -> None:
+    if count > limits.EVENTS:
+        raise Refused(413, "too large", f"the body has over {limits.EVENTS:,} events")

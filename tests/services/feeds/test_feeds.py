@@ -1,0 +1,125 @@
+import asyncio
+import itertools
+import sys
+import time
+
+import pytest
+from tests.services import events
+from tests.services.deployment import samples
+from tests.services.feeds.exchange import CALL, EXPIRY, PUT, Exchange
+from tests.services.processes import wait_until
+
+from hedgerow import InputError
+from hedgerow.dpp.live.stage import BeliefStage
+from hedgerow_services.feeds import deribit, rpc, running
+
+FEED = [sys.executable, "-m", "hedgerow_services", "feed"]
+
+
+@pytest.fixture
+def exchange():
+    with Exchange() as exchange:
+        yield exchange
+
+
+def start(deployment, exchange):
+    return deployment.replica("feed", [*FEED, "deribit", "btc", "--url", exchange.url])
+
+
+def wait_for_ticker(exchange, name=CALL):
+    wait_until(lambda: f"ticker.{name}.agg2" in exchange.channels)
+
+
+def test_trades_marks_and_quotes_arrive_in_cash(deploy, exchange):
+    deployment = deploy()
+    feed = start(deployment, exchange)
+    wait_for_ticker(exchange)
+    exchange.push("heartbeat", {"type": "test_request"})
+    exchange.tick(seconds_ago=2)
+    exchange.tick(seconds_ago=-2, mark_iv=55.0, best_bid_price=0.25)
+    exchange.tick(underlying_price="broken")
+    exchange.trade()
+    exchange.trade("BTC-CS-25DEC65-70000_80000")
+    exchange.notify("instrument.state.option.BTC", {"instrument_name": PUT, "state": "open"})
+    wait_for_ticker(exchange, PUT)
+    exchange.tick(PUT)
+
+    quotes = [(q["type"], q.get("bid"), q["ask"]) for q in deployment.read("quotes", 3)]
+    assert quotes == [("call", None, 30_500), ("call", 15_250, 30_500), ("put", None, 30_500)]
+    (trade,) = deployment.read("trades", 1)
+    assert trade.pop("time") == pytest.approx(time.time(), abs=100)
+    assert trade == {
+        **{"id": "0", "underlying": "BTC", "expiry": EXPIRY, "strike": 70_000, "type": "call"},
+        **{"spot": 60_000, "forward": 61_000, "price": 3050, "iv": 0.55, "reference": 0.5},
+    }
+    assert "public/test" in exchange.calls
+    assert samples(feed, "hedgerow_feed_events_total", kind="quotes") == [3]
+    assert feed.get("/ready")
+    assert feed.stop() == 0
+
+
+def test_no_trade_is_lost_or_repeated_through_drops_refusals_and_a_crash(deploy, exchange):
+    deployment = deploy()
+    for minutes in (50, 40, 30, 20, 10):
+        exchange.trade(seconds_ago=60 * minutes)
+    feed = start(deployment, exchange)
+    wait_for_ticker(exchange)
+    exchange.trade()
+    deployment.read("trades", 6)
+
+    exchange.refusals = 1
+    exchange.drop()
+    exchange.trade(seconds_ago=5)
+    now = int(time.time() * 1000)
+    for step in range(7):
+        exchange.trade(timestamp=now + step // 3)
+    wait_for_ticker(exchange)
+    exchange.trade()
+    deployment.read("trades", 15)
+    assert samples(feed, "hedgerow_feed_reconnects_total") == [2]
+    assert exchange.connections[2] - exchange.connections[1] >= 2 * running.FIRST_WAIT
+
+    feed.kill()
+    exchange.channels = set()
+    exchange.trade()
+    start(deployment, exchange)
+    wait_for_ticker(exchange)
+    exchange.trade()
+    assert [trade["id"] for trade in deployment.read("trades", 17)] == list(map(str, range(17)))
+    assert not exchange.overdrawn
+
+
+def test_waits_double_up_to_a_minute():
+    waits = list(itertools.islice(running.waits(), 8))
+    for wait, least in zip(waits, (1, 2, 4, 8, 16, 32, 60, 60), strict=True):
+        assert least <= wait <= 1.25 * least
+
+
+async def drain(venue):
+    async for _ in venue.events(time.time()):
+        pass
+
+
+def test_a_silent_connection_is_given_up(monkeypatch, exchange):
+    monkeypatch.setattr(rpc, "SILENCE_SECONDS", 2)
+    with pytest.raises(running.VenueError, match="Timeout"):
+        asyncio.run(drain(deribit.venue("BTC", exchange.url)))
+
+
+def test_an_unknown_currency_is_the_user_s_mistake(exchange):
+    with pytest.raises(InputError, match="no currency XYZ"):
+        asyncio.run(drain(deribit.venue("XYZ", exchange.url)))
+
+
+def test_the_simulated_feed_gives_every_service_events_that_it_accepts(deploy):
+    deployment = deploy()
+    feed = deployment.replica("feed", [*FEED, "simulated"]).wait("/ready")
+    assert feed.stop() == 0
+    for kind in ("trades", "answers", "advice"):
+        sent = deployment.read(kind, 1)
+        assert sent[-1]["time"] == pytest.approx(time.time(), abs=100)
+        assert len(events.embedded(kind, sent)) >= 0.95 * len(sent)
+    stage = BeliefStage()
+    assert len(stage.process(events.batch_of("quotes", deployment.read("quotes", 1))).rejects) == 0
+    assert len(stage.bands) == 2
+    assert all(0 < lower < upper < 1 for lower, upper in stage.bands.values())
