@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 
 import hedgerow
 from hedgerow.exams import presets
+from hedgerow.exams.experts.constants import Constants
 from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.logs import read_log
 from hedgerow.simulation import simulate_answers
@@ -58,6 +59,11 @@ def calibration_error(forecasts):
     return np.abs(gaps).sum() / len(chances)
 
 
+def bound_holds(result):
+    """Against an expert that takes all the weight the bound is exact, so allow for rounding."""
+    return (result.weights["regret"] <= result.weights["bound"] + 1e-9).all()
+
+
 def replayed(frames, preset="default", frozen=False, **settings):
     """Replay each frame in turn, carrying the state on. Only the last may be frozen."""
     *earlier, last = frames
@@ -73,6 +79,16 @@ def without_families(names, frames):
 
     def pool(store, settings):
         return [family for family in whole(store, settings) if family.name not in names]
+
+    with mock.patch.object(presets, "pool", pool):
+        return replayed(frames)
+
+
+def with_constants(frames):
+    whole = presets.pool
+
+    def pool(store, settings):
+        return [Constants("student"), Constants("question"), *whole(store, settings)]
 
     with mock.patch.object(presets, "pool", pool):
         return replayed(frames)
@@ -101,7 +117,7 @@ VARIANTS = {
     "Without the network's advice": without_network,
     "Without the ratings": partial(without_families, ["ratings"]),
     "Without the baselines": partial(without_families, ["baseline"]),
-    "Without the constant experts": partial(without_families, ["student", "question"]),
+    "With the constant experts": with_constants,
     "With the three count families": partial(replayed, counts="student,question,tag"),
     "Under the adaptive rule": partial(replayed, rule="adaptive"),
     "With the log's tags withheld": partial(without_column, "tags"),
@@ -129,7 +145,7 @@ def print_scores(name, result, paper):
         f"{summary['mean_loss']:.4f}",
         f"{paper.summary['mean_loss']:.4f}",
         f"{min(summary['baselines'].values()):.4f}",
-        "holds" if (result.weights["regret"] <= result.weights["bound"]).all() else "FAILS",
+        "holds" if bound_holds(result) else "FAILS",
     )
 
 

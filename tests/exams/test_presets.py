@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from benchmarks.answer_accuracy import LOGS, auc, calibration_error, read, replayed
+from benchmarks.answer_accuracy import LOGS, auc, bound_holds, calibration_error, read, replayed
 
 import hedgerow
 from hedgerow.simulation import simulate_answers
@@ -12,7 +12,7 @@ AUC_TARGETS = {"statics": 0.842, "spanish": 0.865, "algebra05": 0.836}
 def assert_beats_its_rivals(result, paper):
     summary = result.summary
     assert summary["mean_loss"] < min(paper.summary["mean_loss"], *summary["baselines"].values())
-    assert (result.weights["regret"] <= result.weights["bound"]).all()
+    assert bound_holds(result)
 
 
 @pytest.mark.parametrize("name", LOGS)

@@ -19,11 +19,10 @@ def baselines(store: Store) -> list[Family]:
 def pool(store: Store, settings: Settings) -> list[Family]:
     """The preset's families, in the order in which they advise."""
     counts: list[Family] = [Counts(store, per) for per in dict.fromkeys(settings.counts)]
-    slides = [Constants("student"), Constants("question"), *counts]
     if settings.preset == "paper":
-        return slides
+        return [Constants("student"), Constants("question"), *counts]
     return [
-        *slides,
+        *counts,
         Means(list(BASELINES)),
         Ratings(store, frozen=settings.frozen),
         Tracer(store, frozen=settings.frozen),

@@ -3,7 +3,6 @@
 With so few weights it learns quickly, and leads while a course is too young for the tracer.
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -57,7 +56,7 @@ def _advise(
         for effect in (course, question, student):
             mean += effect.mean
             variance += gaussian.doubt(effect.explained, 1.0, PRIOR)
-        chance = 1 / (1 + math.exp(-mean * gaussian.damping(variance)))
+        chance = gaussian.logistic(mean * gaussian.damping(variance))
         advice[i] = min(max(chance, CAP), 1 - CAP)
         news = gaussian.evidence(events.correct[i] - chance, chance, variance)
         if teaches[i]:

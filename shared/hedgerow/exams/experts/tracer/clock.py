@@ -6,6 +6,8 @@ answer, which is not known beforehand.
 
 import math
 
+import numpy as np
+
 from hedgerow.exams.experts.tracer.vectors import Record, formula
 
 TICK_SECONDS = 1800.0
@@ -26,7 +28,7 @@ def read(clock: Record, time: float) -> tuple[float, float]:
     since, hours = clock.latest, clock.hours
     if _latest_was_stray(clock, time):
         since, hours = clock.earlier, clock.hours - clock.pause
-    ticks = max(time - since, 0.0) // TICK_SECONDS
+    ticks = np.floor(max(time - since, 0.0) / TICK_SECONDS)
     pause = min(ticks * TICK_SECONDS / 3600, LONGEST_PAUSE_HOURS)
     return pause, hours + pause
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numba import njit
 
 from hedgerow.compiled import inline, kernel
 from hedgerow.exams.answers import CAP, Answers
@@ -52,7 +53,9 @@ class Tracer(Family[Answers]):
         )
         of_tags = locate(self._tags, tags, stream[of_tag], teaches[of_tag])
         skills = locate(self._tag_traces, tag_traces, student[of_tag], learns[of_tag])
-        return Panels.one_each(stream, _advise(located, of_tags, skills, starts, events, teaches))
+        advice = np.empty((len(stream), len(self.members)))
+        _advise(located, of_tags, skills, starts, events, teaches, advice)
+        return Panels.one_each(stream, advice)
 
 
 @kernel
@@ -124,7 +127,8 @@ def _fetch(rows: Rows, tags: TagRows) -> None:
         prefetch(record_at(tags.traces, k))
 
 
-@kernel
+# Without reference counts, which would be atomic operations on each array at each answer.
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 def _advise(
     located: tuple[Located, ...],
     of_tags: Located,
@@ -132,8 +136,8 @@ def _advise(
     starts: np.ndarray,
     events: Answers,
     teaches: np.ndarray,
-) -> np.ndarray:
-    advice = np.empty((len(teaches), 2))
+    advice: np.ndarray,
+) -> None:
     for i in range(len(advice)):
         if i + 1 < len(advice):
             _fetch(_rows_of(located, i + 1), TagRows(of_tags, traces, starts[i + 1], starts[i + 2]))
@@ -146,4 +150,3 @@ def _advise(
         if events.learns[i]:
             step.learn_own(rows, tags, made, events.correct[i])
             clock.advance(rows.student.clock, events.time[i])
-    return advice

@@ -12,6 +12,7 @@ import math
 from typing import NamedTuple
 
 from hedgerow.exams.experts.tracer.vectors import Record, Vector, formula, load, store, total
+from hedgerow.fastmath import exp
 
 
 class Prior(NamedTuple):
@@ -26,6 +27,12 @@ class Evidence(NamedTuple):
 
     step: float
     information: float
+
+
+@formula
+def logistic(log_odds: float) -> float:
+    """The probability with these log odds."""
+    return 1 / (1 + exp(-log_odds))
 
 
 @formula

@@ -26,10 +26,10 @@ from hedgerow.exams.experts.tracer.vectors import (
     total,
     vector,
 )
-from hedgerow.state.keys import pair
+from hedgerow.state.keys import pair, scramble
 
 SIGNS = (-1.0, 1.0) * (HIDDEN // 2)
-UNIT_WEIGHT = 0.1
+UNIT_WEIGHT = 0.12
 SOFTNESS = 0.7
 FIRST_SPREAD = 0.17
 PRIOR_VARIANCE = 0.017
@@ -37,6 +37,8 @@ PRIOR_VARIANCE = 0.017
 DRIFT = INPUTS * 1e-6
 DIRECT_RATE, HIDDEN_RATE = 1.5, 3.5
 LEAST_CURVATURE = 0.01
+# Once this many answers have settled the covariance, one in so many updates it.
+SETTLED, SAMPLING = 4096, 16
 
 
 class Activity(NamedTuple):
@@ -70,21 +72,35 @@ def activate(network: Record, inputs: Vector, embedding: Vector) -> Activity:
 
 
 @formula
-def learn(network: Record, activity: Activity, chance: float, correct: float) -> None:
-    """Take one natural-gradient step on the log loss."""
+def learn(network: Record, activity: Activity, chance: float, correct: float, answers: int) -> None:
+    """Take one natural-gradient step on the log loss, after this many earlier answers."""
     direction = product(activity.inputs, network.covariance)
     curvature = max(chance * (1 - chance), LEAST_CURVATURE)
-    share = 1 / (1 + curvature * abs(total(direction * activity.inputs)))
-    step = direction * ((correct - chance) * share)
+    doubt = abs(total(direction * activity.inputs))
+    step = direction * ((correct - chance) / (1 + curvature * doubt))
     store(network.direct, load(network.direct) + DIRECT_RATE * step)
     add_outer(network.hidden, step, HIDDEN_RATE * activity.slopes)
-    # The same vector on both sides keeps the covariance exactly symmetric.
-    explained = direction * math.sqrt(curvature * share)
-    add_outer(network.covariance, explained, -1 * explained)
+    weight = _sample_weight(answers)
+    if weight:
+        # The same vector on both sides keeps the covariance exactly symmetric.
+        explained = direction * math.sqrt(weight * curvature / (1 + weight * curvature * doubt))
+        add_outer(network.covariance, explained, -1 * explained)
+    _drift(network, answers)
 
 
 @formula
-def drift(network: Record, answers: int) -> None:
+def _sample_weight(answers: int) -> int:
+    """For how many answers this one stands in the covariance, whose update is the dearest step.
+
+    The sample is scattered, since a fixed stride could fall in with a course's own rhythm.
+    """
+    if answers < SETTLED:
+        return 1
+    return SAMPLING if scramble(np.uint64(answers)) % np.uint64(SAMPLING) == 0 else 0
+
+
+@formula
+def _drift(network: Record, answers: int) -> None:
     """Forget a little of one input, each in turn, so that learning neither stops nor wanders."""
     k = answers % INPUTS
     network.covariance[k, k] += DRIFT * (PRIOR_VARIANCE - network.covariance[k, k])

@@ -8,7 +8,7 @@ from hedgerow.exams.experts.tracer.vectors import Record, formula
 from hedgerow.state import Table
 
 INPUTS = 64
-HIDDEN = 24
+HIDDEN = 16
 READINESS, DEMANDS = 16, 14
 """The lengths of the two vectors of regressors in `regression`."""
 LAGS = 6

@@ -26,11 +26,6 @@ class Forecast(NamedTuple):
 
 
 @formula
-def _logistic(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))
-
-
-@formula
 def _sum_tags(rows: Rows, tag_rows: TagRows, hours: float) -> Tags:
     """Histories are averaged in favour of rare tags, which say more about the question."""
     ease = skill = variance = weights = 0.0
@@ -70,8 +65,11 @@ def forecast(rows: Rows, tag_rows: TagRows, time: float) -> Forecast:
     )
     seen = inputs(rows, on_question, tags, fitted, log_odds, pause)
     activity = network.activate(rows.course.network, seen, embedding)
-    chances = _logistic(log_odds), _logistic(log_odds + activity.correction)
-    return Forecast(chances[0], chances[1], on_question, tags, fitted, activity, pause, hours)
+    plain, corrected = (
+        gaussian.logistic(log_odds),
+        gaussian.logistic(log_odds + activity.correction),
+    )
+    return Forecast(plain, corrected, on_question, tags, fitted, activity, pause, hours)
 
 
 @formula
@@ -101,8 +99,7 @@ def learn_shared(rows: Rows, tag_rows: TagRows, made: Forecast, correct: float) 
     if course.answers == 0:
         network.start(course.network)
     else:
-        network.learn(course.network, made.activity, made.network, correct)
-        network.drift(course.network, course.answers)
+        network.learn(course.network, made.activity, made.network, correct, course.answers)
     network.learn_material(question.material, made.activity, correct - made.network)
     network.learn_material(rows.topic, made.activity, correct - made.network)
 

@@ -2,9 +2,13 @@
 
 A vector's size is part of its type, so it lives in SIMD registers and is never allocated. Every
 operation is a fixed sequence of IEEE steps, which gives the same bits on every processor.
+
+Any size works, but long-lived vectors are best a power of two: LLVM carries the others from one
+basic block to the next element by element.
 """
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -31,6 +35,7 @@ Vector = Any
 Record = Any
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
+_NUMBERS_IN_FLIGHT = 64
 
 
 class _VectorType(types.Type):
@@ -58,6 +63,13 @@ def _repeat(builder: ir.IRBuilder, number: ir.Value, size: int) -> ir.Value:
     return _pick(builder, single, [0] * size)
 
 
+def _call(builder: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
+    """One of LLVM's own functions, element by element."""
+    kind = operands[0].type
+    signature, name = ir.FunctionType(kind, [kind] * len(operands)), f"llvm.{name}.v{kind.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
 def _rows(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, row: Any) -> ir.Value:
     """A pointer to one row of a record's array field."""
     data = builder.bitcast(
@@ -67,12 +79,9 @@ def _rows(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, row: 
     return builder.bitcast(start, ir.VectorType(_FLOAT, kind.shape[-1]).as_pointer())
 
 
-def _each_element(builder: ir.IRBuilder, values: ir.Value) -> Any:
-    """Emit a loop, whose body the caller emits from the one index and element yielded."""
-    copy = cgutils.alloca_once_value(builder, values)
-    numbers = builder.bitcast(copy, _FLOAT.as_pointer())
-    with cgutils.for_range(builder, _INDEX(values.type.count)) as loop:
-        yield loop.index, builder.load(builder.gep(numbers, [loop.index]))
+def _in_memory(builder: ir.IRBuilder, values: ir.Value) -> ir.Value:
+    """A pointer to the elements, for a loop over them."""
+    return builder.bitcast(cgutils.alloca_once_value(builder, values), _FLOAT.as_pointer())
 
 
 @_instructions
@@ -132,27 +141,27 @@ def total(typing: Any, values: Any) -> Any:
 @_instructions
 def sqrt(typing: Any, values: Any) -> Any:
     """The square root of each element."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        kind = ir.FunctionType(args[0].type, [args[0].type])
-        name = f"llvm.sqrt.v{values.size}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-    return values(values), emit
+    return values(values), lambda _, builder, __, args: _call(builder, "sqrt", *args)
 
 
 @_instructions
 def product(typing: Any, left: Any, matrix: Any) -> Any:
     """The row vector `left` times a record's matrix field."""
     height, width = matrix.shape
+    # Narrow rows take turns among several sums, so that no addition waits for the one before.
+    ways = math.gcd(height, max(_NUMBERS_IN_FLIGHT // width, 1))
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        sums = cgutils.alloca_once_value(builder, ir.VectorType(_FLOAT, width)(None))
-        for k, number in _each_element(builder, args[0]):
-            row = builder.load(_rows(context, builder, matrix, args[1], k), align=4)
-            term = builder.fmul(_repeat(builder, number, width), row)
-            builder.store(builder.fadd(builder.load(sums), term), sums)
-        return builder.load(sums)
+        numbers = _in_memory(builder, args[0])
+        zeros = ir.VectorType(_FLOAT, width)(None)
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(ways)]
+        with cgutils.for_range(builder, _INDEX(height // ways)) as loop:
+            for way, part in enumerate(sums):
+                k = builder.add(builder.mul(loop.index, _INDEX(ways)), _INDEX(way))
+                number = _repeat(builder, builder.load(builder.gep(numbers, [k])), width)
+                row = builder.load(_rows(context, builder, matrix, args[1], k), align=4)
+                builder.store(_call(builder, "fma", number, row, builder.load(part)), part)
+        return functools.reduce(builder.fadd, map(builder.load, sums))
 
     return _VectorType(width)(_VectorType(height), matrix), emit
 
@@ -163,10 +172,12 @@ def add_outer(typing: Any, matrix: Any, left: Any, right: Any) -> Any:
     height, width = matrix.shape
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        for k, number in _each_element(builder, args[1]):
-            row = _rows(context, builder, matrix, args[0], k)
-            term = builder.fmul(_repeat(builder, number, width), args[2])
-            builder.store(builder.fadd(builder.load(row, align=4), term), row, align=4)
+        numbers = _in_memory(builder, args[1])
+        with cgutils.for_range(builder, _INDEX(height)) as loop:
+            number = builder.load(builder.gep(numbers, [loop.index]))
+            row = _rows(context, builder, matrix, args[0], loop.index)
+            operands = _repeat(builder, number, width), args[2], builder.load(row, align=4)
+            builder.store(_call(builder, "fma", *operands), row, align=4)
 
     return types.void(matrix, _VectorType(height), _VectorType(width)), emit
 
