@@ -57,7 +57,7 @@ def checkpoint_cost(deployment):
     for name, source in SOURCES.items():
         parts = Slot(deployment.store, deployment.config, source, home).load().parts
         print(
-            f"{name}: the state of {STUDENTS:,} students is {sum(map(len, parts.values())):,} bytes; "
+            f"{name}: {STUDENTS:,} students take {sum(map(len, parts.values())):,} bytes; "
             f"answers by {FURTHER} of them wrote {after[name] - before[name]:,.0f}"
         )
 

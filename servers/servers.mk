@@ -11,8 +11,14 @@ test: checkers
 check-image: install .venv/tools-installed servers checkers
 	$(BIN)/pytest tests/deployment/check_image.py
 
-up: install servers
+up: install servers .venv/kernels-compiled
 	$(BIN)/python -m servers.stack up
 
 down:
 	$(BIN)/python -m servers.stack down
+
+# Otherwise each service would stall on its first event.
+.venv/kernels-compiled: .venv/kernels-current
+	@echo "Compiling the kernels, once."
+	$(BIN)/python container/exercise.py
+	@touch $@

@@ -80,6 +80,7 @@ class Membership(faust.App):
         self._on_revoked()
 
     async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        # The app stays `rebalancing`, which keeps Faust from reporting its idle consumer as stuck.
         thread = self.consumer._thread  # type: ignore[attr-defined]
         await thread.cast_thread(_pause, thread._consumer)
         await self._on_assigned({(self._sources[p.topic], p.partition) for p in assigned})

@@ -87,6 +87,8 @@ class Owner(ABC):
                     await self.work(link, writer, await writer.fence())
             except LASTING as error:
                 raise InputError(f"Kafka refuses the work on {self.topic}: {error!r}") from error
+            except redis.AuthenticationError as error:
+                raise InputError(f"cannot use Redis: {error}") from None
             except PASSING as error:
                 self.is_ready = False
                 metrics.RECOVERIES.labels(self.source).inc()
