@@ -47,7 +47,7 @@ def _kernel(chain: Chain, forward: float | None, thresholds: np.ndarray) -> tupl
     too_few = f"The kernel method needs {kernel.FEWEST_STRIKES} strikes with an implied volatility."
     if len(mids.strike) < kernel.FEWEST_STRIKES:
         return np.full(len(thresholds), np.nan), too_few
-    origin = "as given"
+    origin = "as given" if forward else "that of the quotes"
     if (forward := forward or chain.forward) is None:
         forward, origin = kernel.estimate_forward(mids)
     curve, bandwidth = kernel.kernel_curve(mids, forward, thresholds)
