@@ -1,6 +1,7 @@
 """`hedgerow.replay` of a frame in memory, beside river and a plain Python loop.
 
-The peers get their inputs ready-made: river its features, and the loop its volatilities.
+Both sides start from events and end with forecasts: river's time includes making its features. The
+loop is given its volatilities ready-made, and scores no baselines.
 """
 
 from river import linear_model
@@ -14,17 +15,17 @@ SEED = 2027
 
 
 def time_replay(frame, preset):
-    return best_seconds(lambda: hedgerow.replay(frame, preset=preset).forecasts) / len(frame)
+    return best_seconds(lambda: hedgerow.replay(frame, preset=preset)) / len(frame)
 
 
 def answers():
     frame = simulate_answers(200_000, seed=SEED)
     events = hedgerow.replay(frame[:30_000]).forecasts
-    rows = list(best_lr_features(events.select("student", "question", "tags", "outcome").rows()))
+    rows = events.select("student", "question", "tags", "outcome").rows()
 
     def river():
         model = linear_model.LogisticRegression()
-        for features, correct in rows:
+        for features, correct in best_lr_features(rows):
             model.predict_proba_one(features)
             model.learn_one(features, correct)
 

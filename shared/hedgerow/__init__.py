@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from hedgerow.errors import InputError
+from hedgerow.expert import Expert
 
 if TYPE_CHECKING:
     from hedgerow import dpp
@@ -26,6 +27,7 @@ _HOMES = {
 __all__ = [
     "Aggregator",
     "ExamForecaster",
+    "Expert",
     "InputError",
     "VolForecaster",
     "aggregate",

@@ -1,12 +1,16 @@
 """Cheap moves between Arrow batches, which stages exchange, and the arrays that kernels read."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hedgerow.compiled import kernel
+
 MICROSECONDS = 1e6
+_FLOAT = pa.float64()
 
 
 def floats(column: pa.Array) -> np.ndarray:
@@ -28,8 +32,10 @@ def flags(column: pa.Array) -> np.ndarray:
 
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view, so that a kernel compiles once whether or not Arrow made a copy."""
+    if not array.flags.writeable:
+        return array
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
 
 
@@ -49,8 +55,13 @@ def equals(texts: pa.Array, text: str) -> np.ndarray:
     """Where a text column holds exactly this text."""
     if texts.null_count == len(texts):
         return np.zeros(len(texts), np.bool_)
-    matches = pc.equal(texts, text)
+    matches = pc.equal(texts, _scalar(text))
     return flags(matches.fill_null(False) if matches.null_count else matches)
+
+
+@cache
+def _scalar(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.large_string())
 
 
 def lengths(column: pa.Array) -> np.ndarray:
@@ -65,23 +76,40 @@ def lengths(column: pa.Array) -> np.ndarray:
 def starts_of(counts: np.ndarray) -> np.ndarray:
     """Where each row's items start, given how many each has."""
     starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
+    np.add.accumulate(counts, out=starts[1:])
     return starts
 
 
+@kernel
 def parents(starts: np.ndarray) -> np.ndarray:
     """The row that each item of a ragged column belongs to."""
-    return np.repeat(np.arange(len(starts) - 1), starts[1:] - starts[:-1])
+    rows = np.empty(starts[-1], np.int64)
+    for row in range(len(starts) - 1):
+        for item in range(starts[row], starts[row + 1]):
+            rows[item] = row
+    return rows
 
 
 def arrow(column: np.ndarray | pa.Array) -> pa.Array:
     """An Arrow column, missing wherever an array has NaN."""
-    return column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
+    if isinstance(column, pa.Array):
+        return column
+    # Arrow's own search for NaN is ten times slower than NumPy's.
+    missing = np.count_nonzero(column != column) if column.dtype == np.float64 else 0
+    if missing == 0:
+        return pa.array(column)
+    buffers = np.packbits(column == column, bitorder="little"), np.ascontiguousarray(column)
+    return pa.Array.from_buffers(_FLOAT, len(column), list(map(pa.py_buffer, buffers)), missing)
 
 
 def with_columns(
     batch: pa.RecordBatch, columns: Mapping[str, np.ndarray | pa.Array]
 ) -> pa.RecordBatch:
     """The batch with these columns added or replaced."""
-    merged = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(columns)
-    return pa.RecordBatch.from_arrays([arrow(c) for c in merged.values()], names=list(merged))
+    names = batch.schema.names
+    for name, column in columns.items():
+        if name in names:
+            batch = batch.set_column(names.index(name), name, arrow(column))
+        else:
+            batch = batch.append_column(name, arrow(column))
+    return batch

@@ -54,7 +54,8 @@ class Replay:
             for name, column in zip(self.table.column_names, self.table.columns, strict=True)
             if column.null_count < len(column) or name in ("row", "forecast", "outcome", "loss")
         ]
-        return pl.DataFrame(self.table.select(kept))
+        # polars would convert the whole log's tags once for each batch that is a slice of them.
+        return pl.DataFrame(self.table.select(kept).combine_chunks())
 
     @cached_property
     def rejects(self) -> pl.DataFrame:

@@ -52,7 +52,8 @@ def test_steps_with_asks_and_a_restore_give_what_the_table_gives(game, options, 
     for step, (row, outcome) in enumerate(zip(advice, outcomes, strict=True)):
         merger.predict({"stranger": 0.5, "a": 0.1})
         named = {name: x for name, x in zip("abcd", row, strict=True) if step % 2 or x == x}
-        assert merger.predict(named) == (forecast := merger.learn(named, outcome))
+        forecast = merger.predict(named)
+        assert merger.learn(named, outcome) == forecast
         forecasts.append(forecast)
         if step % 150 == 0:
             merger.save(tmp_path / "state")

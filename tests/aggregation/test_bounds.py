@@ -124,4 +124,4 @@ def test_the_adaptive_bound_is_at_most_its_formula_in_the_ranges_of_loss(seed):
     nearest = np.clip(outcomes, advice.min(axis=1), advice.max(axis=1))
     ranges = ((advice - outcomes[:, None]) ** 2).max(axis=1) - (nearest - outcomes) ** 2
     assert_within(run.regret, run.bound)
-    assert_within(run.bound, math.sqrt(1.5 * (ranges**2).sum()) * (1 + math.log(31 * 5) / 2))
+    assert_within(run.bound, math.sqrt(1.25 * (ranges**2).sum()) * (1 + math.log(51 * 5)))

@@ -145,7 +145,7 @@ def test_asks_change_nothing(case):
 
 
 def test_an_ask_gets_the_forecast_that_its_event_would(case):
-    setup, events, random = case
+    setup, events, _ = case
     forecasts = outputs(setup, events)[0][-2].filter(pl.col("loss").is_not_null())
     for row, forecast in forecasts.select("row", "forecast").sample(8, seed=1).rows():
         if "target" not in events[row]:

@@ -2,11 +2,11 @@
 
 An awake expert's weight is its prior times exp(η x the regret against it), and the forecast is the
 weighted mean of the advice. As in AdaHedge, the `gap` Δ adds up what each step adds to
-ln(total weight) / η, where that is positive, and η = `RATE` / Δ. So over an expert's awake steps
+ln(total weight) / η, where that is positive, and η = 1 / Δ. So over an expert's awake steps
 
-    regret <= Δ (1 + ln(total prior / its prior) / RATE),
+    regret <= Δ (1 + ln(total prior / its prior)),
 
-and for any convex loss Δ² <= (1 + RATE/4) x the sum of the squared ranges of each step's losses.
+and for any convex loss Δ² <= 5/4 of the sum of the squared ranges of each step's losses.
 Most of the prior goes to the three `blends`. The proof is in docs/guarantees.md.
 """
 
@@ -27,15 +27,13 @@ from hedgerow.aggregation.steps import (
     charge,
     make_room,
     mean_advice,
-    normalise,
     share_weight,
     wake,
 )
 from hedgerow.compiled import inline, kernel
 from hedgerow.fastmath import exp, log
 
-RATE = 2.0
-BLEND_PRIOR = 10.0
+BLEND_PRIORS = (10.0, 30.0, 10.0)
 """Each blend's prior, over the total prior of the experts that are awake on the first step."""
 _LEAST_GAP = 1e-200
 
@@ -43,7 +41,7 @@ _EACH = ("f8", (BLENDS,))
 _EXPERT = np.dtype([*EXPERT_FIELDS, ("leads", *_EACH), ("variances", *_EACH)])
 _LEARNER = np.dtype(
     [*LEARNER_FIELDS, ("scores", *_EACH)]
-    + [(name, "f8") for name in ("gap", "blend_prior", "largest_square")]
+    + [(name, "f8") for name in ("gap", "first_prior", "largest_square")]
 )
 
 
@@ -61,9 +59,9 @@ class AdaptiveRule(NamedTuple):
         return Merged(*_run(tuple(self.game), self.share, tuple(steps), experts, learners))
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
-        total_prior = learners["total_prior"] + BLENDS * learners["blend_prior"]
+        total_prior = learners["total_prior"] + sum(BLEND_PRIORS) * learners["first_prior"]
         nats = np.log(total_prior / experts["prior"]) - experts["steps"] * math.log1p(-self.share)
-        return np.maximum(learners["gap"], _LEAST_GAP) * (1 + nats / RATE)
+        return np.maximum(learners["gap"], _LEAST_GAP) * (1 + nats)
 
 
 @inline
@@ -86,13 +84,14 @@ def _weigh(
 
 
 @inline
-def _seat_blends(awake: Awake, count: int, learner: Any) -> None:
-    prior = learner.blend_prior
+def _seat_blends(awake: Awake, count: int, learner: Any) -> float:
+    prior = learner.first_prior
     if prior == 0:
         for k in range(count):
-            prior += BLEND_PRIOR * awake.priors[k]
+            prior += awake.priors[k]
     for blend in range(BLENDS):
-        awake.priors[count + blend] = prior
+        awake.priors[count + blend] = BLEND_PRIORS[blend] * prior
+    return prior
 
 
 @inline
@@ -116,13 +115,12 @@ def _run(
         if count == 0:
             continue
         outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
-        eta = RATE / max(learner.gap, _LEAST_GAP)
+        eta = 1 / max(learner.gap, _LEAST_GAP)
         blending.advise(blends, awake, count, experts, learner)
-        _seat_blends(awake, count, learner)
+        first_prior = _seat_blends(awake, count, learner)
         top, total = _weigh(awake, count, experts, learner, eta)
         _pass_down(blends, awake, count)
-        normalise(awake, count, merged.shares)
-        merged.forecasts[step] = capped(game, mean_advice(awake, count))
+        merged.forecasts[step] = capped(game, mean_advice(awake, count, merged.shares))
         if math.isnan(outcome):
             continue
 
@@ -131,7 +129,7 @@ def _run(
             expert = experts[awake.rows[k]]
             theirs = charge(game, expert, learner, awake.priors[k], awake.advice[k], outcome, ours)
             expert.score += ours - theirs
-        learner.blend_prior = awake.priors[count]
+        learner.first_prior = first_prior
         for blend in range(BLENDS):
             learner.scores[blend] += ours - loss(game, outcome, blends.advice[blend])
         new_top, new_total = _weigh(awake, count, experts, learner, eta)

@@ -21,13 +21,15 @@ from hedgerow.aggregation.steps import (
     charge,
     make_room,
     mean_advice,
-    normalise,
     share_weight,
     wake,
 )
 from hedgerow.compiled import inline, kernel
 from hedgerow.errors import InputError
-from hedgerow.fastmath import exp, log
+from hedgerow.fastmath import exp
+
+# A weight below exp(-_DEEP) is in danger of underflow.
+_DEEP = 100.0
 
 
 class AggregatingAlgorithm(NamedTuple):
@@ -70,41 +72,45 @@ class AggregatingAlgorithm(NamedTuple):
 
 @inline
 def _weigh(awake: Awake, count: int, experts: np.ndarray, eta: float) -> None:
-    top = -np.inf
+    """No weight can overflow, since the total never grows. Rarely, all awake ones underflow."""
     for k in range(count):
-        awake.weights[k] = experts[awake.rows[k]].score
-        top = max(top, awake.weights[k])
+        awake.weights[k] = eta * experts[awake.rows[k]].score
+    top = 0.0
     for k in range(count):
-        awake.weights[k] = awake.priors[k] * exp(eta * (awake.weights[k] - top))
+        if awake.weights[k] > -_DEEP:
+            break
+    else:
+        top = awake.weights[:count].max()
+    for k in range(count):
+        awake.weights[k] = awake.priors[k] * exp(awake.weights[k] - top)
 
 
 @inline
-def _mixed_loss(
-    game: Game, eta: float, awake: Awake, count: int, outcome: float, terms: np.ndarray
-) -> float:
-    """The generalised prediction g(ω) = -ln(Σ p exp(-η loss)) / η, for square or absolute loss."""
+def _mixture_gap(game: Game, eta: float, awake: Awake, count: int, terms: np.ndarray) -> float:
+    """g(low) - g(high), where g(ω) = -ln(Σ p exp(-η loss)) / η, for square or absolute loss."""
     for k in range(count):
-        miss = abs(awake.advice[k] - outcome)
-        terms[k] = awake.weights[k] * exp(-eta * (miss**2 if game.code == SQUARE else miss))
-    total = 0.0
+        below, above = awake.advice[k] - game.low, game.high - awake.advice[k]
+        terms[0, k] = exp(-eta * (below**2 if game.code == SQUARE else below))
+        terms[1, k] = exp(-eta * (above**2 if game.code == SQUARE else above))
+    at_low, at_high = 0.0, 0.0
     for k in range(count):
-        total += terms[k]
-    return -log(total) / eta
+        at_low += awake.weights[k] * terms[0, k]
+        at_high += awake.weights[k] * terms[1, k]
+    return math.log(at_high / at_low) / eta
 
 
 @inline
 def _substitute(
-    game: Game, eta: float, c: float, awake: Awake, count: int, terms: np.ndarray
+    game: Game, eta: float, c: float, awake: Awake, count: int, mean: float, terms: np.ndarray
 ) -> float:
     """A forecast whose loss is at most C g(ω), whatever the outcome ω."""
     if game.code == LOG:
-        return mean_advice(awake, count)
+        return mean
     if game.code == SIMPLE:
         # The margin keeps a tie from turning on the order of a sum.
-        return 1.0 if mean_advice(awake, count) > 0.5 - 1e-14 else 0.0
-    at_low = _mixed_loss(game, eta, awake, count, game.low, terms)
-    at_high = _mixed_loss(game, eta, awake, count, game.high, terms)
-    return (game.low + game.high) / 2 + c * (at_low - at_high) / (2 * (game.high - game.low))
+        return 1.0 if mean > 0.5 - 1e-14 else 0.0
+    gap = _mixture_gap(game, eta, awake, count, terms)
+    return (game.low + game.high) / 2 + c * gap / (2 * (game.high - game.low))
 
 
 @kernel
@@ -119,14 +125,14 @@ def _run(
 ) -> tuple:
     game, steps = Game(*rules), Steps(*columns)
     awake, merged = make_room(steps, 0)
-    terms = np.empty(len(awake.advice))
+    terms = np.empty((2, len(awake.advice)))
     for step in range(len(steps.outcomes)):
         count = wake(game, steps, step, awake)
         if count == 0:
             continue
         _weigh(awake, count, experts, eta)
-        normalise(awake, count, merged.shares)
-        merged.forecasts[step] = capped(game, _substitute(game, eta, c, awake, count, terms))
+        mean = mean_advice(awake, count, merged.shares)
+        merged.forecasts[step] = capped(game, _substitute(game, eta, c, awake, count, mean, terms))
 
         outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
         if math.isnan(outcome):

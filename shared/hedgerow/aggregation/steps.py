@@ -134,22 +134,16 @@ def wake(game: Game, steps: Steps, step: int, awake: Awake) -> int:
 
 
 @inline
-def normalise(awake: Awake, count: int, shares: np.ndarray) -> None:
-    total = 0.0
+def mean_advice(awake: Awake, count: int, shares: np.ndarray) -> float:
+    """The weighted mean. Each entry's part of the weight goes into `shares`."""
+    # Summing differences gives unanimous advice back exactly.
+    total, offset = 0.0, 0.0
     for k in range(count):
         total += awake.weights[k]
-    for k in range(count):
-        awake.weights[k] *= 1 / total
-        shares[awake.entries[k]] = awake.weights[k]
-
-
-@inline
-def mean_advice(awake: Awake, count: int) -> float:
-    # Summing differences gives unanimous advice back exactly.
-    offset = 0.0
-    for k in range(count):
         offset += awake.weights[k] * (awake.advice[k] - awake.advice[0])
-    return awake.advice[0] + offset
+    for k in range(count):
+        shares[awake.entries[k]] = awake.weights[k] / total
+    return awake.advice[0] + offset / total
 
 
 @inline

@@ -29,8 +29,8 @@ class AnswerPool:
 
     def __init__(self, settings: Settings, experts: Sequence[Recruit] = ()) -> None:
         store = self.state = Store()
-        families = presets.pool(store, settings) + [recruit(store) for recruit in experts]
-        self._pool: Pool[Answers] = Pool(families, presets.baselines(store))
+        baselines = presets.baselines(store)
+        self._pool: Pool[Answers] = Pool(store, presets.pool(store, settings), baselines, experts)
         self._repeats, self._tags = Repeats(store), QuestionTags(store)
 
     def process(self, batch: pa.RecordBatch) -> Output:
@@ -42,7 +42,7 @@ class AnswerPool:
         accepted = intake.rows(
             ("student", "question", "tags", "questions"),
             owner=students,
-            outcome=batch.column("correct"),
+            outcome=correct,
         )
         accepted = with_columns(accepted, {"tags": distinct(accepted.column("tags"))})
         return Output(forgetting(self.state, accepted, self._advise_around_asks), intake.rejects())

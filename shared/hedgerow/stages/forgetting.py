@@ -30,9 +30,9 @@ def _returns(students: np.ndarray, forgets: np.ndarray) -> np.ndarray:
     """Where a forgotten student comes back. Erasing takes a pass over the state, so it waits."""
     returns, waiting = [], set()
     for row in np.flatnonzero(np.isin(students, students[forgets])):
-        if forgets[row]:
-            waiting.add(students[row])
-        elif students[row] in waiting:
+        if students[row] in waiting:
             returns.append(row)
             waiting.clear()
+        if forgets[row]:
+            waiting.add(students[row])
     return np.array(returns, np.int64)

@@ -6,27 +6,42 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import with_columns
+from hedgerow.columns import lengths, with_columns
 from hedgerow.errors import InputError
+from hedgerow.expert import Expert
 from hedgerow.family import Family, Panels
 from hedgerow.stages.advice_columns import ADVICE, BASELINE, Description, pack
 from hedgerow.state import Store
 
 Events = TypeVar("Events", bound=NamedTuple)
-Recruit = Callable[[Store], Family]
-"""Makes a family that keeps its state in the given store. A family's class is one."""
+Recruit = Expert | Callable[[Store], Family]
+"""A plain expert, or what makes a family that keeps its state in a store, such as its class."""
+
+_SEEN_BY_EXPERTS = (
+    *("time", "underlying", "expiry", "strike", "type", "years", "forward"),
+    *("course", "student", "question", "tags"),
+)
 
 
 class Pool(Generic[Events]):
     """Families whose advice is merged, and baselines, which are only scored beside the result."""
 
-    def __init__(self, families: Sequence[Family], baselines: Sequence[Family]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        preset: Sequence[Family],
+        baselines: Sequence[Family],
+        recruits: Sequence[Recruit],
+    ) -> None:
+        families = [*preset, *(make(store) for make in recruits if not isinstance(make, Expert))]
+        plain = [expert for expert in recruits if isinstance(expert, Expert)]
+        self._plain = {Description(e.name, ("",), (e.prior,), (), False): e for e in plain}
         self._families = {Description.of(family): family for family in families}
         self._baselines = baselines
-        names = [family.name for family in families]
+        names = [family.name for family in families] + [expert.name for expert in plain]
         if len(set(names)) < len(names):
             raise InputError(f"each family of experts needs a name of its own: {names}")
-        if not all(0 < prior < np.inf for family in self._families for prior in family.priors):
+        if not all(0 < p < np.inf for d in (*self._families, *self._plain) for p in d.priors):
             raise InputError("every expert needs a finite prior above zero")
 
     def advise(self, batch: pa.RecordBatch, events: Events) -> pa.RecordBatch:
@@ -41,4 +56,19 @@ class Pool(Generic[Events]):
             columns[ADVICE + family.name] = pack(description, panels)
             if "spread" in panels.context:
                 columns["spread"] = panels.context["spread"].astype(np.float64)
+        for description, expert in self._plain.items():
+            columns[ADVICE + expert.name] = pack(description, _consult(expert, batch))
         return with_columns(batch, columns)
+
+
+def _consult(expert: Expert, batch: pa.RecordBatch) -> Panels:
+    events = batch.select([name for name in _SEEN_BY_EXPERTS if name in batch.schema.names])
+    outcomes, advice = batch.column("outcome").to_pylist(), np.full(len(batch), np.nan)
+    # A forget, and the head of a wide ask, are nothing to forecast.
+    aimed = (lengths(batch.column("kind")) == 0) | (batch.column("part").to_numpy() > 0)
+    for row, event in enumerate(events.to_pylist()):
+        if aimed[row]:
+            advice[row] = expert.predict(event)
+        if outcomes[row] is not None:
+            expert.learn(event, outcomes[row])
+    return Panels.one_each(batch.column("stream_key").to_numpy(), advice)

@@ -7,18 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.steps import Rule, Steps
-from hedgerow.columns import frozen, parents, starts_of
+from hedgerow.columns import frozen, starts_of
 from hedgerow.compiled import kernel
 from hedgerow.events.schemas import TEXT
 from hedgerow.stages.advice_columns import Advised, Description, describe
-from hedgerow.state import BLANK, Store, combine, text_keys
+from hedgerow.state import BLANK, Store, text_keys
 from hedgerow.state.index import TAKEN
+from hedgerow.state.keys import pair
 
 _ALWAYS = np.ones(1, np.bool_)
 
 
 class Seating(NamedTuple):
-    """A batch's advice as steps. Within a step, entries run family by family, panel by panel."""
+    """A batch's advice as steps, valid until the next batch. Entries run family by family."""
 
     steps: Steps
     families: list[Advised]
@@ -33,6 +34,7 @@ class Roster:
         self.experts = store.table("experts", rule.dtypes[0], labelled=True)
         self.learners = store.table("learners", rule.dtypes[1], labelled=True)
         self._families = store.table("families", [("unused", "u1")], labelled=True)
+        self._spare = [np.empty(0, dtype) for dtype in ("i4", "f8", "f8")]
         self._known: dict[Description, tuple[np.ndarray, int, np.ndarray]] = {}
 
     def seat(
@@ -42,19 +44,17 @@ class Roster:
         learns = outcomes == outcomes
         streams = batch.column("stream_key").to_numpy()
         learners = self._learner_rows(streams, names, learns)
-        counts = [np.diff(advised.starts) * advised.advice.shape[1] for advised in families]
-        starts = starts_of(np.sum(counts, axis=0))
-        experts, advice, priors = (np.empty(starts[-1], kind) for kind in ("i4", "f8", "f8"))
+        counts = [(a.starts[1:] - a.starts[:-1]) * a.advice.shape[1] for a in families]
+        starts = starts_of(sum(counts[1:], counts[0]))
+        experts, advice, priors = self._entries(starts[-1])
         steps = Steps(starts, learners, frozen(outcomes), experts, advice, priors)
 
         firsts, first = [], starts[:-1]
         for advised, count in zip(families, counts, strict=True):
             key, number, member_priors = self._family(advised.family)
             owners = batch.column("owner").to_numpy() if advised.family.owned else streams
-            events = parents(advised.starts)
-            rows = self.experts.rows(
-                combine(advised.keys, key), owners[events], learns[events], len(member_priors)
-            )
+            wanted = _per_panel(advised.starts, advised.keys, key[0], frozen(owners), learns)
+            rows = self.experts.rows(*wanted, width=len(member_priors))
             new = _seat(
                 steps, first, advised.starts, rows, advised.advice, member_priors,
                 self.experts.records, number,
@@ -81,6 +81,12 @@ class Roster:
             names.append(self.family(number).expert_names(labels, (rows - heads)[chosen]))
         return pa.concat_arrays(names).take(np.argsort(np.argsort(numbers, kind="stable")))
 
+    def _entries(self, count: int) -> list[np.ndarray]:
+        """Each batch reuses these arrays: fresh memory costs more in page faults than to fill."""
+        if count >= len(self._spare[0]):
+            self._spare = [np.empty(2 * count + 1, array.dtype) for array in self._spare]
+        return [array[:count] for array in self._spare]
+
     def _learner_rows(self, streams: np.ndarray, names: pa.Array, learns: np.ndarray) -> np.ndarray:
         rows = self.learners.rows(streams, streams, learns)
         for event in _first_unnamed(rows, self.learners.records):
@@ -103,6 +109,20 @@ def _first_unnamed(rows: np.ndarray, learners: np.ndarray) -> np.ndarray:
         if row != BLANK and not learners[row].named:
             first[event], learners[row].named = True, 1
     return np.flatnonzero(first)
+
+
+@kernel
+def _per_panel(
+    starts: np.ndarray, keys: np.ndarray, family: np.uint64, owners: np.ndarray, learns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each panel's key among all families, with its event's owner and whether that is learned."""
+    wanted, owned = np.empty(len(keys), np.uint64), np.empty(len(keys), np.uint64)
+    create = np.empty(len(keys), np.bool_)
+    for event in range(len(owners)):
+        for panel in range(np.uint64(starts[event]), np.uint64(starts[event + 1])):
+            wanted[panel] = pair(family, keys[panel])
+            owned[panel], create[panel] = owners[event], learns[event]
+    return wanted, owned, create
 
 
 @kernel

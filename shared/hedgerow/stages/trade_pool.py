@@ -25,8 +25,8 @@ class TradePool:
 
     def __init__(self, settings: Settings, experts: Sequence[Recruit] = ()) -> None:
         store = self.state = Store()
-        families = presets.pool(store, settings) + [recruit(store) for recruit in experts]
-        self._pool: Pool[Trades] = Pool(families, [make(store) for make in presets.BASELINES])
+        baselines = [make(store) for make in presets.BASELINES]
+        self._pool: Pool[Trades] = Pool(store, presets.pool(store, settings), baselines, experts)
         self._books, self._ladders = Books(store), Ladders(store, "seen")
 
     def process(self, batch: pa.RecordBatch) -> Output:

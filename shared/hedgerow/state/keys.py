@@ -10,6 +10,7 @@ from numba import vectorize
 
 from hedgerow.compiled import kernel
 
+_TEXT = pa.large_string()
 _FNV_BASIS = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -44,7 +45,7 @@ def text_keys(texts: pa.Array) -> np.ndarray:
     """The key of each string. A missing one has the key of the empty string."""
     if texts.null_count:
         texts = texts.fill_null("")
-    _, offsets, data = texts.cast(pa.large_string()).buffers()
+    _, offsets, data = (texts if texts.type == _TEXT else texts.cast(_TEXT)).buffers()
     starts = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
     starts.flags.writeable = False
     characters = np.frombuffer(data or b"", np.uint8)
@@ -76,7 +77,7 @@ def _hash_texts(starts: np.ndarray, characters: np.ndarray) -> np.ndarray:
     keys = np.empty(len(starts) - 1, np.uint64)
     for i in range(len(keys)):
         bits = _FNV_BASIS
-        for at in range(starts[i], starts[i + 1]):
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             bits = (bits ^ np.uint64(characters[at])) * _FNV_PRIME
         keys[i] = scramble(bits)
     return keys

@@ -1,7 +1,7 @@
 """The slides' experts: the latest volatility within a run of consecutive strikes."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from hedgerow.family import Family, Panels
 from hedgerow.options.ladder import Ladders, neighbours, record
 from hedgerow.options.trades import Trades
 from hedgerow.state import BLANK, Store
-from hedgerow.state.keys import pair
+from hedgerow.state.keys import pair, scramble
 
 ALL, PUTS, CALLS = range(3)
+ANY, OWN = range(2)
 
 
 class Vicinities(Family[Trades]):
@@ -44,13 +45,15 @@ class Vicinities(Family[Trades]):
 
 
 class Window(NamedTuple):
-    """The strikes around a trade's own, with the latest trade of any type and of its own type."""
+    """The strikes around a trade's own, which is at the centre.
+
+    `numbers` and `vols` are of the latest trade from the centre out to each strike: in the row
+    `ANY` of any type, and in the row `OWN` of the trade's own.
+    """
 
     strikes: np.ndarray
-    any_number: np.ndarray
-    any_vol: np.ndarray
-    own_number: np.ndarray
-    own_vol: np.ndarray
+    numbers: np.ndarray
+    vols: np.ndarray
 
 
 class Runs(NamedTuple):
@@ -61,21 +64,22 @@ class Runs(NamedTuple):
 
 
 @inline
-def _copy(rungs: np.ndarray, row: int, side: np.int64, window: Window, place: int) -> None:
-    rung = rungs[row]
-    newer = np.int64(rung.number[1] > rung.number[0])
+def _extend(window: Window, place: int, inner: int, rung: Any, side: np.int64) -> None:
+    """Put a rung at `place`, which is next to `inner` and further from the centre."""
     window.strikes[place] = rung.strike
-    window.any_number[place], window.any_vol[place] = rung.number[newer], rung.vol[newer]
-    window.own_number[place], window.own_vol[place] = rung.number[side], rung.vol[side]
+    newer = np.int64(rung.number[1] > rung.number[0])
+    for kind, chosen in ((ANY, newer), (OWN, side)):
+        is_latest = inner == place or rung.number[chosen] > window.numbers[kind, inner]
+        window.numbers[kind, place] = (
+            rung.number[chosen] if is_latest else window.numbers[kind, inner]
+        )
+        window.vols[kind, place] = rung.vol[chosen] if is_latest else window.vols[kind, inner]
 
 
 @inline
-def _latest(numbers: np.ndarray, vols: np.ndarray, low: int, high: int) -> float:
-    number, vol = 0, np.nan
-    for place in range(low, high + 1):
-        vol = vols[place] if numbers[place] > number else vol
-        number = max(number, numbers[place])
-    return vol
+def _latest(window: Window, kind: int, low: int, high: int) -> float:
+    end = low if window.numbers[kind, low] > window.numbers[kind, high] else high
+    return window.vols[kind, end] if window.numbers[kind, end] else np.nan
 
 
 @kernel
@@ -89,43 +93,36 @@ def _advise(
 ) -> tuple[np.ndarray, Runs, np.ndarray]:
     count, centre = len(rows), diameters[-1] - 1
     size, most = 2 * centre + 1, count * diameters.sum()
-    window = Window(
-        np.empty(size), np.empty(size, np.int64), np.empty(size),
-        np.empty(size, np.int64), np.empty(size),
-    )  # fmt: skip
+    window = Window(np.empty(size), np.zeros((2, size), np.int64), np.empty((2, size)))
     runs = Runs(np.empty(most, np.uint64), np.empty(most), np.empty(most), np.empty((most, 3)))
     bits = window.strikes.view(np.uint64)
     starts, relinked = np.zeros(count + 1, np.int64), np.zeros((count, 2), np.int64)
 
     for i in range(count):
         book, side = books[book_rows[i]], np.int64(trades.is_call[i])
-        _copy(rungs, rows[i], side, window, centre)
+        _extend(window, centre, centre, rungs[rows[i]], side)
         window.strikes[centre] = trades.strike[i]
         below, above = neighbours(rungs, book, rows[i], trades.strike[i])
         first, last = centre, centre
         while first > 0 and below != BLANK:
-            first -= 1
-            _copy(rungs, below, side, window, first)
-            below = rungs[below].below
+            _extend(window, first - 1, first, rungs[below], side)
+            first, below = first - 1, rungs[below].below
         while last < size - 1 and above != BLANK:
-            last += 1
-            _copy(rungs, above, side, window, last)
-            above = rungs[above].above
+            _extend(window, last + 1, last, rungs[above], side)
+            last, above = last + 1, rungs[above].above
 
         run = starts[i]
-        for diameter in diameters:
-            for low in range(
-                max(first, centre - diameter + 1), min(centre, last - diameter + 1) + 1
-            ):
+        for low in range(first, centre + 1):
+            from_low = pair(trades.book[i], bits[low])
+            for diameter in diameters:
                 high = low + diameter - 1
-                runs.keys[run] = pair(pair(trades.book[i], bits[low]), bits[high])
-                runs.lowest[run], runs.highest[run] = window.strikes[low], window.strikes[high]
-                runs.advice[run, ALL] = _latest(window.any_number, window.any_vol, low, high)
-                runs.advice[run, PUTS + side] = _latest(
-                    window.own_number, window.own_vol, low, high
-                )
-                runs.advice[run, CALLS - side] = np.nan
-                run += 1
+                if centre <= high <= last:
+                    runs.keys[run] = scramble(from_low + bits[high])
+                    runs.lowest[run], runs.highest[run] = window.strikes[low], window.strikes[high]
+                    runs.advice[run, ALL] = _latest(window, ANY, low, high)
+                    runs.advice[run, PUTS + side] = _latest(window, OWN, low, high)
+                    runs.advice[run, CALLS - side] = np.nan
+                    run += 1
         starts[i + 1] = run
         if trades.learns[i]:
             record(rungs, book, rows[i], trades, i, relinked)

@@ -1,0 +1,10 @@
+"""Runs the benchmarks whose figures stand in docs/benchmarks.md, each in a process of its own."""
+
+import subprocess
+import sys
+
+NAMES = "implied_vol aggregation replay interfaces beliefs rules scale reports kafka gateway"
+
+for name in NAMES.split():
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,0 +1,21 @@
+"""A user's own expert, in plain Python, to join a preset's pool."""
+
+from typing import Any
+
+
+class Expert:
+    """Sees one event at a time, as a dict without the outcome. Its state is its own to save.
+
+    A trade has `time`, `underlying`, `expiry`, `strike`, `type`, `years` and `forward`. An answer
+    has `time`, `course`, `student`, `question` and `tags`.
+    """
+
+    name: str
+    prior: float = 1.0
+
+    def predict(self, event: dict[str, Any]) -> float | None:
+        """The advice, or None to sleep. It must change nothing, since asks call it too."""
+        raise NotImplementedError
+
+    def learn(self, event: dict[str, Any], outcome: float) -> None:
+        """Called after `predict`, unless the event is an ask."""

@@ -1,0 +1,98 @@
+from datetime import datetime
+
+import numpy as np
+import pytest
+
+import hedgerow
+from hedgerow.options.black import option_price
+from hedgerow.simulation import simulate_answers, simulate_trades
+
+BOOK = {"time": "2030-01-01", "expiry": "2031-01-01", "forward": 100}
+
+
+@pytest.mark.parametrize(
+    ("kind", "simulate"),
+    [(hedgerow.VolForecaster, simulate_trades), (hedgerow.ExamForecaster, simulate_answers)],
+)
+def test_one_event_at_a_time_gives_what_a_replay_gives(kind, simulate, tmp_path):
+    log = simulate(60, seed=3)
+    replayed = hedgerow.replay(log).forecasts
+    forecaster, forecasts = kind(), []
+    for row in replayed["row"]:
+        event = log.row(row, named=True)
+        forecasts.append(forecaster.predict(event))
+        assert forecaster.learn(event) == forecasts[-1]
+        if row == 30:
+            forecaster.save(tmp_path / "state")
+            forecaster = kind.load(tmp_path / "state")
+    assert forecasts == replayed["forecast"].to_list()
+
+
+def test_a_smile_has_the_forecast_and_price_at_any_strike():
+    forecaster = hedgerow.VolForecaster()
+    assert forecaster.smile(BOOK) == []
+    for strike, vol in [(110, 0.22), (90, 0.3), (100, 0.25)] * 3:
+        forecaster.learn(BOOK, strike=strike, type="call", iv=vol)
+    seen = forecaster.smile(BOOK)
+    assert [point["strike"] for point in seen] == [90, 90, 100, 100, 110, 110]
+
+    (point,) = forecaster.smile(BOOK, strikes=np.array([95.0]), type="put", rate=0.05)
+    assert point["iv"] == forecaster.predict(BOOK, strike=95, type="put", rate=0.05)
+    assert point["low"] < point["iv"] < point["high"]
+    terms = {"strike": 95, "years": 1, "is_call": False, "forward": 100, "rate": 0.05}
+    assert point["price"] == pytest.approx(option_price(point["iv"], **terms))
+
+
+def test_a_forecast_names_its_leading_experts():
+    forecaster = hedgerow.VolForecaster("paper")
+    forecaster.learn(BOOK, strike=97.5, type="put", iv=0.3)
+    reply = forecaster.explain(BOOK, strike=97.5, type="put", time=datetime(2030, 1, 2))
+    assert reply["leaders"] == [
+        {"expert": f"vicinity 2031-01-01T00:00 97.5 97.5 {kind}", "advice": 0.3, "weight": 0.5}
+        for kind in ("all", "puts")
+    ]
+
+
+def test_chances_use_each_questions_tags_and_strengths_tell_tags_apart():
+    forecaster = hedgerow.ExamForecaster()
+    for number in range(40):
+        tag = ["sums", "roots"][number % 2]
+        for student in "ab":
+            strong = (student == "a") == (tag == "sums")
+            forecaster.learn(student=student, question=number, tags=[tag], correct=strong)
+    assert forecaster.chances("a", [0, "new"]) == {
+        "0": forecaster.predict(student="a", question=0, tags=["sums"]),
+        "new": forecaster.predict(student="a", question="new"),
+    }
+    strengths = forecaster.strengths("a", ["sums", "roots"])
+    assert strengths["sums"] > 0.6 > 0.4 > strengths["roots"]
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_forgotten_student_is_a_stranger_and_is_not_in_the_state(preset, tmp_path):
+    forecaster = hedgerow.ExamForecaster(preset, counts="student,tag")
+    for question in range(9):
+        forecaster.learn(student="pupil-4711", question=question, tags=["t"], correct=1)
+    forecaster.save(tmp_path / "state")
+    assert b"pupil-4711" in (tmp_path / "state").read_bytes()
+
+    forecaster.forget("pupil-4711")
+    forecaster.save(tmp_path / "state")
+    assert b"pupil-4711" not in (tmp_path / "state").read_bytes()
+    chances = [forecaster.predict(student=s, question=1, tags=["t"]) for s in ("pupil-4711", "new")]
+    assert chances[0] == chances[1]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"iv": 0}, "`iv` is 0"),
+        ({"price": 500}, "above the maximum"),
+        ({}, "give its price or iv"),
+        ({"iv": 0.2, "time": "soon"}, "'soon', not ISO 8601"),
+        ({"iv": 0.2, "type": "straddle"}, "type"),
+    ],
+)
+def test_an_unusable_event_raises(fields, cause):
+    with pytest.raises(hedgerow.InputError, match=cause):
+        hedgerow.VolForecaster().learn(BOOK | {"strike": 100, "type": "call"} | fields)
