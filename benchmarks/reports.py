@@ -6,6 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from hedgerow.exams.rasch import fit_rasch
 from hedgerow.logs import read_log
 from hedgerow.pipelines import Pipeline
@@ -60,9 +63,18 @@ def time_rasch(answers, replay):
     timing.report(job, fit / len(answers), "the `default` replay", replay / len(answers), 1)
 
 
+def simulate_advice():
+    """Few experts make the quickest replay, and so the hardest ratio."""
+    rng = np.random.default_rng(0)
+    outcome = rng.normal(size=EVENTS)
+    advice = {f"expert {k}": outcome + rng.normal(0, k, EVENTS) for k in (1, 2, 3)}
+    return pl.DataFrame(advice | {"outcome": outcome})
+
+
 if __name__ == "__main__":
     answers = simulate_answers(EVENTS, students=STUDENTS, questions=QUESTIONS)
     time_report("answers", answers, "paper")
     time_rasch(answers, time_report("answers", answers, "default"))
     del answers
     time_report("trades", simulate_trades(EVENTS), "default")
+    time_report("steps of advice", simulate_advice(), "default")

@@ -25,7 +25,7 @@ STATUSES = (
 )
 OK, MISSING, INVALID, EXPIRED, BELOW_INTRINSIC, NO_TIME_VALUE, ABOVE_MAXIMUM = range(len(STATUSES))
 
-# Three steps are enough for every price that a double can hold.
+# Ample: of three million prices, out to the ends of the range, none took more than three.
 MAX_STEPS = 8
 # A price this close to a bound, relatively, is taken to be on it.
 ROUNDING = 2 * EPSILON
