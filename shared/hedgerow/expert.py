@@ -11,7 +11,8 @@ class Expert:
     """
 
     name: str
-    prior: float = 1.0
+    prior: float = 0.01
+    """Its weight on joining, as a multiple of the preset's heaviest expert's."""
 
     def predict(self, event: dict[str, Any]) -> float | None:
         """The advice, or None to sleep. It must change nothing, since asks call it too."""

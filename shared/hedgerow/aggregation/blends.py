@@ -4,7 +4,7 @@ Each follows its own linearised regret against every expert: the sum `lead` of t
 slope x (blend - advice), and the sum `variance` of their squares. So each competes with the best
 fixed mixture, and not only with the best expert. An expert's weight is its prior times
 
-    ML-Poly    max(lead, 0) / (variance + the largest squared gain)
+    ML-Poly    max(lead, about 0) / (variance + the largest squared gain)
     BOA        exp(lead / s) / s, with s² = 2.2 variance, and each gain less its square over s
     bold       exp(2 lead / s) / s, with s² = variance
 
@@ -26,6 +26,8 @@ POLY, BOA, BOLD = range(3)
 BLENDS = 3
 _BOA_SCALE = 2.2
 _BOLDNESS = 2.0
+# ML-Poly would drop an expert that trails, whatever its prior. This floor lets a large prior count.
+_LEAST_LEAD = 1e-3
 
 
 class Blends(NamedTuple):
@@ -46,8 +48,9 @@ def make_blends(widest: int) -> Blends:
 @inline
 def _polynomial(blends: Blends, count: int, largest: float) -> None:
     for k in range(count):
-        lead, variance = blends.leads[POLY, k], blends.variances[POLY, k]
-        blends.weights[POLY, k] = lead / (variance + largest) if lead > 0 else 0.0
+        variance = blends.variances[POLY, k] + largest
+        lead = max(blends.leads[POLY, k], _LEAST_LEAD * math.sqrt(variance))
+        blends.weights[POLY, k] = lead / variance if variance > 0 else 0.0
 
 
 @inline

@@ -28,7 +28,7 @@ def forgetting(
 
 def _returns(students: np.ndarray, forgets: np.ndarray) -> np.ndarray:
     """Where a forgotten student comes back. Erasing takes a pass over the state, so it waits."""
-    returns, waiting = [], set()
+    returns, waiting = [], set[np.uint64]()
     for row in np.flatnonzero(np.isin(students, students[forgets])):
         if students[row] in waiting:
             returns.append(row)

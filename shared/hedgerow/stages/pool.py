@@ -35,7 +35,8 @@ class Pool(Generic[Events]):
     ) -> None:
         families = [*preset, *(make(store) for make in recruits if not isinstance(make, Expert))]
         plain = [expert for expert in recruits if isinstance(expert, Expert)]
-        self._plain = {Description(e.name, ("",), (e.prior,), (), False): e for e in plain}
+        unit = max(max(Description.of(family).priors) for family in preset)
+        self._plain = {Description(e.name, ("",), (e.prior * unit,), (), False): e for e in plain}
         self._families = {Description.of(family): family for family in families}
         self._baselines = baselines
         names = [family.name for family in families] + [expert.name for expert in plain]

@@ -13,6 +13,7 @@ BLANK = 0
 """The row of every unknown key. It stays all zeros, so zeros must mean "nothing seen yet"."""
 
 PAGE_BYTES = 2048
+_CACHE_LINE = 64
 
 
 class Page(msgspec.Struct, array_like=True):
@@ -154,7 +155,10 @@ class Table:
 
 
 def _extended(array: np.ndarray, rows: int) -> np.ndarray:
-    # Fresh zeros take no memory until they are written to.
-    extended = np.zeros(rows, array.dtype)
-    extended.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
-    return extended
+    # Fresh zeros take no memory until they are written to. Starting on a cache line keeps vector
+    # loads from straddling two.
+    size = rows * array.itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    memory = memory[-memory.ctypes.data % _CACHE_LINE :][:size]
+    memory[: array.nbytes] = array.view(np.uint8)
+    return memory.view(array.dtype)
