@@ -114,9 +114,10 @@ class Deployment(ExitStack):
 
 def samples(process, name, **labels):
     """The values of a metric's series that have these labels."""
+    lines = [line for line in (process.get("/metrics") or "").splitlines() if line.startswith(name)]
     return [
         sample.value
-        for family in text_string_to_metric_families(process.get("/metrics") or "")
+        for family in text_string_to_metric_families("\n".join(lines))
         for sample in family.samples
         if sample.name == name and labels.items() <= sample.labels.items()
     ]

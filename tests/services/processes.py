@@ -32,7 +32,7 @@ def wait_until(condition, seconds=120, what="the condition"):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up on {what} after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return value
 
 

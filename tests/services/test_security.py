@@ -39,6 +39,7 @@ def secured(tmp_path_factory):
         {
             "listeners": ",".join(f"{name}://{LOOPBACK}:{port}" for name, port in ports.items()),
             "controller.quorum.voters": f"1@{LOOPBACK}:{ports['CONTROLLER']}",
+            "listener.security.protocol.map": "SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT",
             "inter.broker.listener.name": "SSL",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": folder / "both.pem",

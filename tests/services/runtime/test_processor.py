@@ -15,6 +15,7 @@ from hedgerow_services.runtime.config import load_config
 from hedgerow_services.runtime.hosting import processor as hosting
 from hedgerow_services.runtime.hosting.admission import ABANDONED_MS, MAX_RUNS
 from hedgerow_services.runtime.hosting.processor import Processor
+from hedgerow_services.runtime.hosting.reading import SMILES_PER_COMMIT, affordable
 from hedgerow_services.runtime.records import PLAIN, Tags, write_arrow
 from hedgerow_services.runtime.service import route
 from hedgerow_services.runtime.topics import CHAINS
@@ -62,6 +63,15 @@ def test_the_widest_asks_fit_in_a_record():
         outbox = processor(source).process(onward(outbox))
         assert not rejects(outbox)
     assert len(json.loads(onward(outbox)[-1].value)["smile"]) >= 500
+
+
+def test_a_backlog_of_smiles_is_taken_a_few_at_a_time():
+    trades = events.trades(200)
+    asks = records([trades[-1] | {"kind": "smile", "price": None}] * 1000)
+    assert affordable(route("trades"), records(trades)) == 200
+    assert affordable(route("trades"), asks) == SMILES_PER_COMMIT
+    vols = onward(processor("trades").process(asks[:SMILES_PER_COMMIT]))
+    assert affordable(route("vols"), vols * 8) == 1
 
 
 def test_an_event_whose_output_is_too_large_is_rejected(monkeypatch):

@@ -30,6 +30,10 @@ class Fetched(NamedTuple):
     end: int
     """The offset up to which the partition's transactions are decided."""
 
+    def before(self, offset: int) -> "Fetched":
+        records = [record for record in self.records if record.offset < offset]
+        return Fetched(records, min(self.next, offset), self.end)
+
 
 class Link:
     def __init__(self, config: Config, source: str, partition: int) -> None:

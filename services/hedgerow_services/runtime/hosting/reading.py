@@ -21,6 +21,23 @@ from hedgerow_services.runtime.records import (
 from hedgerow_services.runtime.service import Route
 
 MAX_BATCH_BYTES = 64 << 20
+SMILES_PER_COMMIT = 128
+
+
+def affordable(route: Route, records: Sequence[Record]) -> int:
+    """How many of the records to take in one commit.
+
+    The pool turns an ask for a smile into a row for every strike, so a whole fetch of them would
+    not fit in memory. The word stands plainly in JSON and in Arrow; a false match costs only time.
+    """
+    if route.kind != "trades" or route.is_last:
+        return len(records)
+    smiles = 0
+    for count, record in enumerate(records, 1):
+        smiles += (record.value or b"").count(b"smile")
+        if smiles >= SMILES_PER_COMMIT:
+            return count
+    return len(records)
 
 
 def inner_batches(records: Sequence[Record]) -> Iterator[pa.RecordBatch]:

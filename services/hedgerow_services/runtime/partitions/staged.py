@@ -19,6 +19,7 @@ from hedgerow_services.runtime.broker.link import Fetched, Link
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions
 from hedgerow_services.runtime.hosting.outbox import Outbox
 from hedgerow_services.runtime.hosting.processor import StageFault
+from hedgerow_services.runtime.hosting.reading import affordable
 from hedgerow_services.runtime.partitions.checkpointer import Checkpointer
 from hedgerow_services.runtime.partitions.checkpoints import Slot
 from hedgerow_services.runtime.partitions.owner import Owner, Seat
@@ -100,9 +101,7 @@ class StagedOwner(Owner):
         elif found and target < position.offset:
             self.log.warning("the checkpoint is past the committed offset %d, and wins", target)
         while position.offset < target:
-            fetched = await self._fetch(link, position)
-            records = [record for record in fetched.records if record.offset < target]
-            self._advance(position, Fetched(records, min(fetched.next, target), fetched.end))
+            self._advance(position, (await self._fetch(link, position)).before(target))
         return position
 
     async def _fetch(self, link: Link, position: Position) -> Fetched:
@@ -111,6 +110,9 @@ class StagedOwner(Owner):
         except errors.OffsetOutOfRangeError:
             raise InputError(expired(self.topic, self.partition, position.offset)) from None
         self.lag = max(0, fetched.end - position.offset)
+        count = affordable(self.route, fetched.records)
+        if count < len(fetched.records):
+            return fetched.before(fetched.records[count].offset)
         return fetched
 
     async def _take(self, writer: Transactions, position: Position, fetched: Fetched) -> None:
