@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from hedgerow.errors import InputError
@@ -98,10 +100,17 @@ class Gateway:
             self._followers -= 1
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp would log a broken request with its bytes, which can name a student."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
 def main(config: Config) -> None:
     if not (config.token or "").strip() and (config.token or not is_loopback(config.host)):
         raise InputError(f"the gateway will not listen on {config.host} without HEDGEROW_TOKEN")
     start_logging("gateway")
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     app = Gateway(config).application()
     gc.freeze()
     port = PORT if config.port is None else config.port

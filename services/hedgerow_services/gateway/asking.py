@@ -28,12 +28,11 @@ class Address(msgspec.Struct):
     offset: int | None = None
     origin: Origin | None = None
 
-    def is_for(self, letter: Letter, offset: int, partition: int) -> bool:
+    def is_for(self, sent: Origin, partition: int) -> bool:
         """Callers choose their own ids, and two may choose the same."""
         if self.origin:
-            place = (self.origin.topic, self.origin.partition, self.origin.offset)
-            return place == (letter.topic, letter.partition, offset)
-        return self.offset is None or (partition, self.offset) == (letter.partition, offset)
+            return self.origin == sent
+        return self.offset is None or (partition, self.offset) == (sent.partition, sent.offset)
 
 
 _address = msgspec.json.Decoder(Address).decode
@@ -86,8 +85,9 @@ class Asker:
                     self._tails[topic].listening(self._mailrooms[topic])
                 )
             (offset,) = await self._publisher.publish([letter])
+            sent = Origin(self._publisher.config.topic(ask.topic), letter.partition, offset, 0)
             try:
-                reply = await asyncio.wait_for(_reply(inbox, letter, offset), seconds)
+                reply = await asyncio.wait_for(_reply(inbox, sent), seconds)
             except TimeoutError:
                 detail = f"no reply in {seconds:g} s: a service is down, or behind on its events"
                 raise Refused(504, "timeout", detail) from None
@@ -115,10 +115,10 @@ def _fields(ask: Ask, body: bytes) -> dict[str, Any]:
     return fields | {"kind": ask.kind} if ask.kind else fields
 
 
-async def _reply(inbox: Inbox, letter: Letter, offset: int) -> bytes:
+async def _reply(inbox: Inbox, sent: Origin) -> bytes:
     while True:
         address, partition, value = await inbox.get()
-        if not address.is_for(letter, offset, partition):
+        if not address.is_for(sent, partition):
             continue
         if address.origin:
             reject = msgspec.json.decode(value, type=Reject)

@@ -1,7 +1,10 @@
 """The questions that the gateway passes on, and the topics on which they travel."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import reduce
+from operator import or_
+from types import NoneType, UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 
@@ -31,13 +34,19 @@ def _fields_of(name: str, topic: str, needed: str, optional: str) -> type[msgspe
     """The type of an ask, made of some fields of the topic's message."""
     known = {field.name: field for field in msgspec.structs.fields(MESSAGES.get(topic, Program))}
     fields: Sequence[Any] = [
-        *((name, known[name].type) for name in needed.split()),
+        *((name, _without_none(known[name].type)) for name in needed.split()),
         *((name, known[name].type | None, None) for name in ("id", *optional.split())),
     ]
     # A misspelt stream, or an outcome, would otherwise be dropped without a word.
     return msgspec.defstruct(
         name, fields, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     )
+
+
+def _without_none(hint: Any) -> Any:
+    if get_origin(hint) not in (Union, UnionType):
+        return hint
+    return reduce(or_, (member for member in get_args(hint) if member is not NoneType))
 
 
 _MARKET = "underlying spot forward rate dividend_yield"

@@ -17,6 +17,9 @@ from hedgerow_services.runtime.records import PLAIN, Headers
 
 log = logging.getLogger(__name__)
 
+# While Kafka is down it logs ten attempts a second. The publisher logs the outage itself.
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
 _PROBE_SECONDS = 2
 
 
