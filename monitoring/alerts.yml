@@ -32,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than a tenth of {{ $labels.topic }} are rejected.
-          action: Read the causes with `hedgerow tail rejects`, mend the producer, and send them again.
+          action: Read the causes with `hedgerow topic rejects`, mend the producer, and send them again.
 
       - alert: HedgerowFeedStalled
         expr: time() - max by (venue) (hedgerow_feed_last_event_timestamp_seconds) > 120

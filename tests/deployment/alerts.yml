@@ -55,7 +55,7 @@ tests:
           - exp_labels: {severity: warning, topic: trades}
             exp_annotations:
               summary: More than a tenth of trades are rejected.
-              action: Read the causes with `hedgerow tail rejects`, mend the producer, and send them again.
+              action: Read the causes with `hedgerow topic rejects`, mend the producer, and send them again.
 
   - interval: 30s
     input_series:

@@ -4,12 +4,13 @@ import json
 import re
 import sys
 import urllib.parse
+import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
 from servers.commands import HOME, JVM_OPTIONS, LOOPBACK, tool
-from tests.deployment.manifests import SERVICES, output_of
+from tests.deployment.manifests import SECRETS, SERVICES, output_of
 from tests.services.processes import Process, free_port, wait_until
 
 PORTS = (6379, 8080, 9090, 9092, 9093, 9094, 9101, 9102, 9103, 9104, 9105)
@@ -99,6 +100,14 @@ def query(prometheus, expression):
     assert reply, f"Prometheus refuses {expression}"
     series = json.loads(reply)["data"]["result"]
     return [(each["metric"], float(each["value"][1])) for each in series]
+
+
+def ask_gateway(gateway):
+    headers = {"Authorization": f"Bearer {SECRETS['token']}", "Content-Type": "application/json"}
+    ask = json.dumps({"student": "s", "question": "q"}).encode()
+    request = urllib.request.Request(f"http://{gateway.address}/v1/answers/forecast", ask, headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        return json.load(reply)
 
 
 def wait_for_the_feed(prometheus):

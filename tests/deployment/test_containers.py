@@ -1,17 +1,15 @@
 """Each container's command and environment start the real program, without an engine."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
 from servers.commands import tool
-from tests.deployment.hosting import Host, query, wait_for_the_feed
-from tests.deployment.manifests import SECRETS, SERVICES, SYSTEMS
+from tests.deployment.hosting import Host, ask_gateway, query, wait_for_the_feed
+from tests.deployment.manifests import SERVICES, SYSTEMS
 from tests.services.processes import wait_until
 
 from hedgerow_services.runtime.config import Config
@@ -41,12 +39,7 @@ def test_prometheus_scrapes_each_service_and_sees_the_feed_pass_through(host):
 
 
 def test_the_gateway_takes_the_token_and_answers_an_ask(host):
-    gateway = host.processes["gateway"]
-    headers = {"Authorization": f"Bearer {SECRETS['token']}", "Content-Type": "application/json"}
-    ask = json.dumps({"student": "s", "question": "q"}).encode()
-    request = urllib.request.Request(f"http://{gateway.address}/v1/answers/ask", ask, headers)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-        assert 0 < json.load(reply)["forecast"] < 1
+    assert 0 < ask_gateway(host.processes["gateway"])["forecast"] < 1
 
 
 def test_the_servers_keep_their_data_in_volumes(host):

@@ -14,7 +14,7 @@ import yaml
 from monitoring.catalogue import FOLDER
 from servers import stack as layout
 from servers.commands import LOOPBACK, ROOT, is_listening
-from tests.deployment.hosting import query, wait_for_the_feed
+from tests.deployment.hosting import ask_gateway, query, wait_for_the_feed
 from tests.deployment.manifests import objects, output_of
 from tests.services.processes import Process, wait_until
 
@@ -24,7 +24,7 @@ from hedgerow.simulation import simulate_answers, simulate_trades
 HEDGEROW = [sys.executable, "-m", "hedgerow_services"]
 BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.iterdir())}
 PORTS = layout.SERVER_PORTS | layout.SERVICE_PORTS | {"feed": 9105}
-REPLAY_SECONDS = 12
+REPLAY_SECONDS = 15
 
 
 class Stack(ExitStack):
@@ -44,8 +44,11 @@ class Stack(ExitStack):
         self.callback(output_of, *make, "down", env=ours, cwd=ROOT)
         output_of(*make, "up", env=ours | {"HEDGEROW_PARTITIONS": "2"}, cwd=ROOT)
         self.kafka = f"{LOOPBACK}:{PORTS['kafka'] + self.offset}"
-        self.prometheus, self.gateway = self.server("prometheus"), self.server("gateway")
+        self.prometheus = self.server("prometheus")
         self.run("feed", "feed", "simulated").wait("/ready")
+        # A service that was still compiling would take a whole replay between two scrapes.
+        wait_for_the_feed(self.prometheus)
+        ask_gateway(self.server("gateway"))
         return self
 
     def server(self, name):
@@ -138,8 +141,6 @@ def test_the_regret_shown_is_the_replays(stack, replays, kind):
 
 @pytest.mark.parametrize("name", BOARDS)
 def test_every_query_shows_the_simulated_feed_with_no_choice_made(stack, name):
-    wait_for_the_feed(stack.prometheus)
-    stack.gateway.get("/openapi.json")
     variables = choose(stack.prometheus, BOARDS[name])
     assert variables.get("run", "live") == "live"
     check_panels(stack.prometheus, BOARDS[name], variables)

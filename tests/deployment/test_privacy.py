@@ -1,5 +1,6 @@
 """A forgotten student leaves Redis and the services' memory, and no recovery brings them back."""
 
+import os
 import uuid
 
 import pytest
@@ -101,6 +102,17 @@ def test_it_survives_a_rebuild_from_the_topics(school):
     school.serve(*LEARNERS)
     check_forgotten(student)
     assert classmate.stored_in() == set(LEARNERS.values())
+
+
+def test_it_survives_restoring_an_earlier_snapshot(school, cli, tmp_path):
+    student, variables = Student(school).study(), os.environ | school.environment
+    assert cli("snapshot", tmp_path / "state.zip", env=variables).returncode == 0
+    student.send(kind="forget")
+    school.stop()
+    assert cli("restore", tmp_path / "state.zip", env=variables).returncode == 0
+    assert student.stored_in() == set(LEARNERS.values())
+    school.serve(*LEARNERS)
+    check_forgotten(student)
 
 
 def test_no_student_is_named_in_logs_or_metrics(school):
