@@ -1,6 +1,12 @@
 """The two ways in which the library compiles a function."""
 
+import numpy as np
 from numba import njit
+
+# Kernels allocate megabytes for each batch. glibc would return them to the system every time, and
+# faulting them in again can cost more than the kernel. Having once freed a block this large, it
+# keeps up to twice as much for reuse (see M_MMAP_THRESHOLD in mallopt(3)).
+np.empty(31 << 20, np.uint8)
 
 # NumPy's error model drops the zero-division check, which would stop loops from vectorising.
 kernel = njit(cache=True, nogil=True, error_model="numpy")

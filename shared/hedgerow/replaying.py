@@ -24,7 +24,7 @@ from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.pool import Recruit
 
 # Large enough to hide Python's share of the work, and small enough to stay in the cache.
-BATCH_ROWS = 8192
+BATCH_ROWS = 16_384
 BATCH_ADVICE = 200_000
 
 Watch = Callable[[AggregatorStage, pa.RecordBatch], None]

@@ -28,5 +28,11 @@ def main() -> None:
     try:
         build_app()(prog_name="hedgerow")
     except (InputError, OSError) as error:
-        print(f"hedgerow: {error}", file=sys.stderr)
-        sys.exit(UNUSABLE_INPUT)
+        _refuse(str(error))
+    except ModuleNotFoundError as error:
+        _refuse(f"{error}: this command needs Hedgerow installed with its [services] extra")
+
+
+def _refuse(cause: str) -> None:
+    print(f"hedgerow: {cause}", file=sys.stderr)
+    sys.exit(UNUSABLE_INPUT)

@@ -38,7 +38,7 @@ class Ladders:
         )
 
     def add(self, trades: Trades) -> None:
-        """Record trades without reading anything."""
+        """Note the strikes of trades."""
         book_rows, rows = self.rows(trades)
         self.rungs.touch(_add(self.books.records, self.rungs.records, book_rows, rows, trades))
 
@@ -62,23 +62,21 @@ def neighbours(rungs: np.ndarray, book: Any, row: Any, strike: float) -> tuple[i
 
 
 @inline
-def record(
-    rungs: np.ndarray, book: Any, row: int, trades: Trades, i: int, relinked: np.ndarray
-) -> None:
-    """Learn trade i. `relinked[i]` gets the other rungs that this writes to."""
-    rung = rungs[row]
-    if rung.strike != trades.strike[i]:
-        below, above = neighbours(rungs, book, row, trades.strike[i])
-        rung.strike, rung.below, rung.above = trades.strike[i], below, above
-        if below != BLANK:
-            rungs[below].above = row
-        if above != BLANK:
-            rungs[above].below = row
-        relinked[i, 0], relinked[i, 1] = below, above
+def link(rungs: np.ndarray, row: int, strike: float, below: int, above: int) -> None:
+    """Put a new rung between its neighbours, whose rows the caller must `touch`."""
+    rungs[row].strike, rungs[row].below, rungs[row].above = strike, below, above
+    if below != BLANK:
+        rungs[below].above = row
+    if above != BLANK:
+        rungs[above].below = row
+
+
+@inline
+def record(book: Any, rung: Any, row: int, side: np.int64, vol: float) -> None:
+    """Learn a trade at a linked rung."""
     book.latest = row
     book.trades += 1
-    rung.vol[np.int64(trades.is_call[i])] = trades.vol[i]
-    rung.number[np.int64(trades.is_call[i])] = book.trades
+    rung.vol[side], rung.number[side] = vol, book.trades
 
 
 @kernel
@@ -87,8 +85,12 @@ def _add(
 ) -> np.ndarray:
     relinked = np.zeros((len(rows), 2), np.int64)
     for i in range(len(rows)):
-        if trades.learns[i]:
-            record(rungs, books[book_rows[i]], rows[i], trades, i, relinked)
+        row, strike = rows[i], trades.strike[i]
+        if trades.learns[i] and rungs[row].strike != strike:
+            below, above = neighbours(rungs, books[book_rows[i]], row, strike)
+            link(rungs, row, strike, below, above)
+            relinked[i, 0], relinked[i, 1] = below, above
+            books[book_rows[i]].latest = row
     return relinked
 
 

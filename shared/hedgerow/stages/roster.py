@@ -19,7 +19,7 @@ _ALWAYS = np.ones(1, np.bool_)
 
 
 class Seating(NamedTuple):
-    """A batch's advice as steps, valid until the next batch. Entries run family by family."""
+    """A batch's advice as steps. Within a step, entries run family by family, panel by panel."""
 
     steps: Steps
     families: list[Advised]
@@ -34,7 +34,6 @@ class Roster:
         self.experts = store.table("experts", rule.dtypes[0], labelled=True)
         self.learners = store.table("learners", rule.dtypes[1], labelled=True)
         self._families = store.table("families", [("unused", "u1")], labelled=True)
-        self._spare = [np.empty(0, dtype) for dtype in ("i4", "f8", "f8")]
         self._known: dict[Description, tuple[np.ndarray, int, np.ndarray]] = {}
 
     def seat(
@@ -46,7 +45,7 @@ class Roster:
         learners = self._learner_rows(streams, names, learns)
         counts = [(a.starts[1:] - a.starts[:-1]) * a.advice.shape[1] for a in families]
         starts = starts_of(sum(counts[1:], counts[0]))
-        experts, advice, priors = self._entries(starts[-1])
+        experts, advice, priors = (np.empty(starts[-1], kind) for kind in ("i4", "f8", "f8"))
         steps = Steps(starts, learners, frozen(outcomes), experts, advice, priors)
 
         firsts, first = [], starts[:-1]
@@ -80,12 +79,6 @@ class Roster:
             labels = pa.array(self.experts.labels[heads[chosen]], TEXT)
             names.append(self.family(number).expert_names(labels, (rows - heads)[chosen]))
         return pa.concat_arrays(names).take(np.argsort(np.argsort(numbers, kind="stable")))
-
-    def _entries(self, count: int) -> list[np.ndarray]:
-        """Each batch reuses these arrays: fresh memory costs more in page faults than to fill."""
-        if count >= len(self._spare[0]):
-            self._spare = [np.empty(2 * count + 1, array.dtype) for array in self._spare]
-        return [array[:count] for array in self._spare]
 
     def _learner_rows(self, streams: np.ndarray, names: pa.Array, learns: np.ndarray) -> np.ndarray:
         rows = self.learners.rows(streams, streams, learns)

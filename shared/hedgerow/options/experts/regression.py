@@ -38,7 +38,8 @@ class SmileRegression(Family[Trades]):
 def _fit(book: Any, count: int, at: float) -> float:
     low, high, centre, level = np.inf, -np.inf, 0.0, 0.0
     for k in range(count):
-        low, high = min(low, book.moneyness[k]), max(high, book.moneyness[k])
+        low = book.moneyness[k] if book.moneyness[k] < low else low
+        high = book.moneyness[k] if book.moneyness[k] > high else high
         centre += book.moneyness[k]
         level += book.vol[k]
     centre, level, scale = centre / count, level / count, 1 / (high - low + 1e-3)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.compiled import inline, kernel
 from hedgerow.family import Family, Panels
-from hedgerow.options.ladder import Ladders, neighbours, record
+from hedgerow.options.ladder import Ladders, link, neighbours, record
 from hedgerow.options.trades import Trades
 from hedgerow.state import BLANK, Store
 from hedgerow.state.keys import pair, scramble
@@ -67,19 +67,21 @@ class Runs(NamedTuple):
 def _extend(window: Window, place: int, inner: int, rung: Any, side: np.int64) -> None:
     """Put a rung at `place`, which is next to `inner` and further from the centre."""
     window.strikes[place] = rung.strike
-    newer = np.int64(rung.number[1] > rung.number[0])
-    for kind, chosen in ((ANY, newer), (OWN, side)):
-        is_latest = inner == place or rung.number[chosen] > window.numbers[kind, inner]
-        window.numbers[kind, place] = (
-            rung.number[chosen] if is_latest else window.numbers[kind, inner]
-        )
-        window.vols[kind, place] = rung.vol[chosen] if is_latest else window.vols[kind, inner]
+    sides = np.int64(rung.number[1] > rung.number[0]), side
+    for kind in range(2):
+        number, vol = rung.number[sides[kind]], rung.vol[sides[kind]]
+        window.numbers[kind, place], window.vols[kind, place] = number, vol if number else np.nan
+        latest = _later(window, kind, inner, place)
+        window.numbers[kind, place] = window.numbers[kind, latest]
+        window.vols[kind, place] = window.vols[kind, latest]
 
 
 @inline
-def _latest(window: Window, kind: int, low: int, high: int) -> float:
-    end = low if window.numbers[kind, low] > window.numbers[kind, high] else high
-    return window.vols[kind, end] if window.numbers[kind, end] else np.nan
+def _later(window: Window, kind: int, one: int, other: int) -> np.uint64:
+    # Arithmetic, because a branch on which trade came later would be unpredictable.
+    return np.uint64(
+        one + (other - one) * (window.numbers[kind, other] > window.numbers[kind, one])
+    )
 
 
 @kernel
@@ -102,7 +104,7 @@ def _advise(
         book, side = books[book_rows[i]], np.int64(trades.is_call[i])
         _extend(window, centre, centre, rungs[rows[i]], side)
         window.strikes[centre] = trades.strike[i]
-        below, above = neighbours(rungs, book, rows[i], trades.strike[i])
+        below, above = nearest = neighbours(rungs, book, rows[i], trades.strike[i])
         first, last = centre, centre
         while first > 0 and below != BLANK:
             _extend(window, first - 1, first, rungs[below], side)
@@ -119,11 +121,15 @@ def _advise(
                 if centre <= high <= last:
                     runs.keys[run] = scramble(from_low + bits[high])
                     runs.lowest[run], runs.highest[run] = window.strikes[low], window.strikes[high]
-                    runs.advice[run, ALL] = _latest(window, ANY, low, high)
-                    runs.advice[run, PUTS + side] = _latest(window, OWN, low, high)
+                    runs.advice[run, ALL] = window.vols[ANY, _later(window, ANY, low, high)]
+                    runs.advice[run, PUTS + side] = window.vols[OWN, _later(window, OWN, low, high)]
                     runs.advice[run, CALLS - side] = np.nan
                     run += 1
         starts[i + 1] = run
-        if trades.learns[i]:
-            record(rungs, book, rows[i], trades, i, relinked)
+        if not trades.learns[i]:
+            continue
+        if rungs[rows[i]].strike != trades.strike[i]:
+            link(rungs, rows[i], trades.strike[i], nearest[0], nearest[1])
+            relinked[i, 0], relinked[i, 1] = nearest
+        record(book, rungs[rows[i]], rows[i], side, trades.vol[i])
     return starts, runs, relinked
