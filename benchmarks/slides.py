@@ -25,6 +25,7 @@ ANSWERS = {
     "spanish": ["spanish.csv"],
     "algebra05": ["algebra05.csv"],
     "cloze": ["cloze.tsv.gz"],
+    "forget-se": ["forget_se.csv"],
 }
 
 

@@ -94,3 +94,12 @@ def test_the_best_mixture_trusts_a_specialist_only_while_it_is_awake():
     weights, loss = best_mixture(replay.game, history.sample().steps(), 2)
     assert weights[history.roles["", "specialist"]] > 0.999
     assert loss < 1e-6
+
+
+def test_a_log_that_ends_in_a_long_run_of_asks_has_no_book_to_draw(monkeypatch, tmp_path):
+    monkeypatch.setattr("hedgerow.reports.trades.LATEST", 5)
+    log = TRADES.with_columns(price=pl.when(pl.int_range(40) < 30).then("price"))
+    reported(log, tmp_path / "r.html")
+    text = (tmp_path / "r.html").read_text()
+    assert "Cumulative adjusted loss" in text
+    assert "Volatility against strike" not in text

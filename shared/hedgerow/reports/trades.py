@@ -64,6 +64,8 @@ def _busiest_book(replay: Replay) -> pl.DataFrame:
     columns = ["time", "underlying", "expiry", "strike", "type", "forward", "outcome", "forecast"]
     trades = pl.DataFrame(replay.table.select(columns).slice(start))
     trades = trades.with_row_index("number", start + 1).drop_nulls("outcome")
+    if trades.is_empty():
+        return trades
     days_left = (pl.col("expiry") - trades["time"].last()).dt.total_seconds() / 86400
     # In its last days a smile moves too fast to be seen against earlier trades.
     appeal = pl.col("len") * days_left.clip(0, 7)
