@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+from hedgerow import InputError
 from hedgerow.logs import read_log
 
 
@@ -106,6 +107,13 @@ def test_nse_quotes_take_their_book_from_the_name_of_the_file(events):
     assert read["strike", "bid", "ask"].rows() == [(21600, 2693.6, None), (21600, 0.9, 0.95)]
     assert read["underlying", "expiry"].row(0) == ("NIFTY", utc(2026, 8, 4, 10))
     assert events(text, assume={"expiry": "2026-08-04", "underlying": "NIFTY"}).equals(read)
+
+
+def test_cboe_s_puts_are_never_taken_for_its_calls(events):
+    with pytest.raises(InputError):
+        events(
+            "Puts,Bid,Ask,Strike,Calls,Bid,Ask\nSPX220617P03900000,1,2,3900,SPX220617C03900000,3,4"
+        )
 
 
 def test_yfinance_quotes_are_as_of_their_latest_trade(events):

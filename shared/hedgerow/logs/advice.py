@@ -7,7 +7,7 @@ import pyarrow as pa
 from hedgerow.errors import InputError
 from hedgerow.logs.cells import Cells, Columns, check_decoded, is_missing
 from hedgerow.logs.layout import listed
-from hedgerow.logs.numbers import TRUTH, parse_numbers
+from hedgerow.logs.numbers import TRUTH, flag_non_numbers, parse_numbers
 from hedgerow.logs.times import read_instants
 
 EXPERT = "expert "
@@ -28,8 +28,7 @@ def read_advice(cells: Cells) -> Columns:
     remarks = [role for role in raw if role != "outcome" and _is_remark(numbers[role], raw[role])]
     if remarks:
         cells.note(f"no expert in {listed([raw.pop(role).name for role in remarks])}: no numbers")
-    for role, column in raw.items():
-        cells.flag_unread(numbers[role], column, "is not a number")
+    flag_non_numbers(cells, raw, numbers)
     columns["outcome"] = numbers["outcome"]
     experts = {role.removeprefix(EXPERT): numbers[role] for role in raw if role != "outcome"}
     if "advice" not in columns:

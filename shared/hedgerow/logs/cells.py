@@ -85,7 +85,8 @@ class Cells:
         text = as_text(column)
         if text.is_in(list(set(meanings.values()))).all():
             return text
-        words = folded(text).replace_strict(meanings, default=None, return_dtype=pl.String)
+        words = folded(text.str.normalize("NFKC")).str.strip_suffix(".")
+        words = words.replace_strict(meanings, default=None, return_dtype=pl.String)
         self.flag_unread(words, column, complaint)
         return words
 

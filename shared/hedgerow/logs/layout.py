@@ -23,6 +23,8 @@ class Layout:
     """Each is a list of roles, with spaces between, of which one must have a column."""
     marks: str = ""
     """Names that a file must have to be of this layout."""
+    ordered: bool = False
+    """Whether the marks must come in that order."""
     assume: Assumptions = field(default_factory=Assumptions)
     title: str = "(?!)"
     """A pattern for the file's name and title, whose named groups are roles."""
@@ -63,7 +65,10 @@ class Layout:
         return [need for need in self.needs if roles.isdisjoint(need.split())]
 
     def fits(self, keys: Sequence[str]) -> bool:
-        return set(map(_key, self.marks.split())) <= set(keys)
+        marks = list(map(_key, self.marks.split()))
+        if not set(marks) <= set(keys):
+            return False
+        return not self.ordered or marks == sorted(marks, key=keys.index)
 
     def constants(self, title: str) -> dict[str, str]:
         match = re.search(self.title, title)

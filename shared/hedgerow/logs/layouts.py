@@ -25,7 +25,7 @@ _CONTRACT = _ENVELOPE | {
 }
 _NAMED = ("strike symbol", "type symbol")
 _DERIBIT = Assumptions(prices="coin", iv="percent")
-_CBOE = Assumptions(zone="America/New_York", dates="month-first", decimal="point")
+_CBOE = Assumptions(zone="America/New_York", dates="month-first")
 
 TRADES = Layout(
     "trades",
@@ -139,7 +139,8 @@ _CALLS_THEN_PUTS = {"call_bid": "bid", "call_ask": "ask", "put_bid": "bid#2", "p
 CBOE_QUOTES = replace(
     CHAIN,
     name="Cboe delayed quotes",
-    marks="calls puts bid#2",
+    marks="calls bid puts bid#2",
+    ordered=True,
     columns={**CHAIN.columns, **_CALLS_THEN_PUTS, "symbol": "calls"},
     assume=_CBOE,
     title=r"(?P<time>[A-Z][a-z]+ \d+,? \d{4}(?:,| @| at) \d+:\d\d(?: [AP]M)?(?: [A-Z]+T\b)?)",
@@ -150,7 +151,7 @@ NSE_QUOTES = replace(
     name="NSE option chain",
     marks="chng_in_oi ltp bid#2",
     columns={**CHAIN.columns, **_CALLS_THEN_PUTS},
-    assume=Assumptions(zone="Asia/Kolkata", expiry_time=datetime.time(15, 30), decimal="point"),
+    assume=Assumptions(zone="Asia/Kolkata", expiry_time=datetime.time(15, 30)),
     title=r"option-chain-ED-(?P<underlying>.+)-(?P<expiry>\d\d-[A-Za-z]{3}-\d{4})",
     style="european",
 )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.logs.cells import Cells, as_text
+from hedgerow.logs.cells import Cells, Columns, as_text, is_missing
 
 TRUTH = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
     ["false", "f", "no", "n"], "0"
@@ -24,9 +24,23 @@ def read_numbers(
     A file has one decimal mark, so its columns are read together.
     """
     numbers = parse_numbers(cells, columns, words)
-    for role, column in columns.items():
-        cells.flag_unread(numbers[role], column, "is not a number")
+    flag_non_numbers(cells, columns, numbers)
     return numbers
+
+
+def flag_non_numbers(cells: Cells, columns: Mapping[str, pl.Series], numbers: Columns) -> None:
+    unread = {
+        role: as_text(column)
+        for role, column in columns.items()
+        if numbers[role].null_count() > column.null_count()
+    }
+    if not unread:
+        return
+    # Most often they are all missing values, which one pass over every column can show.
+    gaps = pl.concat([numbers[role] for role in unread]).is_null()
+    if not is_missing(pl.concat(list(unread.values())).filter(gaps).unique()).all():
+        for role, column in unread.items():
+            cells.flag_unread(numbers[role], column, "is not a number")
 
 
 def parse_numbers(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def read_part(
     layout = match.layout
     raw, padding = _load(sheet, _places(sheet, match, chosen))
     rows = len(next(iter(raw.values())))
-    constants = layout.constants(f"{name_of(source)}\n{sheet.title}") | given
+    constants = layout.constants(f"{Path(name_of(source)).name}\n{sheet.title}") | given
     for role in constants.keys() & layout.columns.keys() - raw.keys():
         raw[role] = pl.repeat(constants[role], rows, eager=True).alias(role)
     cells = Cells(layout, raw, rows, assume, sheet.may_group_with_points)
