@@ -19,19 +19,17 @@ def _slot(index: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
     return slot  # type: ignore[return-value]
 
 
-@inline
-def find(index: np.ndarray, keys: np.ndarray, key: np.uint64) -> int:
-    """The row of `key`, or 0. For kernels whose keys depend on what they read."""
-    return index[_slot(index, keys, key)]
-
-
 @kernel
 def build(keys: np.ndarray, size: int) -> np.ndarray:
     """An index with `size` slots, a power of two, of the keys in use."""
     index = np.zeros(size, np.int32)
     for row in range(len(keys)):
         if keys[row] > TAKEN:
-            index[_slot(index, keys, keys[row])] = row
+            # The keys are distinct, so there is no need to fetch and compare those in the way.
+            slot = np.int64(keys[row] & np.uint64(size - 1))
+            while index[slot] != 0:
+                slot = (slot + 1) & (size - 1)
+            index[slot] = row
     return index
 
 
@@ -78,13 +76,14 @@ def locate(
     cursor: int,
     room: int,
     rows: np.ndarray,
+    done: int,
 ) -> tuple[int, int, int]:
-    """Fill `rows`, adding at most `room` keys in free rows from `cursor` on.
+    """Fill `rows` from `done` on, adding at most `room` keys in free rows from `cursor` on.
 
-    Returns how many keys were located, which is fewer than asked if the table or its index must
-    grow first, and what is left of `cursor` and `room`.
+    Returns how many keys are now located, which is not all if the table or its index must grow
+    first, and what is left of `cursor` and `room`.
     """
-    for i in range(len(wanted)):
+    for i in range(done, len(wanted)):
         slot = _slot(index, keys, wanted[i])
         row = index[slot]
         if create[i]:

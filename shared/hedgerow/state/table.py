@@ -59,12 +59,10 @@ class Table:
         rows = np.empty(len(keys), np.int32)
         done = 0
         while True:
-            located, self._cursor, self._room = index.locate(
+            done, self._cursor, self._room = index.locate(
                 self.index, self.keys, self.owners, self._dirty,
-                keys[done:], owners[done:], create[done:],
-                width, self._cursor, self._room, rows[done:],
+                keys, owners, create, width, self._cursor, self._room, rows, done,
             )  # fmt: skip
-            done += located
             if done == len(keys):
                 return rows
             if self._room == 0:

@@ -1,0 +1,63 @@
+"""State that an earlier release stored opens whole.
+
+`formats/<version>` holds files of each format, which are never made again. After raising `FORMAT`,
+add the new ones with `python -m tests.state.test_formats`.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from hedgerow.pipelines import Pipeline
+from hedgerow.state.file import FORMAT
+from tests.stages import logs
+
+FORMATS = Path(__file__).parent / "formats"
+SETUPS = [("trades", "default"), ("trades", "paper"), ("answers", "default"), ("answers", "paper")]
+SETUPS += [("advice", "default")]
+
+
+def layouts():
+    return {
+        f"{kind} {preset} {type(stage).__name__} {name}": str(table.records.dtype)
+        for kind, preset in SETUPS
+        for stage in logs.pipeline(kind, preset).stages
+        for name, table in stage.state._tables.items()
+    }
+
+
+def contents(pipeline):
+    totals = pipeline.aggregator.totals()
+    return {
+        "totals": {stream: [total.scored, total.loss] for stream, total in totals.items()},
+        "experts": pipeline.aggregator.weights().num_rows,
+    }
+
+
+def test_a_changed_table_has_a_new_format():
+    assert layouts() == json.loads((FORMATS / str(FORMAT) / "tables.json").read_text())
+
+
+@pytest.mark.parametrize("stored", sorted(FORMATS.glob("*/*.gz")), ids=lambda path: path.name)
+def test_a_stored_file_opens_whole_and_goes_on(stored, tmp_path):
+    name = stored.name.removesuffix(".state.gz")
+    kind = name.partition("-")[0]
+    (tmp_path / "state").write_bytes(gzip.decompress(stored.read_bytes()))
+    pipeline = Pipeline.load(tmp_path / "state", kind, None)
+    assert contents(pipeline) == json.loads((stored.parent / "contents.json").read_text())[name]
+    assert len(pipeline.process(logs.batch(kind, logs.make(kind, seed=9, count=40))).rows) > 0
+
+
+if __name__ == "__main__":
+    folder, held = FORMATS / str(FORMAT), {}
+    folder.mkdir(parents=True)
+    for kind, preset in SETUPS:
+        pipeline, path = logs.pipeline(kind, preset), folder / f"{kind}-{preset}.state.gz"
+        pipeline.process(logs.batch(kind, logs.make(kind, seed=0, count=40)))
+        pipeline.save(path)
+        path.write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+        held[f"{kind}-{preset}"] = contents(pipeline)
+    (folder / "contents.json").write_text(json.dumps(held, indent=1) + "\n")
+    (folder / "tables.json").write_text(json.dumps(layouts(), indent=1) + "\n")
