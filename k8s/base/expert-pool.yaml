@@ -18,7 +18,7 @@ spec:
             - {name: HEDGEROW_PORT, value: "9102"}
           ports: [{name: http, containerPort: 9102}]
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
+            requests: {cpu: 250m, memory: 640Mi}
             limits: {memory: 2Gi}
 ---
 apiVersion: v1

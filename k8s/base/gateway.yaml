@@ -25,7 +25,7 @@ spec:
             preStop:
               sleep: {seconds: 5}
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
+            requests: {cpu: 100m, memory: 256Mi}
             limits: {memory: 1Gi}
 ---
 apiVersion: v1

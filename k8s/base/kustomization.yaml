@@ -1,4 +1,6 @@
 # The services, for a Kafka and a Redis that you already run. See docs/operations.md.
+# Requests are what benchmarks/sizing.py measures: the memory of a busy replica with little state,
+# and the processor time of 12,000 events a second. A 2Gi limit leaves room for 500 MB of state.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: hedgerow
