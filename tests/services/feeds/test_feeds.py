@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import signal
 import sys
 import time
 
@@ -87,6 +88,21 @@ def test_no_trade_is_lost_or_repeated_through_drops_refusals_and_a_crash(deploy,
     exchange.trade()
     assert [trade["id"] for trade in deployment.read("trades", 17)] == list(map(str, range(17)))
     assert not exchange.overdrawn
+
+
+def test_trades_made_while_kafka_is_away_are_fetched_later(deploy, kafka, exchange):
+    deployment = deploy(timeout_seconds=2)
+    feed = start(deployment, exchange)
+    wait_for_ticker(exchange)
+    kafka.signal(signal.SIGSTOP)
+    try:
+        exchange.trade()
+        wait_until(lambda: samples(feed, "hedgerow_feed_reconnects_total") != [0])
+        exchange.channels = set()
+        exchange.trade()
+    finally:
+        kafka.signal(signal.SIGCONT)
+    wait_until(lambda: {trade["id"] for trade in deployment.read("trades")} == {"0", "1"})
 
 
 def test_waits_double_up_to_a_minute():

@@ -61,6 +61,19 @@ def test_with_kafka_down_it_acknowledges_nothing_and_sends_nothing_later(redis, 
         assert "traceback" not in gateway.log()
 
 
+def test_a_frozen_kafka_is_given_up_on_in_time(deploy, kafka):
+    gateway = deploy().serve("gateway", timeout_seconds=2).services["gateway"]
+    with Client(gateway) as client:
+        wait_until(lambda: client.post("/v1/advice", json=ADVICE).ok)
+        kafka.signal(signal.SIGSTOP)
+        try:
+            client.send_json("/v1/advice", ADVICE, 503)
+        finally:
+            kafka.signal(signal.SIGCONT)
+        wait_until(lambda: client.post("/v1/advice", json=ADVICE).ok)
+    assert gateway.stop() == 0
+
+
 def test_a_follower_that_falls_behind_is_told_so_and_costs_no_more(monkeypatch):
     monkeypatch.setattr(limits, "FOLLOWER_BACKLOG_BYTES", 25)
     follower = Follower(None)

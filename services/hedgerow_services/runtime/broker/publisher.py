@@ -117,8 +117,9 @@ class Publisher:
                     await asyncio.wait_for(self._failed.wait(), _PROBE_SECONDS)
         finally:
             self._abandon(sender)
-            with contextlib.suppress(KafkaError):
-                await sender.stop()
+            # In tasks of their own: `stop` can raise CancelledError, and `close` can swallow ours.
+            for close in (sender.stop, sender.client.close):
+                await asyncio.wait([asyncio.create_task(close())], timeout=_PROBE_SECONDS)
 
     def _abandon(self, sender: AIOKafkaProducer) -> None:
         if self._producer is sender:

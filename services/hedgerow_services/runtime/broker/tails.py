@@ -50,7 +50,7 @@ class Tail:
     async def close(self) -> None:
         if task := self._task:
             task.cancel()
-            await asyncio.wait([task])
+            await asyncio.wait([task], timeout=2)
 
     async def _read(self, partitions: int) -> None:
         config, started = self._publisher.config, self._started
