@@ -42,7 +42,7 @@ def answers() -> list[dict]:
 def advice() -> list[dict]:
     given = {"advice": {"a": 0.2, "b": 0.7}}
     delayed = given | {"outcome": 1, "time": 0, "outcome_time": 1}
-    settled = [given | {"target": "t"}, {"target": "t", "outcome": 1}]
+    settled: list[dict] = [given | {"target": "t"}, {"target": "t", "outcome": 1}]
     return [given | {"outcome": 0}, given, delayed, given | {"outcome": 1, "time": 2}, *settled]
 
 
