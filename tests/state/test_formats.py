@@ -9,10 +9,10 @@ import json
 from pathlib import Path
 
 import pytest
+from tests.stages import logs
 
 from hedgerow.pipelines import Pipeline
 from hedgerow.state.file import FORMAT
-from tests.stages import logs
 
 FORMATS = Path(__file__).parent / "formats"
 SETUPS = [("trades", "default"), ("trades", "paper"), ("answers", "default"), ("answers", "paper")]
