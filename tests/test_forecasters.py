@@ -1,6 +1,7 @@
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hedgerow
@@ -26,6 +27,16 @@ def test_one_event_at_a_time_gives_what_a_replay_gives(kind, simulate, tmp_path)
             forecaster.save(tmp_path / "state")
             forecaster = kind.load(tmp_path / "state")
     assert forecasts == replayed["forecast"].to_list()
+
+
+def test_a_row_of_a_pandas_frame_is_an_event():
+    trades = [BOOK | {"strike": 100, "type": "put", "iv": 0.2, "id": "a"}]
+    frame = pd.DataFrame([*trades, BOOK | {"strike": 100, "type": "put"}])
+    forecaster = hedgerow.VolForecaster("paper")
+    forecaster.learn(frame.iloc[0])
+    assert forecaster.predict(frame.iloc[1]) == pytest.approx(0.2)
+    with pytest.raises(hedgerow.InputError, match="give its price or iv"):
+        forecaster.learn(frame.iloc[1])
 
 
 def test_a_smile_has_the_forecast_and_price_at_any_strike():

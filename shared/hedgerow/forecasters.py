@@ -13,6 +13,12 @@ from hedgerow.stages.pool import Recruit
 Event = Mapping[str, Any] | None
 
 
+def _merged(event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """NaN, which is how a row of a pandas frame leaves any field empty, counts as absent."""
+    merged = {**({} if event is None else event), **fields}
+    return {name: v for name, v in merged.items() if not (isinstance(v, float) and v != v)}
+
+
 class Forecaster:
     """An event is a mapping, keywords, or both. One that cannot be used raises `InputError`."""
 
@@ -34,7 +40,7 @@ class Forecaster:
 
     def learn(self, event: Event = None, /, **fields: Any) -> float | None:
         """Learn an event with its outcome. Returns the forecast that was made without it."""
-        fields = {**(event or {}), **fields}
+        fields = _merged(event, fields)
         if all(fields.get(name) is None for name in self.outcomes):
             raise InputError(f"to learn from an event, give its {' or '.join(self.outcomes)}")
         return self._process(fields).column("forecast")[0].as_py()
@@ -51,7 +57,7 @@ class Forecaster:
         return forecaster
 
     def _as_ask(self, event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {**(event or {}), **fields, **dict.fromkeys((*self.outcomes, "kind"))}
+        return _merged(event, fields) | dict.fromkeys((*self.outcomes, "kind"))
 
     def _process(self, fields: Mapping[str, Any], explain: bool = False) -> Any:
         self._pipeline.aggregator.explain = explain

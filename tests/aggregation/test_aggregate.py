@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import hedgerow
@@ -71,6 +72,11 @@ def test_the_others_forecast_when_a_far_leader_sleeps(options):
     run = hedgerow.aggregate(advice, np.ones(5000), **options)
     assert run.forecasts[-2] == pytest.approx(0.3)
     assert run.forecasts[-1] > 0.9
+
+
+def test_a_missing_cell_of_a_pandas_frame_sleeps():
+    advice = pd.DataFrame({"a": [1, None], "b": [2, 3]}).convert_dtypes()
+    assert hedgerow.aggregate(advice, [1, 2]).forecasts.tolist() == [1.5, 3]
 
 
 def test_large_equal_losses_leave_equal_weights():

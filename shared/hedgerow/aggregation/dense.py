@@ -103,6 +103,9 @@ def standing(
 
 def numbers(name: str, values: Any, dimensions: int) -> np.ndarray:
     try:
+        if hasattr(values, "isna"):
+            # NumPy cannot convert pandas's own missing value.
+            values = values.astype(np.float64)
         array = np.ascontiguousarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numbers: {error}") from error
