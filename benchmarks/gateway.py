@@ -17,11 +17,11 @@ from tests.services.processes import kafka_server, redis_server
 
 from benchmarks import timing
 from benchmarks.kafka import accepted_trades
-from benchmarks.kafka_load import flat_out, steadily
-from hedgerow_services.runtime.broker.clients import reader
+from benchmarks.kafka_load import flat_out
+from hedgerow_services.runtime.broker.clients import producer, reader
 
 ROUND, ROUNDS, A_POST = 50_000, 3, 5_000
-WARM_UP, ASKS, ASK_RATE = 100, 500, 40
+WARM_UP, ASKS = 50, 500
 
 
 def session(deployment):
@@ -46,15 +46,27 @@ async def in_bulk(deployment, trades):
         return time.perf_counter() - start
 
 
-async def asking(deployment, asks):
-    latencies = []
-    async with session(deployment) as http:
-        for ask in asks:
+async def asking(deployment, ask):
+    """The latency of one ask at a time, over HTTP and on the topics by turns."""
+    config, key, value = deployment.config, ask["underlying"].encode(), json.dumps(ask).encode()
+    async with (
+        reader(config, ["vol-forecasts"], deployment.partitions) as replies,
+        producer(config) as sender,
+        session(deployment) as http,
+        asyncio.timeout(300),
+    ):
+        ours, direct = [], []
+        for _ in range(WARM_UP + ASKS):
             start = time.perf_counter()
             await (await http.post("/v1/trades/forecast", json=ask)).read()
-            latencies.append(time.perf_counter() - start)
-            await asyncio.sleep(1 / ASK_RATE - latencies[-1])
-    return np.array(latencies)
+            ours.append(time.perf_counter() - start)
+            await replies.getone()
+
+            start = time.perf_counter()
+            await sender.send(config.topic("trades"), value, key)
+            await replies.getone()
+            direct.append(time.perf_counter() - start)
+    return ours[WARM_UP:], direct[WARM_UP:]
 
 
 def measure(deployment, trades):
@@ -64,9 +76,7 @@ def measure(deployment, trades):
         for send, events in zip([flat_out, in_bulk] * ROUNDS, rounds, strict=True)
     ]
     ask = {name: value for name, value in trades[-1].items() if name != "price"}
-    asks = [ask | {"id": f"ask {number}"} for number in range(WARM_UP + ASKS)]
-    direct = asyncio.run(steadily(deployment, asks, ASK_RATE))[WARM_UP:]
-    ours = asyncio.run(asking(deployment, asks))[WARM_UP:]
+    ours, direct = asyncio.run(asking(deployment, ask))
 
     peer = "JSON records on the topics"
     job = f"A trade, posted {A_POST:,} at a time"

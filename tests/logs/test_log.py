@@ -108,6 +108,21 @@ def test_a_mistake_in_the_columns_is_named(events, header, columns, message):
         events(header + "\n", columns=columns)
 
 
+@pytest.mark.parametrize(
+    ("text", "kind", "outcome"),
+    [
+        ("student,question\ns,q", "answers", "correct"),
+        ("time,expiry,strike,type,spot\n1,2,3,C,4", "trades", "price"),
+        ("time,a\n1,2", "advice", "outcome"),
+    ],
+)
+def test_a_log_of_asks_must_be_said_to_have_no_outcome(save, text, kind, outcome):
+    with pytest.raises(InputError, match=f"--column {outcome}= if every row|are not those of"):
+        read_log(save(text))
+    log = read_log(save(text), columns={outcome: ""})
+    assert (log.kind, log.events[outcome].to_pylist()) == (kind, [None])
+
+
 def test_files_of_two_kinds_are_not_one_log(save):
     with pytest.raises(InputError, match="it has advice, and the frame has answers"):
         read_log([answers([1]), save("outcome,a\n1,2\n")])

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -112,6 +113,9 @@ def _fields(ask: Ask, body: bytes) -> dict[str, Any]:
         )
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Refused(400, "malformed", str(error)) from None
+    if ask.kind == "belief":
+        # Otherwise a book's last quotes would stay live for ever once its feed had stopped.
+        fields.setdefault("time", time.time())
     return fields | {"kind": ask.kind} if ask.kind else fields
 
 

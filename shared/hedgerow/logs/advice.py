@@ -29,7 +29,8 @@ def read_advice(cells: Cells) -> Columns:
     if remarks:
         cells.note(f"no expert in {listed([raw.pop(role).name for role in remarks])}: no numbers")
     flag_non_numbers(cells, raw, numbers)
-    columns["outcome"] = numbers["outcome"]
+    if "outcome" in numbers:
+        columns["outcome"] = numbers["outcome"]
     experts = {role.removeprefix(EXPERT): numbers[role] for role in raw if role != "outcome"}
     if "advice" not in columns:
         if not experts and "target" not in columns:

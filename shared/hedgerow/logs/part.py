@@ -17,7 +17,7 @@ from hedgerow.logs.cells import Cells, Columns, as_text, folded, is_missing
 from hedgerow.logs.layout import place_of
 from hedgerow.logs.origin import Origin
 from hedgerow.logs.quotes import read_quotes
-from hedgerow.logs.recognition import Match, known_names, recognise
+from hedgerow.logs.recognition import OUTCOMES, Match, known_names, recognise
 from hedgerow.logs.records import UNREADABLE
 from hedgerow.logs.sheet import Sheet, plain
 from hedgerow.logs.sources import name_of, open_sheet
@@ -46,7 +46,8 @@ def read_part(
 ) -> Part:
     sheet = open_sheet(source, known_names(chosen), assume)
     given = {role: value for role in ("expiry", "underlying") if (value := getattr(assume, role))}
-    match = recognise(sheet.names, kind, chosen, given.keys())
+    asked = {role for role in OUTCOMES if chosen.get(role) == ""}
+    match = recognise(sheet.names, kind, chosen, given.keys() | asked)
     layout = match.layout
     raw, padding = _load(sheet, _places(sheet, match, chosen))
     rows = len(next(iter(raw.values())))

@@ -9,6 +9,8 @@ from hedgerow.logs.layouts import LAYOUTS
 from hedgerow.logs.sheet import plain
 
 KINDS = ("trades", "answers", "advice", "quotes")
+OUTCOMES = ("price", "correct", "outcome")
+"""A log of asks has no such column, and the user says so by choosing none for it."""
 
 _NAMES = frozenset(
     plain(name)
@@ -72,8 +74,12 @@ def _check(
 
 
 def _what_is_missing(matches: list[Match], names: Sequence[str]) -> str:
-    nearest = max(matches, key=lambda m: (len(m.layout.needs) - len(m.lacks), -len(m.lacks)))
-    if len(nearest.layout.needs) - len(nearest.lacks) < 1 and len(matches) > 1:
+    def likeness(match: Match) -> int:
+        """The needs that are met, except for a time, which any log may have."""
+        return sum(need not in match.lacks and "time" not in need for need in match.layout.needs)
+
+    nearest = max(matches, key=lambda match: (likeness(match), -len(match.lacks)))
+    if not likeness(nearest) and len(matches) > 1:
         return (
             f"its columns ({listed(names)}) are not those of trades (time, expiry, strike, type, "
             "spot or forward, price or iv), answers (student, question, correct), advice (outcome, "
@@ -84,8 +90,10 @@ def _what_is_missing(matches: list[Match], names: Sequence[str]) -> str:
         [role for role in need.split() if role not in ("symbol", "date", "spot_bid")]
         for need in nearest.lacks
     ]
+    first = spoken[0][0]
+    can_ask = first in OUTCOMES and nearest.layout.kind != "prices"
     return (
         f"as {nearest.layout.kind} it has no column for "
         f"{', nor for '.join(' or '.join(roles) for roles in spoken)}: "
-        f"add --column {spoken[0][0]}=NAME with one of {listed(names)}"
-    )
+        f"add --column {first}=NAME with one of {listed(names)}"
+    ) + (f", or --column {first}= if every row is an ask" if can_ask else "")

@@ -82,6 +82,12 @@ def test_beliefs_from_quotes_and_from_a_program(client):
     assert (belief["id"], belief["book"]["quotes"]) == ("7", 3)
     assert [belief["answers"][0][side] for side in ("lower", "upper")] == pytest.approx([4, 5])
 
+    past = [quote | {"underlying": "C", "time": 1e9} for quote in quotes]
+    client.send_json("/v1/quotes", past, 202)
+    stale = ask | {"underlying": "C"}
+    assert "lapsed" in client.send_json("/v1/quotes/belief", stale, 422)["detail"]
+    client.send_json("/v1/quotes/belief", stale | {"time": 1e9 + 1}, 200)
+
     markov = {"program": "var x >= 0\nE(x) <= 1", "queries": ["P(x >= 4)"]}
     assert client.send_json("/v1/programs", markov, 200)["answers"][0]["upper"] == pytest.approx(
         0.25
