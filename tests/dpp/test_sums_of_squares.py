@@ -35,6 +35,16 @@ FAR = "var x\nE(x) = 1000\nE(x^2) = 1000001\nE(x^3) = 1000003000\nE(x^4) = 10000
         (PLANE + "assume x <= 1 and y <= 1", "P(x + y > 2)", 0, 0),
         ("var x in [0, 1]\nvar y in [0, 1]\nE(x) = 0.3\nE(y) = 0.8", "E(x * y)", 0.1, 0.3),
         ("var p in [0, 1]\nobserve likelihood p^3 * (1 - p)", "E(p)", 0, 1),
+        ("var p >= 0\nvar q >= 0\nassume p + q <= 1\nobserve likelihood p * q", "E(p)", 0, 1),
+        # All the mass in the condition can be far out, where only a lower power of x decides.
+        ("var x >= 0\nE(x) = 1\nE(x^2) = 2", "E(x | x > 3)", 3, None),
+        ("var x >= 0\nE(x^2) <= 2", "E(x^2 | x > 3)", 9, None),
+        ("var x\nE(x^3) = 0", "E(x)", None, None),
+        # Here the condition holds most of the mass, so its far tail cannot decide.
+        ("var x >= 0\nE(x^2) <= 2\nP(x > 1) >= 0.5", "E(x | x > 1)", 1, 2),
+        (PLANE + "assume y >= x^2", "E(x)", None, None),
+        (PLANE + "assume y = 2 * x", "E(x * y)", 0, None),
+        (PLANE + "assume 0 <= 2 * x <= y <= 3 * x", "E(x)", 0, None),
     ],
 )
 def test_known_bounds(program, query, lower, upper):
@@ -42,6 +52,16 @@ def test_known_bounds(program, query, lower, upper):
     for found, true, outward in ((answer.lower, lower, -1), (answer.upper, upper, 1)):
         assert found is None if true is None else 0 <= outward * (found - true) < 1e-6
     assert answer.status == ("unbounded" if None in (lower, upper) else "certified")
+
+
+@pytest.mark.parametrize(
+    "likelihood", ["(p - 0.37)^2", "(p - q)^2", "p * q", "(p^2 - 0.5)^2", "p^2 - 2 * p * q + q^2"]
+)
+def test_a_likelihood_may_touch_zero_and_not_dip_below_it(likelihood):
+    program = f"var p in [0, 1]\nvar q in [0, 1]\nobserve likelihood {likelihood}"
+    assert dpp.compile(program).assumptions[-1].startswith("observe likelihood")
+    with pytest.raises(InputError, match="is negative at some outcomes"):
+        dpp.compile(program + " - 1e-12")
 
 
 def test_the_hierarchy_tightens():

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from hedgerow.dpp import inference, limits
 from hedgerow.dpp.answering import Floors, Model
 from hedgerow.dpp.expectations import Accepted, Statement, accepted
-from hedgerow.dpp.gambles import CERTAIN, Event, Gamble, event, gamble, indicator
+from hedgerow.dpp.gambles import CERTAIN, Event, Gamble, Node, event, gamble, indicator
 from hedgerow.dpp.language import read_program
 from hedgerow.dpp.problem import Problem
 from hedgerow.errors import InputError
@@ -75,14 +75,33 @@ class Beliefs(Model):
     def _problem(self, *query: Gamble) -> Problem:
         return Problem.over(self._events, [each.gamble for each in self.accepted], *query)
 
+    def _is_plainly_nonnegative(self, node: Node, deadline: limits.Deadline) -> bool:
+        """Whether it is a product of even powers and of linear parts that are never negative."""
+        if node.op == "^" and node.value % 2 == 0:
+            return True
+        if node.op in ("*", "^"):
+            return all(self._is_plainly_nonnegative(arg, deadline) for arg in node.args)
+        if node.degree > 1:
+            return False
+        part = gamble(node)
+        vacuous = Problem.over(self._events, [], part)
+        least = inference.floors(vacuous, part, CERTAIN, None, deadline).of_gamble.value
+        return least is not None and least >= 0
+
     def _check_likelihood(self, factor: Gamble, deadline: limits.Deadline) -> None:
+        if self._is_plainly_nonnegative(factor, deadline):
+            return
         vacuous = Problem.over(self._events, [], factor)
         low, high, *_ = inference.floors(vacuous, factor, CERTAIN, self._degree, deadline)
         size = 1 if high.value is None else abs(high.value)
-        slack = 0 if low.status == "exact" else _LIKELIHOOD_SLACK * size
-        if low.value is None or low.value < -slack:
-            doubt = "is" if low.status in ("exact", "unbounded") else "may be"
-            raise InputError(f"the likelihood {factor} {doubt} negative at some outcomes")
+        if low.value is not None and low.value >= 0:
+            return
+        if low.status in ("exact", "unbounded") or inference.goes_negative(
+            vacuous, factor, deadline
+        ):
+            raise InputError(f"the likelihood {factor} is negative at some outcomes")
+        if low.value is None or low.value < -_LIKELIHOOD_SLACK * size:
+            raise InputError(f"the likelihood {factor} may be negative at some outcomes")
 
 
 def checked_degree(degree: int | None) -> int | None:

@@ -48,3 +48,11 @@ def find_sure_loss(problem: Problem, degree: int | None, deadline: Deadline) -> 
 
         return hierarchy.sure_loss(prepared, degree, deadline)
     return sure_loss(prepared.table.gambles, prepared.table.weight, deadline)
+
+
+def goes_negative(problem: Problem, gamble: Gamble, deadline: Deadline) -> bool:
+    """Whether a search finds an outcome at which the gamble is below zero."""
+    from hedgerow.dpp.sos import dips, patches
+
+    regions = problem.regions(gamble, CERTAIN, deadline)
+    return dips.goes_negative(patches.patches_of(regions, deadline), deadline)

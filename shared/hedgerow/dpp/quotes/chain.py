@@ -93,7 +93,7 @@ class Chain(Model):
         query = pieces_of(gamble, likelihood, deadline)
         if not line.is_linear(query):
             return polynomial.floors(
-                self.sides, self.discount, gamble, likelihood, degree, deadline
+                self.sides, self.discount, gamble, likelihood, query, degree, deadline
             )
         low, high = (self._hedger.floor(each, deadline) for each in (query, _negated(query)))
         return Floors(low, high, line.METHOD)

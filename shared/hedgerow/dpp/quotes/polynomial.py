@@ -6,7 +6,9 @@ import numpy as np
 
 from hedgerow.dpp import inference, limits
 from hedgerow.dpp.answering import Floor, Floors
+from hedgerow.dpp.cells import TOP
 from hedgerow.dpp.gambles import Gamble, gamble, var
+from hedgerow.dpp.pieces import Weighted
 from hedgerow.dpp.problem import Problem
 from hedgerow.dpp.quotes.discount import Discount
 from hedgerow.dpp.quotes.sides import ASK, Side
@@ -21,11 +23,19 @@ def _thinned(sides: Sequence[Side]) -> list[int]:
     return [j for j, side in enumerate(sides) if side.strike in kept]
 
 
+def _outruns_quotes(sides: Sequence[Side], query: Sequence[Weighted]) -> bool:
+    """Whether no quote can limit the query's tail: a call's ask limits only a linear one."""
+    tails = [p.payoff for p in query if p.weight.terms and p.cell.box[0][1] == TOP]
+    is_capped = any(side.is_call and side.sign == ASK for side in sides)
+    return not is_capped or all(tail.degree > 1 for tail in tails)
+
+
 def floors(
     sides: Sequence[Side],
     discount: Discount,
     payoff: Gamble,
     likelihood: Gamble,
+    query: Sequence[Weighted],
     degree: int | None,
     deadline: limits.Deadline,
 ) -> Floors:
@@ -39,6 +49,9 @@ def floors(
             *notes,
             f"This query is not piecewise linear, so it uses {len(used)} of the prices.",
         ]
+        if not _outruns_quotes(sides, query):
+            # A quote that was left out may bound what the others do not.
+            low, high = (Floor("uncertified") if f.value is None else f for f in (low, high))
 
     def renumbered(floor: Floor) -> Floor:
         return floor._replace(stakes={used[j]: stake for j, stake in floor.stakes.items()})

@@ -51,12 +51,26 @@ def _product(a: Rational, b: Rational) -> Rational:
     return a * b if a and b else ZERO
 
 
+def _ranges(cell: Cell) -> list[list[Rational]]:
+    """The ends of each variable, drawn in by linear conditions: p + q <= 1 and q >= 0 cap p."""
+    ranges = [[low, high] for (low, _), (high, _) in cell.box]
+    lines = [p for p, _ in cell.inequalities() if p.degree == 1 and len(p.axes) > 1]
+    for line in lines * 2:
+        slopes = {axis: line.coefficient(axis) for axis in line.axes}
+        for axis, slope in slopes.items():
+            rest = [max(a * end for end in ranges[i]) for i, a in slopes.items() if i != axis]
+            if math.inf not in rest:
+                end, (low, high) = -(line.constant + sum(rest)) / slope, ranges[axis]
+                ranges[axis] = [max(low, end), high] if slope > 0 else [low, min(high, end)]
+    return ranges
+
+
 def least_on_box(polynomial: Polynomial, cell: Cell) -> Rational | None:
     """A lower bound by interval arithmetic, or None if that gives no finite one."""
-    total = ZERO
+    total, ranges = ZERO, _ranges(cell)
     for monomial, coefficient in polynomial.terms.items():
         span = [coefficient, coefficient]
-        for power, ((low, _), (high, _)) in zip(monomial, cell.box, strict=True):
+        for power, (low, high) in zip(monomial, ranges, strict=True):
             if power:
                 reach = [low**power, high**power, *([ZERO] if low < 0 < high else [])]
                 products = [_product(a, b) for a in span for b in reach]

@@ -1,72 +1,70 @@
 """Proves that there is no finite bound, by finding where the payoff outruns every gamble.
 
-Along a ray every polynomial is one in the distance s. If the payoff falls like -s^k, the weight
-grows more slowly, and no gamble falls as fast, then no stakes and no bound can stay below the
-payoff. The same holds for the sum over two rays, in which odd powers can cancel.
+A bound m with stakes y needs the slack, payoff - m weight - y . gambles, to be nowhere negative.
+Along a ray the slack is a polynomial in the distance, so its top coefficient is at least zero.
+That is linear in m and y, and so is its value at a point.
+
+Suppose that a mixture of these has no weight, and no gamble below zero. If its payoff is negative,
+no m and y will do. If its payoff is zero, so is each coefficient in it. The next coefficient of
+each of those rays is then the top one, and joins the search.
 """
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from gmpy2 import mpq, sign
+import numpy as np
 
-from hedgerow.dpp.cells import Interval
+from hedgerow.dpp.cells import Cell
+from hedgerow.dpp.exact.simplex import Table, minimise
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.polynomials import Polynomial, Substitution
-from hedgerow.dpp.rational import Rational
+from hedgerow.dpp.polynomials import Substitution
+from hedgerow.dpp.rational import ONE, ZERO, Rational
+from hedgerow.dpp.sos import paths
 from hedgerow.dpp.sos.patches import Patch
 
-_MOST_RAYS = 400
-_MOST_PAIRED = 40
+# The coefficients of one power of the distance: in the payoff, the weight and each gamble.
+Term = tuple[Rational, ...]
+
+_MOST_PATHS = 400
+_MOST_ROUNDS = 12
 
 
-def _inside(interval: Interval, lean: int) -> Rational:
-    (low, _), (high, _) = interval
-    if low == -math.inf:
-        return mpq(lean) if high == math.inf else high - 1
-    return low + 1 if high == math.inf else (low + high) / 2
+def _expansions(
+    patches: Sequence[Patch], walk: Callable[[Cell], Iterator[paths.Path]], deadline: Deadline
+) -> Iterator[tuple[Term, ...]]:
+    """For each path, its terms that are not all zero, from the highest power down."""
+    walked = ((patch, path) for patch in patches for path in walk(patch.cell))
+    for patch, path in itertools.islice(walked, _MOST_PATHS):
+        deadline.check()
+        along = list(map(Substitution(path), (patch.payoff, patch.weight, *patch.gambles)))
+        powers = sorted({power for p in along for (power,) in p.terms}, reverse=True)
+        if powers:
+            yield tuple(tuple(p.coefficient(0, power) for p in along) for power in powers)
 
 
-def _directions(patch: Patch) -> Iterator[dict[int, int]]:
-    """Steps along one open axis, two of them, or all."""
-    ways = {
-        axis: open_ways
-        for axis, ends in enumerate(patch.cell.box)
-        if (open_ways := [int(sign(end)) for end, _ in ends if abs(end) == math.inf])
-    }
-    for count in sorted({1, 2, len(ways)} - {0}):
-        for axes in itertools.combinations(ways, count):
-            for steps in itertools.product(*(ways[axis] for axis in axes)):
-                yield dict(zip(axes, steps, strict=True))
-
-
-def _rays(patch: Patch) -> Iterator[list[Polynomial]]:
-    """The payoff, the weight and the gambles along rays that end up in the patch."""
-    for steps, lean in itertools.product(itertools.islice(_directions(patch), _MOST_RAYS), (0, 1)):
-        along = Substitution(
-            [
-                Polynomial.line(1, 0, _inside(interval, lean), mpq(steps.get(axis, 0)))
-                for axis, interval in enumerate(patch.cell.box)
-            ]
-        )
-        if all(sign(along(p).leading) in signs for p, signs in patch.cell.signs.items()):
-            yield [along(p) for p in (patch.payoff, patch.weight, *patch.gambles)]
-
-
-def _escapes(ray: Sequence[Polynomial]) -> bool:
-    payoff, weight, *gambles = ray
-    if payoff.leading >= 0 or weight.degree >= payoff.degree:
-        return False
-    return all(g.degree < payoff.degree or g.leading > 0 for g in gambles)
+def _weightless_mixture(
+    terms: Sequence[Term], counted: Sequence[Rational], deadline: Deadline
+) -> list[Term]:
+    """The terms of a mixture with no weight, gain or losing gamble, whose `counted` sum is 1."""
+    payoff, weight, *gambles = np.array(terms, dtype=object).T
+    rows = np.array([-payoff, weight, -weight, *gambles])
+    table = Table(rows, np.full(len(terms), ZERO), np.array(counted, dtype=object))
+    return [terms[column] for column in minimise(table, deadline).masses]
 
 
 def is_unbounded(patches: Sequence[Patch], deadline: Deadline) -> bool:
-    rays = []
-    for ray in itertools.islice((ray for patch in patches for ray in _rays(patch)), _MOST_RAYS):
-        deadline.check()
-        if _escapes(ray):
+    if not (rays := list(_expansions(patches, paths.rays, deadline))):
+        return False
+    weightless = [patch for patch in patches if not patch.weight.terms]
+    known = dict.fromkeys(point for (point,) in _expansions(weightless, paths.points, deadline))
+    for _ in range(_MOST_ROUNDS):
+        known |= dict.fromkeys(ray[0] for ray in rays)
+        terms = list(known)
+        if _weightless_mixture(terms, [-term[0] for term in terms], deadline):
             return True
-        rays.append(ray)
-    pairs = itertools.combinations(rays[:_MOST_PAIRED], 2)
-    return any(_escapes([a + b for a, b in zip(*pair, strict=True)]) for pair in pairs)
+        with_more = {ray[0] for ray in rays if len(ray) > 1}
+        counted = [ONE if term in with_more else ZERO for term in terms]
+        if not (vanishing := set(_weightless_mixture(terms, counted, deadline))):
+            break
+        rays = [ray[1:] if ray[0] in vanishing and len(ray) > 1 else ray for ray in rays]
+    return False
