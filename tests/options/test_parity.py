@@ -73,6 +73,17 @@ def test_a_junk_price_hardly_moves_it(factor):
         assert np.abs(infer(trades)[0] / truth - 1)[200:].max() < 0.005
 
 
+@pytest.mark.parametrize(("price", "stands"), [(2.2, False), (10.5, True), (1.0, True)])
+def test_a_lone_pair_is_dropped_by_a_price_that_only_spot_allows(price, stands):
+    # The pair says 28. The call at 18 is worth at least 10 there, and at least 2 at the spot.
+    trades = take(log()[0], slice(4))
+    trades |= {"strike": np.array([20.0, 20, 18, 22]), "is_call": np.array([1, 0, 1, 1], bool)}
+    trades |= {"price": 0.99 * np.array([9, 1, price, 1]), "carried": np.full(4, 20.0)}
+    forward, inferred = infer(trades)
+    assert inferred.tolist() == [False, False, True, stands]
+    assert forward[3] == pytest.approx(28 if stands else 20, rel=0.01)
+
+
 def test_a_true_change_of_basis_is_followed():
     (early, _), (late, truth) = log(1.1), log(1.0)
     forward, _ = infer(joined(take(early, slice(200)), take(late, slice(200, None))))

@@ -100,6 +100,8 @@ def _infer(
         forward[i] = carried[i] * math.exp(_basis(stream, book, carried[i], years[i]))
         if not learns[i]:
             continue
+        if _rules_out(forward[i], carried[i], strike[i], is_call[i], premium[i]):
+            _drop_lone_pair(stream, book)
         if leg.premium > 0 and leg.is_call != is_call[i]:
             _learn_pair(stream, book, leg, premium[i], carried[i], years[i], strike[i])
             # A print is in one pair only, so a junk print cannot confirm itself.
@@ -121,6 +123,24 @@ def _basis(stream: np.record, book: np.record, carried: float, years: float) -> 
     if variance > 0:
         basis *= basis**2 / (basis**2 + variance)
     return min(max(basis, -MAX_BASIS), MAX_BASIS)
+
+
+@kernel
+def _rules_out(
+    forward: float, carried: float, strike: float, is_call: bool, premium: float
+) -> bool:
+    """Whether the price is clearly below intrinsic at the inferred forward, and not at G."""
+    side = 1 if is_call else -1
+    return side * (carried - strike) < premium < side * (forward - strike) * (1 - PRICE_NOISE)
+
+
+@kernel
+def _drop_lone_pair(stream: np.record, book: np.record) -> None:
+    """An underlying's first pair has nothing to be checked against, so it may hold a junk print."""
+    if stream.pairs == 1 and book.anchor != 0:
+        stream.pairs, book.anchor = 0, 0.0
+        stream.years[:] = 0.0
+        book.tilt, book.covariance, book.jump_var = 0.0, 0.0, 0.0
 
 
 @kernel
