@@ -5,6 +5,7 @@ number of underlyings.
 """
 
 import asyncio
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -45,6 +46,8 @@ def start_peer(deployment):
 
 
 def main(preset="default", streams="1"):
+    # The reader would report each retry while the new topics elect their leaders.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     trades = accepted_trades(210_000, int(streams))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -53,7 +56,7 @@ def main(preset="default", streams="1"):
             options = {"partitions": 8, "session_seconds": 10, "checkpoint_seconds": 5}
             with Deployment(folder, kafka, redis, **options) as peer:
                 start_peer(peer)
-                theirs, their_latencies = measure(peer, trades[:18_000])
+                theirs, their_latencies = measure(peer, trades[:14_000])
             with Deployment(folder, kafka, redis, preset=preset, **options) as hedgerow:
                 ours, our_latencies = measure(hedgerow.serve(), trades)
 
@@ -62,6 +65,8 @@ def main(preset="default", streams="1"):
     for percentile, target in ((50, "-"), (99, 0.33)):
         mine, others = (np.percentile(x, percentile) for x in (our_latencies, their_latencies))
         timing.report(f"{job}: p{percentile} latency at {RATE}/s", mine, peer, others, target)
+    if theirs * RATE > 1:
+        print(f"The peer carries only {1 / theirs:.0f} a second, so its latency is its backlog.")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import time
 import polars as pl
 import pyarrow as pa
 import pytest
+from polars.testing import assert_frame_equal
 from servers.commands import tool
 from tests.services import events
 from tests.services.deployment import samples
@@ -188,9 +189,13 @@ def test_the_printers_show_named_advice_and_weights(pipeline, run, tmp_path):
 
     def has_caught_up():
         done = run("weights", "shown", "--out", out)
-        return done.returncode == 0 and pl.read_parquet(out).equals(expected) and done.stdout
+        is_current = done.returncode == 0 and pl.read_parquet(out)["steps"].equals(
+            expected["steps"]
+        )
+        return is_current and done.stdout
 
     assert expected["expert"][0].split()[0] in wait_until(has_caught_up)
+    assert_frame_equal(pl.read_parquet(out), expected, rel_tol=1e-12, abs_tol=0)
     assert "no weights" in run("weights", "nobody").stderr
 
 

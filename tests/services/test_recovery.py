@@ -64,6 +64,13 @@ def test_a_snapshot_recovers_what_the_topic_no_longer_holds(deploy, cli, tmp_pat
     assert cli("restore", file, env=deployment.command_environment).returncode == 0
     assert learn(deployment, SENT[400:], 600) == events.embedded("advice", SENT)
 
+    backup.snapshot(deployment.config, later := tmp_path / "later.zip")
+    with admin(deployment.config) as client:
+        client.delete_groups([deployment.config.topic("aggregator")])
+    backup.restore(deployment.config, later, accept_gap=False)
+    more = events.advice(50, streams=4, seed=1)
+    assert learn(deployment, more, 650) == events.embedded("advice", SENT + more)
+
     expire(deployment, "advice")
     with pytest.raises(InputError, match="--accept-gap"):
         backup.restore(deployment.config, file, accept_gap=False)

@@ -16,7 +16,9 @@ from hedgerow.errors import InputError
 from hedgerow.stages.advice_aggregator import AdviceAggregator
 from hedgerow_services.aggregator import figures
 from hedgerow_services.runtime.broker.admin import current_layout
+from hedgerow_services.runtime.broker.transactions import Committed, Transactions
 from hedgerow_services.runtime.gauges import OTHER, PartitionGauges
+from hedgerow_services.runtime.partitions import floor
 from hedgerow_services.runtime.partitions import owner as owning
 from hedgerow_services.runtime.partitions.owner import Seat
 from hedgerow_services.runtime.partitions.solving import SolvingOwner
@@ -97,6 +99,38 @@ def test_two_owners_that_both_believe_in_their_claim_duplicate_nothing(deploymen
     sent, last = events.advice(300), events.advice(10, seed=1)
     asyncio.run(scenario())
     assert forecasts(deployment, 310) == events.embedded("advice", sent + last)
+
+
+def test_a_committed_offset_that_has_gone_backwards_is_not_believed(deployment, monkeypatch):
+    lies, fence = [], Transactions.fence
+
+    async def stale(writer):
+        found = await fence(writer)
+        return lies.pop() if lies else found
+
+    async def scenario():
+        async with working(deployment, ADVICE) as owner:
+            await feed(deployment, owner, sent[:30])
+            await owner.checkpointer.save()
+            await feed(deployment, owner, sent[30:60])
+        lies.extend([{}, {0: Committed(10, "")}])
+        async with working(deployment, ADVICE) as heir:
+            await feed(deployment, heir, sent[60:])
+            await heir.checkpointer.save()
+
+    async def without_offsets():
+        async with working(deployment, ADVICE):
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(Transactions, "fence", stale)
+    sent = events.advice(90)
+    asyncio.run(scenario())
+    assert forecasts(deployment, 90) == events.embedded("advice", sent)
+
+    monkeypatch.setattr(floor, "PATIENCE_SECONDS", 0.3)
+    lies.extend([{}] * 100)
+    with pytest.RaisesGroup(pytest.RaisesExc(InputError, match="no offset .* 90 was committed")):
+        asyncio.run(without_offsets())
 
 
 class Brittle(AdviceAggregator):

@@ -20,7 +20,7 @@ from hedgerow_services.runtime.broker.admin import Layout, admin, ensure_topics,
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.partitions.checkpoints import Checkpoint, Header, Slot, checkpoints
 from hedgerow_services.runtime.partitions.terms import Terms
-from hedgerow_services.runtime.topics import STAGED, TOPICS
+from hedgerow_services.runtime.topics import SERVICES, STAGED, TOPICS
 
 Place = tuple[str, int]
 
@@ -56,7 +56,10 @@ def restore(config: Config, path: Path, accept_gap: bool) -> tuple[int, int]:
             f"Kafka no longer holds the records that follow {len(gaps)} of the checkpoints, such "
             f"as that of {config.topic(gaps[0][0])}; --accept-gap goes on without learning them"
         )
-    with checkpoints(config) as store:
+    with admin(config) as client, checkpoints(config) as store:
+        committed = _committed(client, config)
+        behind = {p: h for p, h in fitted.items() if committed.get(p, -1) < h.offset}
+        _commit(client, config, {p: (h.offset, h.terms) for p, h in behind.items()})
         for place, checkpoint in _read(path):
             slot = Slot(store, config, *place)
             if not slot.replace(fitted[place], checkpoint.parts, even_if_later=True):
@@ -71,19 +74,9 @@ def reset(config: Config) -> None:
         _require_stopped(client, config)
         store.ping()
         ends = _offsets(client, config, layout, OffsetSpec.LATEST)
+        starts = {place: (end, Terms(layout.partitions, first=end)) for place, end in ends.items()}
+        _commit(client, config, starts)
         for source in STAGED:
-            offsets = {
-                TopicPartition(config.topic(source), partition): OffsetAndMetadata(
-                    end, Terms(layout.partitions, first=end).note(), -1
-                )
-                for (topic, partition), end in ends.items()
-                if topic == source
-            }
-            group = config.topic(TOPICS[source].reader or "")
-            for error in set(client.alter_group_offsets(group, offsets).values()) - {
-                errors.NoError
-            }:
-                raise error(group)
             for key in store.scan_iter(f"{config.topic(source)}:*"):
                 store.unlink(key)
 
@@ -127,6 +120,31 @@ def _offsets(
     }
     found = client.list_partition_offsets(dict.fromkeys(places, which))
     return {places[place]: answer.offset for place, answer in found.items()}
+
+
+def _committed(client: KafkaAdminClient, config: Config) -> dict[Place, int]:
+    groups = client.list_group_offsets([config.topic(service) for service in SERVICES])
+    return {
+        (place.topic.removeprefix(config.topic("")), place.partition): found.offset
+        for offsets in groups.values()
+        for place, found in offsets.items()
+    }
+
+
+def _commit(
+    client: KafkaAdminClient, config: Config, starts: dict[Place, tuple[int, Terms]]
+) -> None:
+    for service in SERVICES:
+        offsets = {
+            TopicPartition(config.topic(source), partition): OffsetAndMetadata(
+                offset, terms.note(), -1
+            )
+            for (source, partition), (offset, terms) in starts.items()
+            if TOPICS[source].reader == service
+        }
+        results = client.alter_group_offsets(config.topic(service), offsets) if offsets else {}
+        for error in set(results.values()) - {errors.NoError}:
+            raise error(service)
 
 
 def _require_stopped(client: KafkaAdminClient, config: Config) -> None:

@@ -22,6 +22,7 @@ from hedgerow_services.runtime.hosting.processor import StageFault
 from hedgerow_services.runtime.hosting.reading import affordable
 from hedgerow_services.runtime.partitions.checkpointer import Checkpointer
 from hedgerow_services.runtime.partitions.checkpoints import Slot
+from hedgerow_services.runtime.partitions.floor import Floor
 from hedgerow_services.runtime.partitions.owner import Owner, Seat
 from hedgerow_services.runtime.partitions.position import Position, expired, recover
 from hedgerow_services.runtime.partitions.terms import Terms
@@ -47,6 +48,7 @@ class StagedOwner(Owner):
             self._slot, self._busy, self._settled, self.source, self.log
         )
         self._unsettled: Step | None = None
+        self._floor = Floor(f"partition {partition} of {self.topic}")
         self._suspects: list[range] = []
         """The offsets among which the stage has raised."""
 
@@ -83,6 +85,7 @@ class StagedOwner(Owner):
         self, link: Link, writer: Transactions, found: Committed | None
     ) -> Position:
         """Bring the state to the committed offset."""
+        self._floor.check(found)
         position, step = self.position, self._unsettled
         if position and step and found and found.offset == step.start:
             async with self._busy:
@@ -95,11 +98,12 @@ class StagedOwner(Owner):
         elif step:
             self.count(step.outbox, step.fetched)
         self._unsettled = None
+        if position.saved and not position.saved.is_blank:
+            self._floor.lift(position.saved.offset)
+        self._floor.check(found)
         target = found.offset if found else 0
         if target > position.offset:
             self.log.info("recomputing from offset %d to %d", position.offset, target)
-        elif found and target < position.offset:
-            self.log.warning("the checkpoint is past the committed offset %d, and wins", target)
         while position.offset < target:
             self._advance(position, (await self._fetch(link, position)).before(target))
         return position
@@ -146,6 +150,7 @@ class StagedOwner(Owner):
     async def _commit(self, writer: Transactions, position: Position, step: Step) -> None:
         await writer.commit(step.outbox.parcels, position.offset, position.terms().note())
         self._unsettled = None
+        self._floor.lift(position.offset)
         self.count(step.outbox, step.fetched)
 
     def _settled(self) -> Position | None:
