@@ -136,3 +136,19 @@ def test_prices_keep_their_order_and_have_years(events):
         events("type,price,spot,strike,years\nput,6,200,200,0.25\n", kind="prices")["years"][0]
         == 0.25
     )
+
+
+@pytest.mark.parametrize(
+    ("kinds", "faulty"),
+    [(["", "forgett"], [False, True]), (["forget", "x"], [False, True]), (["quiz"], [False])],
+)
+def test_a_mistyped_kind_is_not_learned_as_an_event(save, kinds, faulty):
+    text = "student,question,correct,kind\n" + "".join(f"s,q,1,{kind}\n" for kind in kinds)
+    problems = read_log(save(text)).events["problem"].to_pylist()
+    assert [bool(problem) for problem in problems] == faulty
+
+
+def test_a_kind_that_gives_the_type_may_have_a_gap(save):
+    row = "2030-01-02,2030-03-15,100,100,0.2"
+    text = f"time,expiry,strike,forward,iv,kind\n{row},call\n{row},\n"
+    assert not read_log(save(text)).events["problem"][0].as_py()

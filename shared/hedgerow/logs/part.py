@@ -151,7 +151,17 @@ def _envelope(cells: Cells) -> Columns:
     if (ids := cells.text("id")) is not None:
         columns["id"] = ids.set(is_missing(ids), None)
     for kinds in cells.take("kind").values():
-        columns["kind"] = folded(kinds).set(~folded(kinds).is_in(_ASKS).fill_null(False), None)
+        columns["kind"] = _asks(cells, kinds)
     for order in cells.take("order").values():
         columns["order"] = as_text(order).str.strip_chars().cast(pl.Float64, strict=False)
     return columns
+
+
+def _asks(cells: Cells, kinds: pl.Series) -> pl.Series:
+    """A `kind` that gives the type, or is filled throughout with other words, is the file's own."""
+    words, missing = folded(kinds), is_missing(kinds)
+    is_ask = words.is_in(_ASKS).fill_null(False)
+    is_type = "type" in cells and cells.columns["type"].name == kinds.name
+    if not is_type and (is_ask | missing).any():
+        cells.flag(~is_ask & ~missing, kinds, f"is not {', '.join(_ASKS)} or empty")
+    return words.set(~is_ask, None)
