@@ -142,7 +142,7 @@ def mean_advice(awake: Awake, count: int, shares: np.ndarray) -> float:
         total += awake.weights[k]
         offset += awake.weights[k] * (awake.advice[k] - awake.advice[0])
     for k in range(count):
-        shares[awake.entries[k]] = awake.weights[k] * (1 / total)
+        shares[awake.entries[k]] = awake.weights[k] / total
     return awake.advice[0] + offset / total
 
 
