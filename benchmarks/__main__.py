@@ -3,8 +3,10 @@
 import subprocess
 import sys
 
-NAMES = "implied_vol aggregation replay interfaces beliefs rules scale reports kafka gateway"
+NAMES = "implied_vol aggregation replay interfaces beliefs rules scale reports"
 
-for name in NAMES.split():
+SERVED = "kafka kafka_state gateway"
+
+for name in [*NAMES.split(), *SERVED.split()]:
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
