@@ -12,6 +12,7 @@ FORMAT = b"1"
 
 MAX_RECORD_BYTES = 1_000_000
 MAX_EVENT_BYTES = 512 * 1024
+MAX_RUN_BYTES = 200
 ROW_BITS = 16
 """Between services, `row` is the input record's offset, followed by the event's place in it."""
 MAX_ROWS = 1 << ROW_BITS
@@ -45,7 +46,11 @@ class Tags(NamedTuple):
     def of(cls, headers: Headers) -> "Tags":
         if not headers:
             return PLAIN
-        return cls(**{_FIELDS[name]: value for name, value in headers if value and name in _FIELDS})
+        tags = cls(**{_FIELDS[name]: value for name, value in headers if value and name in _FIELDS})
+        # Every output repeats the name, and must still fit in a record.
+        return (
+            tags._replace(run=tags.run[:MAX_RUN_BYTES]) if len(tags.run) > MAX_RUN_BYTES else tags
+        )
 
     def headers(self) -> list[tuple[str, bytes | None]]:
         return [(name, value) for name, value in zip(_FIELDS, self, strict=True) if value]

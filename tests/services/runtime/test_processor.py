@@ -119,6 +119,12 @@ def test_records_that_break_the_protocol_are_rejected(source, tags, value, reaso
     assert (reject["reason"], reject["origin"]["topic"]) == (reason, f"hedgerow.{source}")
 
 
+def test_a_huge_run_name_cannot_make_an_output_that_kafka_would_refuse():
+    outbox = processor("advice").process(records([{}], Tags(run=b"r" * 900_000, control=b"close")))
+    [closing] = outbox.parcels
+    assert len(closing.tags.run) + len(closing.values[0]) < 1000
+
+
 def test_services_with_different_defaults_do_not_work_together():
     vols = onward(processor("trades").process(records(events.trades(5))))
     with pytest.raises(InputError, match="give every service the same settings"):
