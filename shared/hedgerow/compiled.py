@@ -1,4 +1,4 @@
-"""The two ways in which the library compiles a function."""
+"""The ways in which the library compiles a function."""
 
 import numpy as np
 from numba import njit
@@ -13,3 +13,6 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 # For small helpers that take arrays: a real call would pay for reference counts on each of them.
 inline = njit(cache=True, nogil=True, error_model="numpy", inline="always")
+
+# For a hot loop that allocates nothing, and so can do without reference counts altogether.
+tight = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]

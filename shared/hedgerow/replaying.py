@@ -24,8 +24,9 @@ from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.pool import Recruit
 
 # Large enough to hide Python's share of the work, and small enough to stay in the cache.
-BATCH_ROWS = 16_384
-BATCH_ADVICE = 200_000
+BATCH_ROWS = 32_768
+BATCH_ADVICE = 700_000
+_ADVICE_ON = {"trades": 45, "answers": 18}
 
 Watch = Callable[[AggregatorStage, pa.RecordBatch], None]
 """Called with the aggregator and its forecasts after each batch."""
@@ -165,9 +166,7 @@ def replay_log(
     log: Log, pipeline: Pipeline, watchers: Sequence[Watch] = (), batch_rows: int = BATCH_ROWS
 ) -> Replay:
     """Run a log that has been read. No result depends on `batch_rows`."""
-    if log.kind == "advice":
-        widest = max((lengths(c).max(initial=1) for c in log.events["advice"].chunks), default=1)
-        batch_rows = max(1, min(batch_rows, BATCH_ADVICE // widest))
+    batch_rows = max(1, min(batch_rows, BATCH_ADVICE // _advice_per_event(log)))
     empty = pa.RecordBatch.from_pylist([], schema=log.events.schema)
     outputs = []
     for batch in log.events.to_batches(batch_rows) or [empty]:
@@ -178,6 +177,13 @@ def replay_log(
     return Replay(
         log, pipeline, pa.Table.from_batches(rows), pa.Table.from_batches(rejects, REJECTS)
     )
+
+
+def _advice_per_event(log: Log) -> int:
+    if log.kind != "advice":
+        return _ADVICE_ON[log.kind]
+    # A user's own experts carry their names along, which takes about four times the room.
+    return 4 * max((lengths(c).max(initial=1) for c in log.events["advice"].chunks), default=1)
 
 
 def _mean(values: np.ndarray) -> float | None:

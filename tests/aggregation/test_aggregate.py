@@ -74,6 +74,19 @@ def test_the_others_forecast_when_a_far_leader_sleeps(options):
     assert run.forecasts[-1] > 0.9
 
 
+def test_products_of_likelihoods_give_what_their_logarithms_give():
+    # Each expert falls thousands of nats behind and returns, and at times only laggards are awake.
+    random = np.random.default_rng(3)
+    outcomes = np.repeat([0, 1, 0.3, 0], 1500)
+    advice = np.tile([0.001, 0.999, 0.4, 0.9], (len(outcomes), 1))
+    advice[random.random(advice.shape) < 0.2] = np.nan
+    products = hedgerow.aggregate(advice, outcomes, game="log", prior=[1, 2, 3, 4])
+    logarithms = hedgerow.aggregate(advice, outcomes, game="log", prior=[1, 2, 3, 4], eta=1)
+    for name in ("forecasts", "weights", "regret", "bound"):
+        np.testing.assert_allclose(getattr(products, name), getattr(logarithms, name), atol=1e-7)
+    assert products.regret.min() < -2000
+
+
 def test_a_missing_cell_of_a_pandas_frame_sleeps():
     advice = pd.DataFrame({"a": [1, None], "b": [2, 3]}).convert_dtypes()
     assert hedgerow.aggregate(advice, [1, 2]).forecasts.tolist() == [1.5, 3]

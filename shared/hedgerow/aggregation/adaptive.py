@@ -21,6 +21,7 @@ from hedgerow.aggregation.games import Game, capped, loss
 from hedgerow.aggregation.steps import (
     EXPERT_FIELDS,
     LEARNER_FIELDS,
+    SCORE_FIELDS,
     Awake,
     Merged,
     Steps,
@@ -38,7 +39,7 @@ BLEND_PRIORS = (10.0, 30.0, 10.0)
 _LEAST_GAP = 1e-200
 
 _EACH = ("f8", (BLENDS,))
-_EXPERT = np.dtype([*EXPERT_FIELDS, ("leads", *_EACH), ("variances", *_EACH)])
+_EXPERT = np.dtype([*EXPERT_FIELDS, *SCORE_FIELDS, ("leads", *_EACH), ("variances", *_EACH)])
 _LEARNER = np.dtype(
     [*LEARNER_FIELDS, ("scores", *_EACH)]
     + [(name, "f8") for name in ("gap", "first_prior", "largest_square")]
@@ -57,6 +58,9 @@ class AdaptiveRule(NamedTuple):
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
         return Merged(*_run(tuple(self.game), self.share, tuple(steps), experts, learners))
+
+    def regrets(self, experts: np.ndarray) -> np.ndarray:
+        return experts["regret"]
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         total_prior = learners["total_prior"] + sum(BLEND_PRIORS) * learners["first_prior"]

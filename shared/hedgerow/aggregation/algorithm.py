@@ -15,6 +15,7 @@ from hedgerow.aggregation.games import ABSOLUTE, LOG, SIMPLE, SQUARE, Game, capp
 from hedgerow.aggregation.steps import (
     EXPERT_FIELDS,
     LEARNER_FIELDS,
+    SCORE_FIELDS,
     Awake,
     Merged,
     Steps,
@@ -58,16 +59,21 @@ class AggregatingAlgorithm(NamedTuple):
 
     @property
     def dtypes(self) -> tuple[np.dtype, np.dtype]:
-        return np.dtype(EXPERT_FIELDS), np.dtype(LEARNER_FIELDS)
+        return np.dtype(EXPERT_FIELDS + SCORE_FIELDS), np.dtype(LEARNER_FIELDS)
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
         game, columns = tuple(self.game), tuple(steps)
         return Merged(*_run(game, self.eta, self.c, self.share, columns, experts, learners))
 
+    def regrets(self, experts: np.ndarray) -> np.ndarray:
+        return experts["regret"]
+
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         nats = np.log(learners["total_prior"] / experts["prior"])
         nats -= experts["steps"] * math.log1p(-self.share)
-        return (self.c - 1) * experts["loss"] + self.c / self.eta * nats
+        return (self.c - 1) * (
+            experts["learner_loss"] - experts["regret"]
+        ) + self.c / self.eta * nats
 
 
 @inline

@@ -68,8 +68,8 @@ def loss(game: Game, outcome: float, forecast: float) -> float:
     if game.code == SQUARE:
         return (forecast - outcome) ** 2
     if game.code == LOG:
-        if outcome == 0 or outcome == 1:
-            return -game.unit * math.log(forecast if outcome == 1 else 1 - forecast)
+        if (outcome == 0) | (outcome == 1):
+            return -game.unit * math.log(abs(1 - outcome - forecast))
         return -game.unit * (outcome * math.log(forecast) + (1 - outcome) * math.log(1 - forecast))
     if game.code == PINBALL:
         return slope(game, outcome, forecast) * (forecast - outcome)

@@ -2,6 +2,7 @@
 
 from hedgerow.aggregation.adaptive import AdaptiveRule
 from hedgerow.aggregation.algorithm import AggregatingAlgorithm
+from hedgerow.aggregation.bayes import BayesRule
 from hedgerow.aggregation.games import LOG, SQUARE, Game, make_game
 from hedgerow.aggregation.steps import Rule
 from hedgerow.errors import InputError
@@ -12,6 +13,8 @@ def make_rule(game: Game, name: str, settings: Settings) -> Rule:
     """Fixed share runs on the Aggregating Algorithm if that applies, else on the adaptive rule."""
     share = settings.share if name == "fixed-share" else 0.0
     has_algorithm = game.binary or (game.bounded and game.code in (SQUARE, LOG))
+    if name == "aa" and game.code == LOG and settings.eta is None:
+        return BayesRule(game)
     if name == "aa" or (name == "fixed-share" and has_algorithm):
         return AggregatingAlgorithm.for_game(game, settings.eta, share)
     if settings.eta is not None:

@@ -13,14 +13,14 @@ from hedgerow.fastmath import exp, log
 # Sums run over the steps on which the expert was awake.
 EXPERT_FIELDS = [
     ("prior", "f8"),  # zero until the expert is first scored
-    ("score", "f8"),  # the weight is the prior times exp(η x score)
-    ("loss", "f8"),
-    ("regret", "f8"),  # the learner's loss less the expert's, had no outcome been late
+    ("learner_loss", "f8"),  # had no outcome been late
     ("delay", "f8"),  # what late outcomes added to the learner's loss
     ("steps", "i8"),
     ("family", "i4"),  # these two place the expert within a stage
     ("stream", "i4"),
 ]
+# For rules that keep logarithms: the weight is the prior times exp(η x score).
+SCORE_FIELDS = [("score", "f8"), ("regret", "f8")]
 LEARNER_FIELDS = [("total_prior", "f8"), ("named", "i8")]
 
 
@@ -63,8 +63,11 @@ class Rule(Protocol):
         Kernels take and return plain tuples: named ones would double the cost of a single step.
         """
 
+    def regrets(self, experts: np.ndarray) -> np.ndarray:
+        """The learner's loss less each expert's, had no outcome been late."""
+
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
-        """The most that each expert's `regret` can be, given the record of its learner."""
+        """The most that each of those regrets can be, given the record of the expert's learner."""
 
 
 def weights_if_awake(
@@ -95,7 +98,7 @@ def regrets_and_bounds(
     forecasts that it would then have made, and `delay` is what the issued ones lost beyond those.
     """
     delay = experts["delay"]
-    return experts["regret"] + delay, rule.bounds(experts, learners) + np.maximum(delay, 0)
+    return rule.regrets(experts) + delay, rule.bounds(experts, learners) + np.maximum(delay, 0)
 
 
 class Awake(NamedTuple):
@@ -147,16 +150,22 @@ def mean_advice(awake: Awake, count: int, shares: np.ndarray) -> float:
 
 
 @inline
-def charge(
-    game: Game, expert: Any, learner: Any, prior: float, advice: float, outcome: float, ours: float
-) -> float:
-    """Record a step on which the learner lost `ours`, and return what the expert lost."""
+def attend(expert: Any, learner: Any, prior: float, ours: float) -> None:
+    """Count a step on which the expert was awake, and the learner lost `ours`."""
     if expert.steps == 0:
         expert.prior = prior
         learner.total_prior += prior
-    theirs = loss(game, outcome, advice)
     expert.steps += 1
-    expert.loss += theirs
+    expert.learner_loss += ours
+
+
+@inline
+def charge(
+    game: Game, expert: Any, learner: Any, prior: float, advice: float, outcome: float, ours: float
+) -> float:
+    """`attend`, adding to the regret too. Returns what the expert lost."""
+    attend(expert, learner, prior, ours)
+    theirs = loss(game, outcome, advice)
     expert.regret += ours - theirs
     return theirs
 

@@ -13,6 +13,7 @@ from hedgerow.events.schemas import DEFAULT_STREAM, REJECTS, STREAM_COLUMNS, TEX
 from hedgerow.state import text_keys
 
 NO_REJECTS = pa.RecordBatch.from_pylist([], schema=REJECTS)
+_DEFAULT = pa.scalar(DEFAULT_STREAM, TEXT)
 
 # UTF-8 takes at most four bytes for a character.
 _MAX_NAME_BYTES = 4 * MAX_NAME
@@ -27,8 +28,7 @@ class Intake:
 
     def __init__(self, kind: str, batch: pa.RecordBatch, kinds: tuple[str, ...] = ()) -> None:
         self._stream_column = STREAM_COLUMNS[kind]
-        self.names = _named(batch.column(self._stream_column))
-        self.streams = text_keys(self.names)
+        self.names, self.streams = _streams(batch.column(self._stream_column))
         self.batch = batch
         self.accepted = np.ones(len(batch), np.bool_)
         self._verdicts: dict[int, tuple[str, str]] = {}
@@ -105,10 +105,11 @@ class Intake:
         return pa.record_batch([*columns, reasons, details], schema=REJECTS)
 
 
-def _named(streams: pa.Array) -> pa.Array:
-    if streams.null_count == len(streams):
-        return pa.repeat(pa.scalar(DEFAULT_STREAM, TEXT), len(streams))
-    unnamed = lengths(streams) == 0
-    if not unnamed.any():
-        return streams
-    return pc.if_else(unnamed, pa.scalar(DEFAULT_STREAM, TEXT), streams)
+def _streams(names: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Each event's stream, by name and by key."""
+    if names.null_count == len(names):
+        return pa.repeat(_DEFAULT, len(names)), text_keys(pa.repeat(_DEFAULT, 1)).repeat(len(names))
+    unnamed = lengths(names) == 0
+    if unnamed.any():
+        names = pc.if_else(unnamed, _DEFAULT, names)
+    return names, text_keys(names)

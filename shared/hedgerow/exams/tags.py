@@ -12,7 +12,9 @@ from hedgerow.state.keys import repeated
 def distinct(tags: pa.Array) -> pa.Array:
     """The lists without repeated or empty tags."""
     starts, names = ragged(tags)
-    kept = ~repeated(starts, text_keys(names)) & (lengths(names) > 0)
+    kept = lengths(names) > 0
+    if (starts[1:] - starts[:-1]).max(initial=0) > 1:
+        kept &= ~repeated(starts, text_keys(names))
     if kept.all():
         return tags
     counts = np.bincount(parents(starts)[kept], minlength=len(tags))

@@ -135,13 +135,13 @@ def _seat(
         entry = first[event]
         for panel in range(starts[event], starts[event + 1]):
             row = rows[panel]
-            new[panel] = row != BLANK and experts[row].family == 0
+            if row != BLANK and experts[row].family == 0:
+                new[panel] = True
+                for member in range(row, row + len(priors)):
+                    experts[member].family, experts[member].stream = family, steps.learners[event]
             for member in range(len(priors)):
-                if new[panel]:
-                    experts[row + member].family = family
-                    experts[row + member].stream = steps.learners[event]
-                steps.experts[entry] = row + member * (row != BLANK)
-                steps.advice[entry] = advice[panel, member]
-                steps.priors[entry] = priors[member]
-                entry += 1
+                place = np.uint64(entry + member)
+                steps.experts[place] = row + member * (row != BLANK)
+                steps.advice[place], steps.priors[place] = advice[panel, member], priors[member]
+            entry += len(priors)
     return np.flatnonzero(new)

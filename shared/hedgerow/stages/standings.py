@@ -58,7 +58,7 @@ def _measure(roster: Roster, rule: Rule) -> tuple[np.ndarray, dict[str, np.ndarr
         "family": experts["family"],
         "weight": weights_if_awake(rule, roster.experts.records, roster.learners.records, rows),
         "steps": experts["steps"],
-        "loss": experts["loss"],
+        "loss": np.maximum(experts["learner_loss"] - rule.regrets(experts), 0),
         "regret": regrets,
         "bound": bounds,
     }

@@ -84,6 +84,9 @@ def locate(
     first, and what is left of `cursor` and `room`.
     """
     for i in range(done, len(wanted)):
+        if i > done and wanted[i] == wanted[i - 1] and create[i - 1]:
+            rows[i] = rows[i - 1]
+            continue
         slot = _slot(index, keys, wanted[i])
         row = index[slot]
         if create[i]:

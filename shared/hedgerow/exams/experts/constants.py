@@ -17,7 +17,10 @@ class Constants(Family[Answers]):
 
     def __init__(self, per: str, prior: float = 1.0) -> None:
         self.name, self.scope, self.owned, self.priors = per, (per,), per == "student", prior
+        self._grids = np.empty((0, len(GRID)))
 
     def advise(self, events: Answers, earlier: Mapping[str, Panels]) -> Panels:
         keys = getattr(events, self.name)
-        return Panels.one_each(keys, np.broadcast_to(GRID, (len(keys), len(GRID))))
+        if len(keys) > len(self._grids):
+            self._grids = np.tile(GRID, (len(keys), 1))
+        return Panels.one_each(keys, self._grids[: len(keys)])

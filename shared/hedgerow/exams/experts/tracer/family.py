@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-from numba import njit
 
-from hedgerow.compiled import inline, kernel
+from hedgerow.compiled import inline, kernel, tight
 from hedgerow.exams.answers import CAP, Answers
 from hedgerow.exams.experts.tracer import clock, records, step
 from hedgerow.exams.experts.tracer.prefetch import prefetch
@@ -128,7 +127,7 @@ def _fetch(rows: Rows, tags: TagRows) -> None:
 
 
 # Without reference counts, which would be atomic operations on each array at each answer.
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+@tight
 def _advise(
     located: tuple[Located, ...],
     of_tags: Located,
