@@ -8,6 +8,7 @@ import asyncio
 import logging
 import sys
 import tempfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,9 @@ from benchmarks.kafka_load import flat_out, steadily
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 
-RATE = 500
-WARM_UP, STEADY = 3 * RATE, 12 * RATE
+# Events a second, and the target for p99. On two cores the peer falls behind at the higher rate.
+RATES = {200: "-", 500: 0.33}
+WARM_UP_SECONDS, STEADY_SECONDS = 3, 10
 
 
 def accepted_trades(count, streams):
@@ -32,11 +34,14 @@ def accepted_trades(count, streams):
 
 
 def measure(deployment, trades):
-    """Seconds an event when flat out, and the latencies at a steady rate."""
-    asyncio.run(flat_out(deployment, trades[:RATE]))
-    latencies = asyncio.run(steadily(deployment, trades[RATE : RATE + WARM_UP + STEADY], RATE))
-    rest = trades[RATE + WARM_UP + STEADY :]
-    return asyncio.run(flat_out(deployment, rest)) / len(rest), latencies[WARM_UP:]
+    """Seconds an event when flat out, and the latencies at each steady rate."""
+    supply, latencies = iter(trades), {}
+    asyncio.run(flat_out(deployment, list(islice(supply, 500))))
+    for rate in RATES:
+        sent = list(islice(supply, rate * (WARM_UP_SECONDS + STEADY_SECONDS)))
+        latencies[rate] = asyncio.run(steadily(deployment, sent, rate))[rate * WARM_UP_SECONDS :]
+    rest = list(supply)
+    return asyncio.run(flat_out(deployment, rest)) / len(rest), latencies
 
 
 def start_peer(deployment):
@@ -62,11 +67,10 @@ def main(preset="default", streams="1"):
 
     job, peer = f"`{preset}` through Kafka, {streams} underlying(s)", "plain Faust chain"
     timing.report(f"{job}: an event, flat out", ours, peer, theirs, 25)
-    for percentile, target in ((50, "-"), (99, 0.33)):
-        mine, others = (np.percentile(x, percentile) for x in (our_latencies, their_latencies))
-        timing.report(f"{job}: p{percentile} latency at {RATE}/s", mine, peer, others, target)
-    if theirs * RATE > 1:
-        print(f"The peer carries only {1 / theirs:.0f} a second, so its latency is its backlog.")
+    for rate, goal in RATES.items():
+        for share, target in ((50, "-"), (99, goal)):
+            mine, others = (np.percentile(x[rate], share) for x in (our_latencies, their_latencies))
+            timing.report(f"{job}: p{share} latency at {rate}/s", mine, peer, others, target)
 
 
 if __name__ == "__main__":
