@@ -59,7 +59,8 @@ def main(preset="default", streams="1"):
         with kafka_server(folder / "kafka") as kafka, redis_server(folder / "redis") as redis:
             kafka.wait()
             options = {"partitions": 8, "session_seconds": 10, "checkpoint_seconds": 5}
-            with Deployment(folder, kafka, redis, **options) as peer:
+            # Idle partitions would make the peer wait out Faust's fetches of 1.5 s.
+            with Deployment(folder, kafka, redis, partitions=min(8, int(streams))) as peer:
                 start_peer(peer)
                 theirs, their_latencies = measure(peer, trades[:14_000])
             with Deployment(folder, kafka, redis, preset=preset, **options) as hedgerow:
