@@ -17,6 +17,7 @@ from hedgerow.columns import floats, lengths
 from hedgerow.errors import InputError
 from hedgerow.events.schemas import REJECTS
 from hedgerow.logs import Log, read_log
+from hedgerow.logs.sheet import as_frame
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings, parse_settings
 from hedgerow.stages.advice_columns import BASELINE
@@ -47,16 +48,20 @@ class Replay:
     def game(self) -> Game:
         return self.pipeline.aggregator.rule.game
 
-    @cached_property
-    def forecasts(self) -> pl.DataFrame:
+    @property
+    def used(self) -> pa.Table:
         """`table`, without the optional columns that no event used."""
         kept = [
             name
             for name, column in zip(self.table.column_names, self.table.columns, strict=True)
             if column.null_count < len(column) or name in ("row", "forecast", "outcome", "loss")
         ]
-        # polars would convert the whole log's tags once for each batch that is a slice of them.
-        return pl.DataFrame(self.table.select(kept).combine_chunks())
+        return self.table.select(kept)
+
+    @cached_property
+    def forecasts(self) -> pl.DataFrame:
+        """`used`, as a frame."""
+        return as_frame(self.used)
 
     @cached_property
     def rejects(self) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 import csv
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import InputError
-from hedgerow.logs import read_log, write_table
+from hedgerow.logs import read_log, write_table, writing
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".PARQUET", ".jsonl"])
@@ -37,3 +38,13 @@ def test_an_unknown_suffix_harms_nothing(save):
     with pytest.raises(InputError, match=r"must end in \.csv"):
         write_table(pl.DataFrame({"a": [1]}), path)
     assert path.read_text() == "precious"
+
+
+@pytest.mark.parametrize("suffix", writing.SUFFIXES)
+def test_a_table_written_in_pieces_is_the_same(suffix, tmp_path, monkeypatch):
+    table = pl.DataFrame({"n": range(7), "name": [None] * 3 + ["=a"] * 4, "tags": [["t"]] * 7})
+    read = pl.read_parquet if suffix == ".parquet" else Path.read_text
+    writing.write_table(table.to_arrow(), tmp_path / f"whole{suffix}")
+    monkeypatch.setattr(writing, "_PIECE_ROWS", 3)
+    writing.write_table(table.to_arrow(), tmp_path / f"pieces{suffix}")
+    assert str(read(tmp_path / f"pieces{suffix}")) == str(read(tmp_path / f"whole{suffix}"))

@@ -47,7 +47,7 @@ class ReplayJob:
             write_table(result.rejects, self.rejects)
         result.check_usable()
         if self.out:
-            write_table(result.forecasts, self.out)
+            write_table(result.used, self.out)
         if self.weights:
             write_table(result.weights, self.weights)
         if self.report and history:

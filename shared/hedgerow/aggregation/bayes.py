@@ -31,11 +31,21 @@ class BayesRule(NamedTuple):
         return Merged(*_run(tuple(self.game), tuple(steps), experts, learners))
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
-        nats = np.log(experts["weight"] / experts["prior"]) + experts["depth"] * math.log(TINY)
-        return self.game.unit * nats
+        return _regrets(experts, self.game.unit)
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         return self.game.unit * np.log(learners["total_prior"] / experts["prior"])
+
+
+@kernel
+def _regrets(experts: np.ndarray, unit: float) -> np.ndarray:
+    regrets = np.zeros(len(experts))
+    for row in range(len(experts)):
+        expert = experts[row]
+        if expert.steps:
+            nats = math.log(expert.weight / expert.prior) + expert.depth * math.log(TINY)
+            regrets[row] = unit * nats
+    return regrets
 
 
 @inline

@@ -4,12 +4,15 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
 
 from hedgerow.atomic import check_writable, replacing
 from hedgerow.errors import InputError
 from hedgerow.logs.sheet import as_frame
 
 SUFFIXES = (".csv", ".parquet", ".jsonl")
+# Converting a long table in one go would double its memory.
+_PIECE_ROWS = 1 << 18
 _TIME = "%Y-%m-%dT%H:%M:%S%.f"
 
 
@@ -23,15 +26,24 @@ def check_table_path(path: str | Path) -> None:
 def write_table(table: pa.Table | pa.RecordBatch | pl.DataFrame, path: str | Path) -> None:
     """Write the whole table, or else leave the old file as it was."""
     check_table_path(path)
-    frame = as_frame(table)
+    pieces = (
+        as_frame(table[first : first + _PIECE_ROWS])
+        for first in range(0, max(len(table), 1), _PIECE_ROWS)
+    )
     with replacing(path) as file:
         match Path(path).suffix.lower():
             case ".parquet":
-                frame.write_parquet(file)
+                schema = as_frame(table[:1]).to_arrow().schema
+                with ParquetWriter(file, schema, compression="zstd") as writer:
+                    for piece in pieces:
+                        writer.write_table(piece.to_arrow())
             case ".jsonl":
-                frame.write_ndjson(file)
+                for piece in pieces:
+                    piece.write_ndjson(file)
             case _:
-                pl.DataFrame([_for_csv(column) for column in frame]).write_csv(file)
+                for number, piece in enumerate(pieces):
+                    cells = pl.DataFrame([_for_csv(column) for column in piece])
+                    cells.write_csv(file, include_header=number == 0)
 
 
 def _for_csv(column: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.steps import Merged, Steps, regrets_and_bounds
-from hedgerow.columns import parents, starts_of
+from hedgerow.columns import frozen, parents, starts_of
 from hedgerow.compiled import kernel
 from hedgerow.replaying import BATCH_ROWS
 from hedgerow.stages.aggregator import AggregatorStage
@@ -133,7 +133,8 @@ class History:
 
 def best_experts(aggregator: AggregatorStage, count: int) -> np.ndarray:
     """The rows of the experts against which regret is largest, the largest first."""
-    return _largest_regrets(aggregator.roster.experts.records, count)
+    experts = aggregator.roster.experts.records
+    return _largest_regrets(experts, frozen(aggregator.rule.regrets(experts)), count)
 
 
 def regrets_against(aggregator: AggregatorStage, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,10 +152,10 @@ def _runs(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 @kernel
-def _largest_regrets(experts: np.ndarray, count: int) -> np.ndarray:
+def _largest_regrets(experts: np.ndarray, undelayed: np.ndarray, count: int) -> np.ndarray:
     rows, regrets = np.zeros(count, np.int64), np.full(count, -np.inf)
     for row in range(len(experts)):
-        regret = experts[row].regret + experts[row].delay
+        regret = undelayed[row] + experts[row].delay
         if regret > regrets[-1] and experts[row].steps > 0:
             place = count - 1
             while place > 0 and regret > regrets[place - 1]:

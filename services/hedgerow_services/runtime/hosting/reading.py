@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.columns import equals
 from hedgerow.errors import InputError
 from hedgerow.events.decode import conform, decode_json
 from hedgerow_services.runtime.hosting.outbox import Outbox
@@ -21,6 +22,7 @@ from hedgerow_services.runtime.records import (
 from hedgerow_services.runtime.service import Route
 
 MAX_BATCH_BYTES = 64 << 20
+MAX_BATCH_SMILES = 4096
 SMILES_PER_COMMIT = 128
 
 
@@ -103,6 +105,10 @@ def _arrow_events(
                 continue
             table.validate(full=True)
             batches = [conform(route.kind, batch) for batch in table.to_batches()]
+            if sum(equals(batch["kind"], "smile").sum() for batch in batches) > MAX_BATCH_SMILES:
+                detail = f"the batch asks for over {MAX_BATCH_SMILES:,} smiles"
+                outbox.reject(tags, first, "too large", detail)
+                continue
         except (InputError, pa.ArrowException, OSError, ValueError) as error:
             outbox.reject(tags, first, "malformed", f"unusable Arrow batch: {error}")
             continue

@@ -36,25 +36,29 @@ class SmileRegression(Family[Trades]):
 
 @inline
 def _fit(book: Any, count: int, at: float) -> float:
-    low, high, centre, level = np.inf, -np.inf, 0.0, 0.0
+    # Sums of powers about the first trade, which is near enough to the rest to lose few digits.
+    origin = book.moneyness[0]
+    low, high, s1, s2, s3, s4, y0, y1, y2 = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for k in range(count):
-        low = book.moneyness[k] if book.moneyness[k] < low else low
-        high = book.moneyness[k] if book.moneyness[k] > high else high
-        centre += book.moneyness[k]
-        level += book.vol[k]
-    centre, level, scale = centre / count, level / count, 1 / (high - low + 1e-3)
+        u, y = book.moneyness[k] - origin, book.vol[k]
+        low, high = u if u < low else low, u if u > high else high
+        s1, s2, s3, s4 = s1 + u, s2 + u * u, s3 + u * u * u, s4 + (u * u) ** 2
+        y0, y1, y2 = y0 + y, y1 + u * y, y2 + u * u * y
 
-    x2, x3, x4, xy, x2y = 0.0, 0.0, 0.0, 0.0, 0.0
-    for k in range(count):
-        x, y = (book.moneyness[k] - centre) * scale, book.vol[k] - level
-        x2, x3, x4 = x2 + x * x, x3 + x * x * x, x4 + x * x * x * x
-        xy, x2y = xy + x * y, x2y + x * x * y
+    # The same for x, which is centred and scaled to the window, and for y less its mean.
+    centre, level, scale = s1 / count, y0 / count, 1 / (high - low + 1e-3)
+    x2 = (s2 - centre * s1) * scale**2
+    x3 = (s3 - 3 * centre * s2 + 2 * centre**2 * s1) * scale**3
+    x4 = (s4 - 4 * centre * s3 + 6 * centre**2 * s2 - 3 * centre**3 * s1) * scale**4
+    xy = (y1 - level * s1) * scale
+    x2y = (y2 - level * s2) * scale**2 - 2 * centre * scale * xy
+
     # The normal equations for x and x² less its mean, both of which sum to zero.
     slope_weight, bend_weight = x2 + RIDGE, x4 - x2 * x2 / count + RIDGE
     determinant = slope_weight * bend_weight - x3 * x3
     slope = (xy * bend_weight - x2y * x3) / determinant
     bend = (x2y * slope_weight - xy * x3) / determinant
-    x = (min(max(at, low), high) - centre) * scale
+    x = (min(max(at - origin, low), high) - centre) * scale
     return level + slope * x + bend * (x * x - x2 / count)
 
 
