@@ -22,6 +22,7 @@ from hedgerow.aggregation.steps import (
     charge,
     make_room,
     mean_advice,
+    own_losses,
     share_weight,
     wake,
 )
@@ -71,9 +72,7 @@ class AggregatingAlgorithm(NamedTuple):
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         nats = np.log(learners["total_prior"] / experts["prior"])
         nats -= experts["steps"] * math.log1p(-self.share)
-        return (self.c - 1) * (
-            experts["learner_loss"] - experts["regret"]
-        ) + self.c / self.eta * nats
+        return (self.c - 1) * own_losses(self, experts) + self.c / self.eta * nats
 
 
 @inline

@@ -89,6 +89,11 @@ def weights_if_awake(
     return weights
 
 
+def own_losses(rule: Rule, experts: np.ndarray) -> np.ndarray:
+    """What each expert has lost. Rounding must not make a perfect one's negative."""
+    return np.maximum(experts["learner_loss"] - rule.regrets(experts), 0)
+
+
 def regrets_and_bounds(
     rule: Rule, experts: np.ndarray, learners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

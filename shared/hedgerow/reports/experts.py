@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hedgerow.aggregation.steps import own_losses
 from hedgerow.replaying import Replay
 from hedgerow.reports.charts import GREY, PALETTE, axis, chart, layer, line
 from hedgerow.reports.history import History, Role, Sample, best_experts, regrets_against
@@ -48,7 +49,7 @@ def _best_experts(replay: Replay) -> Section:
     columns = (
         names,
         experts["steps"],
-        experts["loss"] / experts["steps"],
+        own_losses(aggregator.rule, experts) / experts["steps"],
         *regrets_against(aggregator, rows),
     )
     return Section(

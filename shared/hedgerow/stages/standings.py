@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.aggregation.steps import Rule, regrets_and_bounds, weights_if_awake
+from hedgerow.aggregation.steps import Rule, own_losses, regrets_and_bounds, weights_if_awake
 from hedgerow.events.schemas import TEXT
 from hedgerow.stages.roster import Roster
 
@@ -58,7 +58,7 @@ def _measure(roster: Roster, rule: Rule) -> tuple[np.ndarray, dict[str, np.ndarr
         "family": experts["family"],
         "weight": weights_if_awake(rule, roster.experts.records, roster.learners.records, rows),
         "steps": experts["steps"],
-        "loss": np.maximum(experts["learner_loss"] - rule.regrets(experts), 0),
+        "loss": own_losses(rule, experts),
         "regret": regrets,
         "bound": bounds,
     }
