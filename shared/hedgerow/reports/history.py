@@ -15,6 +15,7 @@ from hedgerow.stages.roster import Seating
 CHECKPOINTS = 50
 # The sample holds about this many steps, or this many pieces of advice if that is fewer steps.
 SAMPLE_STEPS, SAMPLE_ADVICE = 30_000, 1_000_000
+_FEW_RECORDS, _RECORDS_PER_EVENT = 200_000, 6
 
 
 class Role(NamedTuple):
@@ -75,7 +76,13 @@ class History:
             self._last = aggregator.last
             self._take_sample(*aggregator.last, len(forecasts))
         before, self._seen = self._seen, self._seen + len(forecasts)
-        if self._seen // self._interval > before // self._interval:
+        due = self._seen // self._interval > before // self._interval
+        since = self._seen - (self.checkpoints[-1].events if self.checkpoints else 0)
+        # A checkpoint reads every expert's record, so with very many there are fewer.
+        if (
+            due
+            and _RECORDS_PER_EVENT * since > len(aggregator.roster.experts.records) - _FEW_RECORDS
+        ):
             self.checkpoint(aggregator)
 
     def checkpoint(self, aggregator: AggregatorStage) -> None:

@@ -44,11 +44,18 @@ def scores(replay: Replay) -> list[Score]:
         forecasts = replay.numbers(column)
         theirs = ours if name == OURS else losses(replay.game, outcomes, forecasts)
         both = ~np.isnan(ours + theirs)
-        events, total = int(np.count_nonzero(both)), theirs.sum(where=both)
-        ratio = ours.sum(where=both) / total if total and name != OURS else np.nan
-        median = np.median(np.abs(forecasts - outcomes)[both], overwrite_input=True)
-        results.append(Score(name, events, total / events, ratio, median))
+        common = slice(None) if both.all() else both
+        errors, total = np.abs(forecasts[common] - outcomes[common]), theirs[common].sum()
+        ratio = ours[common].sum() / total if total and name != OURS else np.nan
+        results.append(Score(name, len(errors), total / len(errors), ratio, _median(errors)))
     return results
+
+
+def _median(values: np.ndarray) -> float:
+    """Reorders the values. NumPy's median takes several times as long as this one partition."""
+    middle = len(values) // 2
+    values.partition(middle)
+    return (values[middle] + values[: (len(values) + 1) // 2].max()) / 2
 
 
 def sentence(replay: Replay, results: list[Score]) -> str:
