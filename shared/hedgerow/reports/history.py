@@ -15,7 +15,7 @@ from hedgerow.stages.roster import Seating
 CHECKPOINTS = 50
 # The sample holds about this many steps, or this many pieces of advice if that is fewer steps.
 SAMPLE_STEPS, SAMPLE_ADVICE = 30_000, 1_000_000
-_FEW_RECORDS, _RECORDS_PER_EVENT = 200_000, 6
+_FEW_RECORDS, _RECORDS_PER_EVENT = 200_000, 3
 
 
 class Role(NamedTuple):
