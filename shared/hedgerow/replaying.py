@@ -27,6 +27,7 @@ from hedgerow.stages.pool import Recruit
 # Large enough to hide Python's share of the work, and small enough to stay in the cache.
 BATCH_ROWS = 32_768
 BATCH_ADVICE = 700_000
+# The entries that the paper preset, the wider of the two, has for each event.
 _ADVICE_ON = {"trades": 45, "answers": 18}
 
 Watch = Callable[[AggregatorStage, pa.RecordBatch], None]

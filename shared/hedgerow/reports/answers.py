@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from hedgerow.logs.sheet import as_frame
 from hedgerow.replaying import Replay
 from hedgerow.reports.charts import GREY, axis, chart, line
 from hedgerow.reports.overview import OURS, loss_name
@@ -69,10 +70,7 @@ def _calibration(replay: Replay) -> Section:
 
 def _hardest(replay: Replay, column: str, noun: str) -> Section:
     courses = ["course"] if len(replay.pipeline.aggregator.roster.learners.used()) > 1 else []
-    # Unless they are combined, polars converts the whole log's tags once for each chunk.
-    answers = pl.DataFrame(
-        replay.table.select([*courses, column, "outcome"]).combine_chunks()
-    ).lazy()
+    answers = as_frame(replay.table.select([*courses, column, "outcome"])).lazy()
     answers = answers.explode(column) if column == "tags" else answers
     count, correct = pl.col("len"), pl.col("outcome")
     hardest = (

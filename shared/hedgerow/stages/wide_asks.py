@@ -4,7 +4,7 @@ A pool spreads such an ask over consecutive rows, numbered in the column `part` 
 aggregator gathers them into one again. Between the two they must stay in one batch.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -13,20 +13,14 @@ import pyarrow as pa
 from hedgerow.columns import arrow, starts_of, with_columns
 
 
-def cut_before(batch: pa.RecordBatch, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
-    """The batch in pieces, with a new one starting at each of these rows."""
-    edges = [0, *(row for row in rows.tolist() if row > 0), len(batch)]
-    for start, end in pairwise(edges):
-        yield batch[start:end]
-
-
 def in_pieces(
     batch: pa.RecordBatch, rows: np.ndarray, handle: Callable[[pa.RecordBatch], pa.RecordBatch]
 ) -> pa.RecordBatch:
     """Handle the batch piece by piece, so that each of `rows` meets the state left before it."""
     if len(rows) == 0:
         return handle(batch)
-    return pa.concat_batches([handle(piece) for piece in cut_before(batch, rows)])
+    edges = [0, *rows[rows > 0].tolist(), len(batch)]
+    return pa.concat_batches([handle(batch[start:end]) for start, end in pairwise(edges)])
 
 
 def widen(batch: pa.RecordBatch, parts: Mapping[str, pa.Array] | None) -> pa.RecordBatch:
