@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import hedgerow
+from hedgerow.batches import from_arrow
 from hedgerow.logs import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
@@ -90,7 +91,9 @@ def real():
             rows = stage.process(rows).rows
         names = [name for name in rows.schema.names if name.startswith(BASELINE)]
         columns = [rows[name].to_numpy(zero_copy_only=False) for name in names]
-        columns += [family.advice for family in unpack(rows)[:-1] if not family.family.scope]
+        columns += [
+            family.advice for family in unpack(from_arrow(rows))[:-1] if not family.family.scope
+        ]
         yield path.stem, np.column_stack(columns).clip(0, 5), rows["outcome"].to_numpy()
 
 

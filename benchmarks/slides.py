@@ -63,7 +63,7 @@ def counts_alone(paper):
     steps = Steps(
         starts=np.arange(0, len(advice) + 1, 2),
         learners=np.zeros(len(forecasts), np.int32),
-        outcomes=paper.numbers("outcome"),
+        outcomes=frozen(paper.numbers("outcome")),
         experts=experts,
         advice=frozen(advice),
         priors=np.ones(len(advice)),

@@ -29,6 +29,18 @@ def test_one_event_at_a_time_gives_what_a_replay_gives(kind, simulate, tmp_path)
     assert forecasts == replayed["forecast"].to_list()
 
 
+def test_a_forecaster_takes_logs_and_single_events_in_turn():
+    log = simulate_answers(90, seed=3)
+    forecaster = hedgerow.ExamForecaster()
+    forecasts = forecaster.replay(log[:40]).forecasts["forecast"].to_list()
+    forecaster.explain(log.row(40, named=True))
+    forecasts += [forecaster.learn(event) for event in log[40:50].to_dicts()]
+    forecasts += forecaster.replay(log[50:]).forecasts["forecast"].to_list()
+    assert forecasts == hedgerow.replay(log).forecasts["forecast"].to_list()
+    with pytest.raises(hedgerow.InputError, match="student"):
+        forecaster.replay(simulate_trades(5))
+
+
 def test_a_row_of_a_pandas_frame_is_an_event():
     trades = [BOOK | {"strike": 100, "type": "put", "iv": 0.2, "id": "a"}]
     frame = pd.DataFrame([*trades, BOOK | {"strike": 100, "type": "put"}])

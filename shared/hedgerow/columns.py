@@ -1,37 +1,21 @@
-"""Cheap moves between Arrow batches, which stages exchange, and the arrays that kernels read."""
-
-from collections.abc import Mapping
-from functools import cache
+"""Reading columns of times, text and lists as the arrays that kernels take."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hedgerow.compiled import kernel
 
-MICROSECONDS = 1e6
-_FLOAT = pa.float64()
+_EPOCH, _SECOND = np.datetime64(0, "us"), np.timedelta64(1_000_000, "us")
 
 
-def floats(column: pa.Array) -> np.ndarray:
-    """A float column with NaN for each missing value."""
-    if column.null_count == len(column):
-        return frozen(np.full(len(column), np.nan))
-    return frozen(column.to_numpy(zero_copy_only=False))
-
-
-def seconds(column: pa.Array) -> np.ndarray:
-    """A time column as epoch seconds, with NaN for each missing value."""
-    return floats(column.view(pa.int64())) / MICROSECONDS
-
-
-def flags(column: pa.Array) -> np.ndarray:
-    """A boolean column with no missing values."""
-    return frozen(column.to_numpy(zero_copy_only=False))
+@kernel
+def seconds(times: np.ndarray) -> np.ndarray:
+    """Epoch seconds, with NaN for each missing time."""
+    return (times - _EPOCH) / _SECOND
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view, so that a kernel compiles once whether or not Arrow made a copy."""
+    """A read-only view, so that a kernel that takes users' arrays is compiled only once."""
     if not array.flags.writeable:
         return array
     view = array.view()
@@ -39,38 +23,59 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def ragged(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """A list column as `(starts, items)`: row i holds `items[starts[i]:starts[i + 1]]`."""
-    return starts_of(lengths(column)), column.flatten()
-
-
 def present(column: pa.Array) -> np.ndarray:
     """Where a column has a value."""
-    if column.null_count in (0, len(column)):
-        return np.full(len(column), column.null_count == 0)
-    return flags(column.is_valid())
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.bool_)
+    return column.is_valid().to_numpy(zero_copy_only=False)
 
 
-def equals(texts: pa.Array, text: str) -> np.ndarray:
-    """Where a text column holds exactly this text."""
-    if texts.null_count == len(texts):
-        return np.zeros(len(texts), np.bool_)
-    matches = pc.equal(texts, _scalar(text))
-    return flags(matches.fill_null(False) if matches.null_count else matches)
-
-
-@cache
-def _scalar(text: str) -> pa.Scalar:
-    return pa.scalar(text, pa.large_string())
+def _offsets(column: pa.Array) -> np.ndarray:
+    buffer = memoryview(column.buffers()[1]).toreadonly()
+    return np.frombuffer(buffer, np.int64, len(column) + 1, 8 * column.offset)
 
 
 def lengths(column: pa.Array) -> np.ndarray:
     """The bytes in each large string, or the items in each large list; 0 where it is missing."""
     if column.null_count == len(column):
         return np.zeros(len(column), np.int64)
-    offsets = np.frombuffer(column.buffers()[1], np.int64)[column.offset :][: len(column) + 1]
+    offsets = _offsets(column)
     sizes = offsets[1:] - offsets[:-1]
     return sizes * present(column) if column.null_count else sizes
+
+
+def characters(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Strings as `(starts, bytes)`, in the manner of `ragged`. A missing one is empty."""
+    if not isinstance(texts, pa.LargeStringArray):
+        texts = texts.cast(pa.large_string())
+    if texts.null_count:
+        texts = texts.fill_null("")
+    data = memoryview(texts.buffers()[2] or b"").toreadonly()
+    return _offsets(texts), np.frombuffer(data, np.uint8)
+
+
+def equals(texts: pa.Array, text: str) -> np.ndarray:
+    """Where a text column holds exactly this text."""
+    if texts.null_count == len(texts):
+        return np.zeros(len(texts), np.bool_)
+    return _equals(*characters(texts), np.frombuffer(text.encode(), np.uint8))
+
+
+@kernel
+def _equals(starts: np.ndarray, data: np.ndarray, text: np.ndarray) -> np.ndarray:
+    same = np.empty(len(starts) - 1, np.bool_)
+    for row in range(len(same)):
+        same[row] = starts[row + 1] - starts[row] == len(text)
+        for at in range(len(text) * same[row]):
+            same[row] &= data[starts[row] + at] == text[at]
+    return same
+
+
+def ragged(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """A list column as `(starts, items)`: row i holds `items[starts[i]:starts[i + 1]]`."""
+    starts = starts_of(lengths(column))
+    # Flattening is slow to start, and needless if every item belongs to a row.
+    return starts, column.values if len(column.values) == starts[-1] else column.flatten()
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
@@ -88,28 +93,3 @@ def parents(starts: np.ndarray) -> np.ndarray:
         for item in range(starts[row], starts[row + 1]):
             rows[item] = row
     return rows
-
-
-def arrow(column: np.ndarray | pa.Array) -> pa.Array:
-    """An Arrow column, missing wherever an array has NaN."""
-    if isinstance(column, pa.Array):
-        return column
-    # Arrow's own search for NaN is ten times slower than NumPy's.
-    missing = np.count_nonzero(column != column) if column.dtype == np.float64 else 0
-    if missing == 0:
-        return pa.array(column)
-    buffers = np.packbits(column == column, bitorder="little"), np.ascontiguousarray(column)
-    return pa.Array.from_buffers(_FLOAT, len(column), list(map(pa.py_buffer, buffers)), missing)
-
-
-def with_columns(
-    batch: pa.RecordBatch, columns: Mapping[str, np.ndarray | pa.Array]
-) -> pa.RecordBatch:
-    """The batch with these columns added or replaced."""
-    names = batch.schema.names
-    for name, column in columns.items():
-        if name in names:
-            batch = batch.set_column(names.index(name), name, arrow(column))
-        else:
-            batch = batch.append_column(name, arrow(column))
-    return batch

@@ -1,8 +1,7 @@
 """What a family of experts is, and the advice that it gives on a batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,7 @@ import pyarrow as pa
 Events = TypeVar("Events", contravariant=True)
 
 
-@dataclass(frozen=True)
-class Panels:
+class Panels(NamedTuple):
     """A family's advice. A panel is the family's members for one scope, such as one student.
 
     Event i consults panels `starts[i]:starts[i + 1]`, each at most once.
@@ -22,16 +20,16 @@ class Panels:
     """Each panel's scope, as a key that is different in every stream."""
     advice: np.ndarray
     """Panels by members. NaN is asleep."""
-    scope: Mapping[str, np.ndarray | pa.Array] = field(default_factory=dict)
+    scope: Mapping[str, np.ndarray | pa.Array] = {}
     """Per panel, the parts of its name that are not columns of the event."""
-    context: Mapping[str, np.ndarray] = field(default_factory=dict)
+    context: Mapping[str, np.ndarray] = {}
     """Per event, by-products for later families. `spread` is the expected size of the error."""
 
     @classmethod
     def one_each(cls, keys: np.ndarray, advice: np.ndarray, **context: np.ndarray) -> "Panels":
         """One panel per event."""
         members = advice if advice.ndim == 2 else advice[:, None]
-        return cls(np.arange(len(keys) + 1), keys, members, context=context)
+        return cls(np.arange(len(keys) + 1), keys, members, {}, context)
 
 
 class Family(Generic[Events]):

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from hedgerow.batches import Columns, to_arrow
 from hedgerow.errors import InputError
 from hedgerow.events.decode import decode_mapping
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
 from hedgerow.stages.pool import Recruit
+
+if TYPE_CHECKING:
+    from hedgerow.replaying import Replay
 
 Event = Mapping[str, Any] | None
 
@@ -32,18 +36,29 @@ class Forecaster:
 
     def predict(self, event: Event = None, /, **fields: Any) -> float | None:
         """The forecast, or None with nobody awake. It ignores any outcome, and changes nothing."""
-        return self._process(self._as_ask(event, fields)).column("forecast")[0].as_py()
+        return self._forecast(self._as_ask(event, fields))
 
     def explain(self, event: Event = None, /, **fields: Any) -> dict[str, Any]:
         """As `predict`, but the whole reply: with the leading experts, baselines and interval."""
-        return self._process(self._as_ask(event, fields), explain=True).to_pylist()[0]
+        return to_arrow(self._process(self._as_ask(event, fields), explain=True)).to_pylist()[0]
 
     def learn(self, event: Event = None, /, **fields: Any) -> float | None:
         """Learn an event with its outcome. Returns the forecast that was made without it."""
         fields = _merged(event, fields)
         if all(fields.get(name) is None for name in self.outcomes):
             raise InputError(f"to learn from an event, give its {' or '.join(self.outcomes)}")
-        return self._process(fields).column("forecast")[0].as_py()
+        return self._forecast(fields)
+
+    def replay(self, source: Any, **options: Any) -> "Replay":
+        """Learn a whole log, far faster. `columns` and `assume` are as for `hedgerow.replay`."""
+        # The file readers take a while to import, and a live program may never need them.
+        from hedgerow.logs import read_log
+        from hedgerow.replaying import replay_log
+
+        self._pipeline.aggregator.explain = False
+        result = replay_log(read_log(source, kind=self.kind, **options), self._pipeline)
+        result.check_usable()
+        return result
 
     def save(self, path: str | Path) -> None:
         """Write a state file, which `hedgerow replay --state` can also read."""
@@ -59,9 +74,13 @@ class Forecaster:
     def _as_ask(self, event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
         return _merged(event, fields) | dict.fromkeys((*self.outcomes, "kind"))
 
-    def _process(self, fields: Mapping[str, Any], explain: bool = False) -> Any:
+    def _forecast(self, fields: Mapping[str, Any]) -> float | None:
+        forecast = self._process(fields)["forecast"].item()
+        return forecast if forecast == forecast else None
+
+    def _process(self, fields: Mapping[str, Any], explain: bool = False) -> Columns:
         self._pipeline.aggregator.explain = explain
-        rows, rejects = self._pipeline.process(decode_mapping(self.kind, fields))
+        rows, rejects = self._pipeline.run(decode_mapping(self.kind, fields))
         if len(rejects):
             raise InputError(f"{rejects['reason'][0]}: {rejects['detail'][0]}")
         return rows
@@ -83,7 +102,7 @@ class VolForecaster(Forecaster):
     def smile(self, book: Event = None, /, **fields: Any) -> list[dict[str, Any]]:
         """The volatility, its interval and the price at each of `strikes`, or of those seen."""
         ask = self._as_ask(book, fields) | {"kind": "smile"}
-        return self._process(ask).column("smile")[0].as_py()
+        return self._process(ask)["smile"][0].as_py()
 
 
 class ExamForecaster(Forecaster):

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from hedgerow.batches import Columns
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
-from hedgerow.stage import Output, Stage
+from hedgerow.stage import Columnar
 from hedgerow.stages.advice_aggregator import AdviceAggregator
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.answer_aggregator import AnswerAggregator
@@ -33,7 +34,7 @@ _PARTICULAR = {
 }
 
 
-class Pipeline:
+class Pipeline(Columnar):
     """The embedded way to run: no server, and no message bus."""
 
     def __init__(
@@ -45,7 +46,9 @@ class Pipeline:
             raise InputError("in a log of advice, a further expert is a further column")
         self.kind, self.settings = kind, settings
         self.aggregator: AggregatorStage = last(settings, explain=explain)
-        self.stages: list[Stage] = [make(settings) for make in earlier[:-1]]
+        self.stages: list[IvStage | TradePool | AnswerPool | AggregatorStage] = [
+            make(settings) for make in earlier[:-1]
+        ]
         self.stages += [make(settings, experts) for make in earlier[-1:]]
         self.stages.append(self.aggregator)
 
@@ -67,13 +70,12 @@ class Pipeline:
         parts = [stage.state.snapshot() for stage in self.stages]
         file.save(path, file.Saved(self.kind, self.settings, parts))
 
-    def process(self, batch: pa.RecordBatch) -> Output:
-        """The forecasts for a batch of events, and the rejects."""
+    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
         # Only the first stage rejects.
-        rows, rejects = self.stages[0].process(batch)
+        rows, rejects = self.stages[0].run(batch)
         for stage in self.stages[1:]:
-            rows = stage.process(rows).rows
-        return Output(rows, rejects)
+            rows, _ = stage.run(rows)
+        return rows, rejects
 
 
 def check_applies(kind: str, settings: Settings) -> None:

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import Game, losses
 from hedgerow.atomic import check_writable
-from hedgerow.columns import floats, lengths
+from hedgerow.batches import array
+from hedgerow.columns import lengths
 from hedgerow.errors import InputError
 from hedgerow.events.schemas import REJECTS
 from hedgerow.logs import Log, read_log
@@ -127,7 +128,7 @@ class Replay:
 
     def numbers(self, name: str) -> np.ndarray:
         """A column of `table`, with NaN where it is missing."""
-        return floats(self.table[name].combine_chunks())
+        return array(self.table[name].combine_chunks())
 
 
 def replay(

@@ -1,9 +1,12 @@
 """The contract between a stage and whatever hosts it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
+
+from hedgerow.batches import Columns, from_arrow, to_arrow
 
 
 class Output(NamedTuple):
@@ -38,3 +41,16 @@ class Stage(Protocol):
 
     def process(self, batch: pa.RecordBatch) -> Output:
         """Take the next events, in order."""
+
+
+class Columnar(ABC):
+    """Work on `Columns`, which can be chained as it is, or be hosted on Arrow batches."""
+
+    @abstractmethod
+    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
+        """Take the next events, in order. Returns the rows that they become, and the rejects."""
+
+    def process(self, batch: pa.RecordBatch) -> Output:
+        """`run`, on Arrow."""
+        rows, rejects = self.run(from_arrow(batch))
+        return Output(to_arrow(rows), rejects)

@@ -13,14 +13,19 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.batches import Columns, arrow, to_arrow
 from hedgerow.errors import InputError
 from hedgerow.events.messages import MESSAGES, Event, Name
-from hedgerow.events.schemas import SCHEMAS, STREAM_COLUMNS, TEXT, TIME
+from hedgerow.events.schemas import NUMBER, SCHEMAS, STREAM_COLUMNS, TEXT, TIME
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 # Epoch milliseconds, read as seconds, lie far beyond this: the year 5138.
 _LAST_SECOND = 1e11
+_NAMES = pa.large_list(TEXT)
+
+Problems = dict[int, str]
+"""By row."""
 
 
 def decode_json(kind: str, payloads: Sequence[bytes]) -> pa.RecordBatch:
@@ -34,14 +39,14 @@ def decode_json(kind: str, payloads: Sequence[bytes]) -> pa.RecordBatch:
         except (ValueError, RecursionError, msgspec.MsgspecError) as error:
             problems[row] = str(error)
             events.append(_salvage(kind, payload))
-    return _to_batch(kind, events, problems)
+    return to_arrow(_columns(kind, events, problems))
 
 
-def decode_mapping(kind: str, fields: Mapping[str, object]) -> pa.RecordBatch:
+def decode_mapping(kind: str, fields: Mapping[str, object]) -> Columns:
     """One event from Python values, such as datetimes and NumPy numbers."""
     try:
         plain = msgspec.to_builtins(dict(fields), enc_hook=_plain, str_keys=True)
-        return _to_batch(kind, [msgspec.convert(plain, MESSAGES[kind])], {})
+        return _columns(kind, [msgspec.convert(plain, MESSAGES[kind])], {})
     except (TypeError, msgspec.ValidationError) as error:
         raise InputError(f"unusable event: {error}") from error
 
@@ -59,18 +64,19 @@ def conform(kind: str, batch: pa.RecordBatch) -> pa.RecordBatch:
             column = batch.column(field.name)
             column.validate(full=True)
             if field.type == TIME and _is_number(column.type):
-                column = _column(field, column.to_pylist(), _Strict())
+                column = _epoch_times(field.name, column)
             columns.append(column.cast(field.type, safe=field.type != TIME))
         except (pa.ArrowException, KeyError) as error:
             raise InputError(f"the column {field.name!r} is not {field.type}: {error}") from error
     return pa.RecordBatch.from_arrays(columns, schema=SCHEMAS[kind])
 
 
-class _Strict(dict[int, str]):
-    """Problems that refuse the whole batch."""
-
-    def __setitem__(self, row: int, problem: str) -> None:
+def _epoch_times(name: str, column: pa.Array) -> pa.Array:
+    problems: Problems = {}
+    times = _times(name, column.to_pylist(), problems)
+    for row, problem in problems.items():
         raise InputError(f"row {row}: {problem}")
+    return arrow(times)
 
 
 def _is_number(type: pa.DataType) -> bool:
@@ -105,50 +111,50 @@ def _salvage(kind: str, payload: bytes) -> msgspec.Struct:
         return _remains(kind)()
 
 
-def _to_batch(kind: str, events: Sequence[Event], problems: dict[int, str]) -> pa.RecordBatch:
-    schema, count = SCHEMAS[kind], len(events)
-    sent = MESSAGES[kind].__struct_fields__
-    columns = {
-        field.name: _column(field, list(map(attrgetter(field.name), events)), problems)
-        for field in _fields(kind)
-        if field.name in sent
-    }
-    columns["row"] = pa.array(np.arange(count))
+def _columns(kind: str, events: Sequence[Event], problems: Problems) -> Columns:
+    count = len(events)
+    batch = _blank(kind, count) | {"row": np.arange(count)}
+    for name, type in _sent(kind).items():
+        values = list(map(attrgetter(name), events))
+        if type == NUMBER:
+            batch[name] = np.array(values, np.float64)
+        elif type == TIME:
+            batch[name] = _times(name, values, problems)
+        elif values.count(None) < count:
+            batch[name] = _arrow(name, type, values)
     if problems:
-        columns["problem"] = pa.array([problems.get(row) for row in range(count)], TEXT)
-    arrays = [
-        columns[field.name] if field.name in columns else _nulls(count, field.type)
-        for field in _fields(kind)
-    ]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+        batch["problem"] = pa.array([problems.get(row) for row in range(count)], TEXT)
+    return batch
+
+
+@lru_cache(maxsize=8)
+def _blank(kind: str, count: int) -> Columns:
+    return {field.name: pa.nulls(count, field.type) for field in SCHEMAS[kind]}
 
 
 @cache
-def _fields(kind: str) -> list[pa.Field]:
-    return list(SCHEMAS[kind])
+def _sent(kind: str) -> dict[str, pa.DataType]:
+    """The types of the columns that a message has."""
+    return {f.name: f.type for f in SCHEMAS[kind] if f.name in MESSAGES[kind].__struct_fields__}
 
 
-_nulls = lru_cache(maxsize=64)(pa.nulls)
-
-
-def _column(field: pa.Field, values: list[Any], problems: dict[int, str]) -> pa.Array:
-    type = field.type
-    if values.count(None) == len(values):
-        return _nulls(len(values), type)
-    if type == TIME:
-        values = [_time(field.name, value, row, problems) for row, value in enumerate(values)]
-    elif type == TEXT:
+def _arrow(name: str, type: pa.DataType, values: list[Any]) -> pa.Array:
+    """A name may have been sent as a whole number."""
+    if type == TEXT:
         values = [value if value is None else str(value) for value in values]
-    elif field.name == "advice":
+    elif name == "advice":
         values = [None if advice is None else list(advice.items()) for advice in values]
-    elif type == pa.large_list(TEXT):
+    elif type == _NAMES:
         values = [None if names is None else list(map(str, names)) for names in values]
-    elif type == pa.float64():
-        return pa.array(np.array(values, np.float64), from_pandas=True)
     return pa.array(values, type)
 
 
-def _time(name: str, value: float | str | None, row: int, problems: dict[int, str]) -> int | None:
+def _times(name: str, values: list[Any], problems: Problems) -> np.ndarray:
+    times = [_time(name, value, row, problems) for row, value in enumerate(values)]
+    return np.array(times, "datetime64[us]")
+
+
+def _time(name: str, value: float | str | None, row: int, problems: Problems) -> int | None:
     if value is None:
         return None
     try:
@@ -162,7 +168,7 @@ def _time(name: str, value: float | str | None, row: int, problems: dict[int, st
 def _microseconds(value: float | str) -> int:
     if isinstance(value, str):
         moment = datetime.fromisoformat(value)
-        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+        return (moment - (_EPOCH if moment.tzinfo else _EPOCH_IN_NO_ZONE)) // _MICROSECOND
     if not abs(value) < _LAST_SECOND:
         raise ValueError(value)
     return round(value * 1e6)

@@ -9,7 +9,7 @@ CAP = 0.01
 
 
 class Answers(NamedTuple):
-    """A batch of checked answers, as read-only columns that a kernel takes whole.
+    """A batch of checked answers, as columns that a kernel takes whole.
 
     Keys are different in every course. The student owns all state that is about them.
     """

@@ -13,9 +13,9 @@ def distinct(tags: pa.Array) -> pa.Array:
     """The lists without repeated or empty tags."""
     starts, names = ragged(tags)
     kept = lengths(names) > 0
-    if (starts[1:] - starts[:-1]).max(initial=0) > 1:
+    if len(names) > 1 and (starts[1:] - starts[:-1]).max() > 1:
         kept &= ~repeated(starts, text_keys(names))
-    if kept.all():
+    if np.count_nonzero(kept) == len(kept):
         return tags
     counts = np.bincount(parents(starts)[kept], minlength=len(tags))
     return pa.LargeListArray.from_arrays(starts_of(counts), names.filter(kept), mask=tags.is_null())
@@ -32,7 +32,7 @@ class QuestionTags:
     ) -> None:
         tagged = learns & (lengths(tags) > 0)
         rows = self._questions.rows(questions, streams, tagged)
-        new = np.flatnonzero(tagged & ~self._questions.records["known"][rows])
+        (new,) = (tagged & ~self._questions.records["known"][rows]).nonzero()
         if len(new):
             rows, firsts = np.unique(rows[new], return_index=True)
             self._questions.records["known"][rows] = True

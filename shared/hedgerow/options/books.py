@@ -1,9 +1,9 @@
 """When a book counts as expired, and dropping its state once it does."""
 
 import numpy as np
-import pyarrow as pa
 
-from hedgerow.columns import floats, frozen, seconds
+from hedgerow.batches import Columns
+from hedgerow.columns import seconds
 from hedgerow.compiled import kernel
 from hedgerow.state import Store
 
@@ -24,7 +24,7 @@ class Clocks:
     def horizons(self, streams: np.ndarray, times: np.ndarray, learns: np.ndarray) -> np.ndarray:
         """The horizon as each event meets it."""
         rows = self._clocks.rows(streams, streams, learns)
-        return _advance(self._clocks.records, rows, frozen(times), frozen(learns))
+        return _advance(self._clocks.records, rows, times, learns)
 
 
 class Books:
@@ -35,19 +35,13 @@ class Books:
         self._books = store.table("books", [("expiry", "f8"), ("stream", "i8")])
         self._streams = store.table("horizons", [("horizon", "f8")])
 
-    def drop_expired(self, batch: pa.RecordBatch) -> None:
+    def drop_expired(self, batch: Columns) -> None:
         """Call after each batch of the IV stage's rows.
 
         No later trade can belong to a dropped book, so the moment of the drop changes no result.
         """
-        outcomes = floats(batch.column("outcome"))
-        self.note(
-            batch.column("stream_key").to_numpy(),
-            batch.column("owner").to_numpy(),
-            seconds(batch.column("expiry")),
-            floats(batch.column("horizon")),
-            outcomes == outcomes,
-        )
+        expiries, learns = seconds(batch["expiry"]), batch["outcome"] == batch["outcome"]
+        self.note(batch["stream_key"], batch["owner"], expiries, batch["horizon"], learns)
 
     def note(
         self,
@@ -60,12 +54,11 @@ class Books:
         """Note these trades' books and horizons, and drop the books that are now behind one."""
         stream_rows = self._streams.rows(streams, streams, learns)
         rows = self._books.rows(books, books, learns)
-        expired = _expired(
-            self._books.records, self._streams.records, rows, stream_rows,
-            frozen(expiries), frozen(horizons), frozen(learns),
-        )  # fmt: skip
-        if len(expired):
-            self._store.drop(self._books.keys[expired])
+        records = self._books.records, self._streams.records
+        if _note(*records, rows, stream_rows, expiries, horizons, learns):
+            expired = _expired(*records)
+            if len(expired):
+                self._store.drop(self._books.keys[expired])
 
 
 @kernel
@@ -86,7 +79,7 @@ def _advance(
 
 
 @kernel
-def _expired(
+def _note(
     books: np.ndarray,
     streams: np.ndarray,
     rows: np.ndarray,
@@ -94,11 +87,19 @@ def _expired(
     expiries: np.ndarray,
     horizons: np.ndarray,
     learns: np.ndarray,
-) -> np.ndarray:
+) -> bool:
+    """Returns whether any horizon moved."""
+    moved = False
     for i in range(len(rows)):
         if learns[i]:
             books[rows[i]].expiry, books[rows[i]].stream = expiries[i], stream_rows[i]
+            moved |= streams[stream_rows[i]].horizon != horizons[i]
             streams[stream_rows[i]].horizon = horizons[i]
+    return moved
+
+
+@kernel
+def _expired(books: np.ndarray, streams: np.ndarray) -> np.ndarray:
     expired = np.zeros(len(books), np.bool_)
     for row in range(len(books)):
         book = books[row]

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from hedgerow.columns import frozen
 from hedgerow.compiled import kernel
 from hedgerow.options.trades import MAX_VOL
 from hedgerow.state import Store
@@ -35,9 +34,7 @@ class Intervals:
     ) -> dict[str, np.ndarray]:
         """`low` and `high`, set before each outcome is seen, and whether it is `flagged`."""
         rows = self._streams.rows(streams, streams, ~np.isnan(forecasts + outcomes))
-        low, high, flagged = _calibrate(
-            self._streams.records, rows, frozen(forecasts), frozen(outcomes), frozen(spreads)
-        )
+        low, high, flagged = _calibrate(self._streams.records, rows, forecasts, outcomes, spreads)
         return {"low": low, "high": high, "flagged": flagged}
 
 

@@ -9,7 +9,7 @@ MAX_VOL = 5.0
 
 
 class Trades(NamedTuple):
-    """A batch of checked trades, as read-only columns that a kernel takes whole.
+    """A batch of checked trades, as columns that a kernel takes whole.
 
     `vol` and `price` are outcomes: advice on a trade may use those of earlier trades only.
     """

@@ -131,7 +131,7 @@ class History:
             if family.name:
                 names, members = family.members, offsets[ours] % len(family.members)
             else:
-                experts = advised.panels.field("expert").take(entries).dictionary_encode()
+                experts = advised.scope["expert"].take(entries).dictionary_encode()
                 names, members = experts.dictionary.to_pylist(), experts.indices.to_numpy()
             numbers = [self.roles.setdefault(Role(family.name, n), len(self.roles)) for n in names]
             roles[ours] = np.take(numbers, members)

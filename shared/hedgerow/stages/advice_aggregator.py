@@ -5,23 +5,13 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import losses, refused
 from hedgerow.aggregation.rules import own_experts_rule
-from hedgerow.columns import (
-    floats,
-    frozen,
-    lengths,
-    parents,
-    ragged,
-    seconds,
-    starts_of,
-    with_columns,
-)
+from hedgerow.batches import Columns, array, size, take
+from hedgerow.columns import lengths, parents, ragged, seconds, starts_of
 from hedgerow.events.intake import Intake
 from hedgerow.events.messages import MAX_EXPERTS
 from hedgerow.events.repeats import Repeats
-from hedgerow.family import Panels
 from hedgerow.settings import Settings
-from hedgerow.stage import Output
-from hedgerow.stages.advice_columns import ADVICE, BASELINE, Description, pack
+from hedgerow.stages.advice_columns import ADVICE, BASELINE, Advised, Description
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.pending import TAKEN, UNKNOWN, Matches, Pending
 from hedgerow.stages.schedule import Agenda, Schedule
@@ -42,41 +32,38 @@ class AdviceAggregator(AggregatorStage):
         self._repeats, self._schedule = Repeats(self.state), Schedule(self.state)
         self._pending = Pending(self.state, settings.patience)
 
-    def process(self, batch: pa.RecordBatch) -> Output:
+    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
         intake = Intake("advice", batch)
-        outcomes = floats(batch.column("outcome"))
-        times, due = seconds(batch.column("time")), seconds(batch.column("outcome_time"))
-        known, advises = outcomes == outcomes, lengths(batch.column("advice")) > 0
+        outcomes = batch["outcome"]
+        times, due = seconds(batch["time"]), seconds(batch["outcome_time"])
+        known, advises = outcomes == outcomes, lengths(batch["advice"]) > 0
         due = np.where(known & advises & (due != times), due, np.nan)
         self._check(intake, outcomes, times, due)
-        intake.reject_repeats(self._repeats, known | (lengths(batch.column("target")) > 0))
+        intake.reject_repeats(self._repeats, known | (lengths(batch["target"]) > 0))
 
         accepted = np.flatnonzero(intake.accepted)
         agenda = self._schedule.arrange(accepted, intake.streams, times, due, outcomes)
-        events = with_columns(
-            intake.rows(("target", "advice")).take(np.searchsorted(accepted, agenda.events)),
-            {"outcome": agenda.outcomes},
-        )
-        forecasts, refusals = self._forecast(events, agenda)
+        events = intake.rows(("target", "advice"))
+        if len(agenda.events) > len(accepted):
+            events = take(events, np.searchsorted(accepted, agenda.events))
+        forecasts, refusals = self._forecast(events | {"outcome": agenda.outcomes}, agenda)
 
         # The inserted settlements have no row of their own: the advice's row shows the outcome.
-        refusal = np.zeros(len(batch), np.int8)
+        refusal = np.zeros(size(batch), np.int8)
         refusal[accepted] = refusals[~agenda.inserted]
         intake.reject(refusal == TAKEN, "repeated target", "the target is already pending")
         intake.reject(refusal == UNKNOWN, "unknown target", _NOT_PENDING)
         if not np.isnan(due).all() or agenda.inserted.any():
-            forecasts = forecasts.filter(~agenda.inserted[refusals == 0])
-            shown = frozen(outcomes[intake.accepted])
-            suffered = losses(self.rule.game, shown, floats(forecasts.column("forecast")))
-            forecasts = with_columns(forecasts, {"outcome": shown, "loss": suffered})
-        return Output(forecasts, intake.rejects())
+            forecasts = take(forecasts, np.flatnonzero(~agenda.inserted[refusals == 0]))
+            shown = outcomes[intake.accepted]
+            suffered = losses(self.rule.game, shown, forecasts["forecast"])
+            forecasts |= {"outcome": shown, "loss": suffered}
+        return forecasts, intake.rejects()
 
-    def _forecast(
-        self, events: pa.RecordBatch, agenda: Agenda
-    ) -> tuple[pa.RecordBatch, np.ndarray]:
+    def _forecast(self, events: Columns, agenda: Agenda) -> tuple[Columns, np.ndarray]:
         """The forecasts for an agenda's events, but for those whose target is refused."""
-        streams, advice = events.column("stream_key").to_numpy(), events.column("advice")
-        known, named = agenda.outcomes == agenda.outcomes, events.column("target")
+        streams, advice = events["stream_key"], events["advice"]
+        known, named = agenda.outcomes == agenda.outcomes, events["target"]
         targeted = (agenda.targets != 0) | (lengths(named) > 0)
         issues = targeted & ~known
         settles = agenda.inserted | (targeted & known & (lengths(advice) == 0))
@@ -85,8 +72,8 @@ class AdviceAggregator(AggregatorStage):
         kept = found.refusals == 0
         issues, settles = issues & kept, settles & kept
 
-        events = with_columns(events, {"advice": self._recall(advice, found, settles)})
-        events = _advised(events if kept.all() else events.filter(kept))
+        events = events | {"advice": self._recall(advice, found, settles)}
+        events = _advised(events if kept.all() else take(events, np.flatnonzero(kept)))
         results = self._merge(events)
         forecasts = np.full(len(kept), np.nan)
         forecasts[kept] = results["forecast"]
@@ -106,10 +93,10 @@ class AdviceAggregator(AggregatorStage):
         intake.reject(due < times, "out of range", "`outcome_time` is before `time`")
         intake.limit_length("target")
         intake.limit_count("advice", MAX_EXPERTS)
-        intake.limit("outcome", outcomes, refused(game, outcomes, False), game.wanted(False))
+        intake.refuse("outcome", outcomes, refused(game, outcomes, False), game.wanted(False))
 
-        starts, items = ragged(intake.batch.column("advice"))
-        names, values = items.field("expert"), floats(items.field("value"))
+        starts, items = ragged(intake.batch["advice"])
+        names, values = items.field("expert"), array(items.field("value"))
         outside = refused(game, values, True)
         intake.reject_items(
             starts,
@@ -132,29 +119,27 @@ class AdviceAggregator(AggregatorStage):
         held = self._pending.advice(found.rows[stored], advice.type)
         return pa.concat_arrays([advice, held]).take(places)
 
-    def _score_issued(
-        self, results: dict[str, np.ndarray], issued: np.ndarray
-    ) -> dict[str, np.ndarray]:
+    def _score_issued(self, results: Columns, issued: np.ndarray) -> Columns:
         """Score the issued forecasts, and charge what they lost beyond today's to the delay."""
         assert self.last
         steps = self.last[0].steps
-        suffered = losses(self.rule.game, results["outcome"], frozen(issued))
+        suffered = losses(self.rule.game, results["outcome"], issued)
         extra = np.nan_to_num(suffered - results["loss"])[parents(steps.starts)]
         np.add.at(self.roster.experts.records["delay"], steps.experts, extra)
         return results | {"forecast": issued, "loss": suffered}
 
 
-def _advised(events: pa.RecordBatch) -> pa.RecordBatch:
+def _advised(events: Columns) -> Columns:
     """The events with their awake experts as a pool's advice, and their mean as a baseline."""
-    starts, items = ragged(events.column("advice"))
-    values = floats(items.field("value"))
+    starts, items = ragged(events["advice"])
+    values = array(items.field("value"))
     awake = values == values
     rows, names, values = parents(starts)[awake], items.field("expert").filter(awake), values[awake]
-    counts = np.bincount(rows, minlength=len(events))
-    keys = combine(events.column("stream_key").to_numpy()[rows], text_keys(names))
-    panels = Panels(starts_of(counts), keys, values[:, None], {"expert": names})
-    average = np.bincount(rows, values, len(events)) / np.where(counts, counts, np.nan)
-    return with_columns(events, {ADVICE: pack(_OWN, panels), BASELINE + "average": average})
+    counts = np.bincount(rows, minlength=size(events))
+    keys = combine(events["stream_key"][rows], text_keys(names))
+    panels = Advised(_OWN, starts_of(counts), keys, values.reshape(-1, 1), {"expert": names})
+    average = np.bincount(rows, values, size(events)) / np.where(counts, counts, np.nan)
+    return events | {ADVICE: panels, BASELINE + "average": average}
 
 
 _NOT_PENDING = "no advice is pending for the target: it was never given, is settled, or lapsed"

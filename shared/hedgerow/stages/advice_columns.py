@@ -6,14 +6,16 @@ and any parts of its name that the event lacks. The list's item carries a `Descr
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.columns import arrow, frozen, ragged
+from hedgerow.batches import Columns, array, arrow
+from hedgerow.columns import ragged
+from hedgerow.errors import InputError
 from hedgerow.events.schemas import TEXT
 from hedgerow.family import Family, Panels
 
@@ -46,54 +48,62 @@ class Description(msgspec.Struct, frozen=True):
 
 
 class Advised(NamedTuple):
-    """One family's column, opened."""
+    """One family's column. The fields are those of `Panels`."""
 
     family: Description
     starts: np.ndarray
     keys: np.ndarray
     advice: np.ndarray
-    panels: pa.StructArray
+    scope: Mapping[str, Any]
 
-    def labels(self, batch: pa.RecordBatch, panels: np.ndarray) -> pa.Array:
+    @classmethod
+    def of(cls, family: Description, panels: Panels) -> "Advised":
+        advice = np.ascontiguousarray(panels.advice, np.float64)
+        if advice.shape != (len(panels.keys), len(family.members)):
+            raise InputError(f"{family.name!r} must advise once for each panel and member")
+        return cls(family, panels.starts, panels.keys, advice, panels.scope)
+
+    @classmethod
+    def from_arrow(cls, column: pa.Array) -> "Advised":
+        family = describe(column.type.value_field.metadata[b"family"])
+        starts, panels = ragged(column)
+        fields = dict(zip(panels.type.names, panels.flatten(), strict=True))
+        advice = array(fields.pop("advice").flatten()).reshape(-1, len(family.members))
+        return cls(family, starts, array(fields.pop("key")), advice, fields)
+
+    def to_arrow(self) -> pa.Array:
+        cells = pa.array(self.advice.reshape(-1))
+        fields = {
+            "key": pa.array(self.keys),
+            "advice": pa.FixedSizeListArray.from_arrays(cells, len(self.family.members)),
+            **{name: arrow(part) for name, part in self.scope.items()},
+        }
+        items = pa.StructArray.from_arrays(list(fields.values()), names=list(fields))
+        type = _list_type(self.family, items.type)
+        return pa.LargeListArray.from_arrays(self.starts, items, type=type)
+
+    def labels(self, batch: Columns, panels: np.ndarray) -> pa.Array:
         """What sets each of these panels apart from the family's others."""
+        if not self.family.scope:
+            return pa.repeat(pa.scalar("", TEXT), len(panels))
         events = np.searchsorted(self.starts, panels, side="right") - 1
         parts = [_as_text(self._part(batch, name, panels, events)) for name in self.family.scope]
-        if not parts:
-            return pa.repeat(pa.scalar("", TEXT), len(panels))
         return pc.binary_join_element_wise(*parts, _SPACE, null_handling="replace")
 
-    def _part(
-        self, batch: pa.RecordBatch, name: str, panels: np.ndarray, events: np.ndarray
-    ) -> pa.Array:
-        if self.panels.type.get_field_index(name) >= 0:
-            return self.panels.field(name).take(panels)
-        column = batch.column(name)
+    def _part(self, batch: Columns, name: str, panels: np.ndarray, events: np.ndarray) -> Any:
+        if name in self.scope:
+            return self.scope[name].take(panels)
+        column = batch[name]
         # A list in the event, such as its tags, has one item for each of the event's panels.
-        is_list = pa.types.is_large_list(column.type)
-        return column.flatten().take(panels) if is_list else column.take(events)
+        if isinstance(column, pa.LargeListArray):
+            return column.flatten().take(panels)
+        return (column if isinstance(column, np.ndarray) else arrow(column)).take(events)
 
 
-def pack(family: Description, panels: Panels) -> pa.Array:
-    cells = pa.array(np.ascontiguousarray(panels.advice, np.float64).reshape(-1))
-    fields: Mapping[str, pa.Array] = {
-        "key": pa.array(panels.keys),
-        "advice": pa.FixedSizeListArray.from_arrays(cells, len(family.members)),
-        **{name: arrow(part) for name, part in panels.scope.items()},
-    }
-    items = pa.StructArray.from_arrays(list(fields.values()), names=list(fields))
-    return pa.LargeListArray.from_arrays(panels.starts, items, type=_list_type(family, items.type))
-
-
-def unpack(batch: pa.RecordBatch) -> list[Advised]:
+def unpack(batch: Columns) -> list[Advised]:
     """The advice of every family in the batch."""
-    return [_open(batch.column(name)) for name in batch.schema.names if name.startswith(ADVICE)]
-
-
-def _open(column: pa.Array) -> Advised:
-    family = describe(column.type.value_field.metadata[b"family"])
-    starts, panels = ragged(column)
-    advice = panels.field("advice").flatten().to_numpy().reshape(-1, len(family.members))
-    return Advised(family, starts, frozen(panels.field("key").to_numpy()), frozen(advice), panels)
+    columns = [column for name, column in batch.items() if name.startswith(ADVICE)]
+    return [c if isinstance(c, Advised) else Advised.from_arrow(c) for c in columns]
 
 
 @lru_cache(maxsize=256)
@@ -106,10 +116,9 @@ def _list_type(family: Description, panel: pa.DataType) -> pa.DataType:
     return pa.large_list(pa.field("item", panel, metadata={"family": msgspec.json.encode(family)}))
 
 
-def _as_text(column: pa.Array) -> pa.Array:
-    if not pa.types.is_timestamp(column.type):
-        return column.cast(TEXT)
-    # Formatting times is slow, and a batch has few expiries.
-    distinct = column.view(pa.int64()).dictionary_encode()
-    minutes = distinct.dictionary.to_numpy().astype("datetime64[us]").astype("datetime64[m]")
-    return pa.array(minutes.astype(str).tolist(), TEXT).take(distinct.indices)
+def _as_text(column: Any) -> pa.Array:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
+        # Formatting times is slow, and a batch has few expiries.
+        minutes, places = np.unique(column.astype("datetime64[m]"), return_inverse=True)
+        return pa.array(minutes.astype(str).tolist(), TEXT).take(places)
+    return arrow(column).cast(TEXT)

@@ -2,18 +2,19 @@
 
 import math
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.aggregation.games import LOG, Game
 from hedgerow.aggregation.rules import make_rule
-from hedgerow.columns import equals, present, with_columns
+from hedgerow.batches import Columns, Missing, size, take
+from hedgerow.columns import equals, present
 from hedgerow.events.intake import NO_REJECTS
 from hedgerow.events.schemas import NUMBER, TEXT
 from hedgerow.exams.answers import CAP
 from hedgerow.exams.presets import BASELINES
 from hedgerow.settings import Settings
-from hedgerow.stage import Output
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.forgetting import forgetting
 from hedgerow.stages.wide_asks import gather
@@ -37,28 +38,25 @@ class AnswerAggregator(AggregatorStage):
             make_rule(GAME, settings.rule or "aa", settings), tuple(BASELINES), explain
         )
 
-    def process(self, batch: pa.RecordBatch) -> Output:
-        return Output(forgetting(self.state, batch, self._forecast), NO_REJECTS)
+    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
+        return forgetting(self.state, batch, self._forecast), NO_REJECTS
 
-    def _forecast(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def _forecast(self, batch: Columns) -> Columns:
         forecasts = self._publish(batch, self._merge(batch))
-        special = present(batch.column("kind"))
-        if not special.any():
-            empty = {name: pa.nulls(len(batch), type) for name, type in _LISTS.items()}
-            return with_columns(forecasts, empty)
+        if batch["kind"].null_count == size(batch):
+            return forecasts | {name: Missing(size(batch), type) for name, type in _LISTS.items()}
 
-        part, asked = batch.column("part").to_numpy(), equals(batch.column("kind"), "chances")
-        chance, on_question = forecasts.column("forecast"), present(batch.column("question"))
-        tag = pc.binary_join(batch.column("tags"), pa.scalar("", TEXT))
+        part, asked = np.asarray(batch["part"]), equals(batch["kind"], "chances")
+        chance, on_question = forecasts["forecast"], present(batch["question"])
+        tag = pc.binary_join(batch["tags"], pa.scalar("", TEXT))
         lists = {
             "chances": gather(part, asked, on_question, question=batch["question"], chance=chance),
             "strengths": gather(part, asked, ~on_question, tag=tag, chance=chance),
         }
         # The head of a wide ask, and a forget, are about no question.
-        aimless = asked | equals(batch.column("kind"), "forget")
-        results = forecasts.schema.names[forecasts.schema.get_field_index("forecast") :]
-        blanked = {
-            name: pc.if_else(aimless, pa.scalar(None, forecasts[name].type), forecasts[name])
-            for name in results
-        }
-        return with_columns(with_columns(forecasts, blanked).filter(part == 0), lists)
+        aimless = asked | equals(batch["kind"], "forget")
+        for name in ("forecast", *self._rival_columns):
+            forecasts[name] = np.where(aimless, np.nan, forecasts[name])
+        if self.explain:
+            forecasts["leaders"] = pc.if_else(aimless, None, forecasts["leaders"])
+        return take(forecasts, np.flatnonzero(part == 0)) | lists

@@ -1,29 +1,25 @@
 """Erasing students, at the right place among a batch's events."""
 
-from collections.abc import Callable
-
 import numpy as np
-import pyarrow as pa
 
+from hedgerow.batches import Columns
 from hedgerow.columns import equals
-from hedgerow.stages.wide_asks import in_pieces
+from hedgerow.stages.wide_asks import Handler, in_pieces
 from hedgerow.state import Store
 
 
-def forgetting(
-    store: Store, batch: pa.RecordBatch, handle: Callable[[pa.RecordBatch], pa.RecordBatch]
-) -> pa.RecordBatch:
+def forgetting(store: Store, batch: Columns, handle: Handler) -> Columns:
     """Handle the batch, erasing each student that it forgets before their next event."""
-    forgets = equals(batch.column("kind"), "forget")
-    if not forgets.any():
+    forgets = equals(batch["kind"], "forget")
+    if not np.count_nonzero(forgets):
         return handle(batch)
 
-    def handle_then_erase(piece: pa.RecordBatch) -> pa.RecordBatch:
+    def handle_then_erase(piece: Columns) -> Columns:
         handled = handle(piece)
-        store.drop(piece.column("owner").to_numpy()[equals(piece.column("kind"), "forget")])
+        store.drop(piece["owner"][equals(piece["kind"], "forget")])
         return handled
 
-    return in_pieces(batch, _returns(batch.column("owner").to_numpy(), forgets), handle_then_erase)
+    return in_pieces(batch, _returns(batch["owner"], forgets), handle_then_erase)
 
 
 def _returns(students: np.ndarray, forgets: np.ndarray) -> np.ndarray:

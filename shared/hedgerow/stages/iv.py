@@ -1,10 +1,15 @@
 """The stage that checks trades and gives each its forward and implied volatility."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import equals, floats, lengths, ragged, seconds
-from hedgerow.events.intake import Intake
+from hedgerow.batches import Columns, array, select
+from hedgerow.columns import equals, lengths, ragged, seconds
+from hedgerow.compiled import kernel
+from hedgerow.events.intake import ABOVE_ZERO, Intake
 from hedgerow.events.messages import MAX_ASKED
 from hedgerow.events.repeats import Repeats
 from hedgerow.events.schemas import TEXT
@@ -13,7 +18,7 @@ from hedgerow.options.implied import OK, STATUSES, implied_vols
 from hedgerow.options.parity import ParityForwards
 from hedgerow.options.trades import MAX_VOL, SECONDS_PER_YEAR
 from hedgerow.settings import Settings
-from hedgerow.stage import Output
+from hedgerow.stage import Columnar
 from hedgerow.state import Store, combine, number_keys
 
 # A venue's volatility above this is in percent, and a rate above 1 likewise.
@@ -23,10 +28,17 @@ _SMALLEST, _LARGEST = 1e-30, 1e30
 _SOURCES = pa.array(["given", "spot", "parity"], TEXT)
 _GIVEN, _SPOT, _PARITY = range(3)
 
-Numbers = dict[str, np.ndarray]
+
+class Sources(NamedTuple):
+    """Where each trade's forward came from."""
+
+    codes: np.ndarray
+
+    def to_arrow(self) -> pa.Array:
+        return _SOURCES.take(self.codes)
 
 
-class IvStage:
+class IvStage(Columnar):
     """Trades in; out come the accepted ones, with their clipped volatility as `outcome`."""
 
     def __init__(self, settings: Settings) -> None:
@@ -35,26 +47,25 @@ class IvStage:
         self._books = Books(self.state)
         self._parity = ParityForwards(self.state) if settings.preset == "default" else None
 
-    def process(self, batch: pa.RecordBatch) -> Output:
+    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
         intake = Intake("trades", batch, kinds=("smile",))
-        with np.errstate(all="ignore"):
-            trade = _read(batch)
-            _check_terms(intake, trade)
-            _check_outcomes(intake, trade)
-        traded = ~(np.isnan(trade["price"]) & np.isnan(trade["iv"]))
+        trade = _derive(batch)
+        _check_terms(intake, trade)
+        _check_outcomes(intake, trade)
         books = combine(intake.streams, number_keys(trade["expiry"]))
+        traded, priced = trade["traded"], np.isnan(trade["iv"])
+        inferable = priced & ~trade["given"] if self._parity else np.zeros_like(priced)
         sources = np.where(trade["given"], _GIVEN, _SPOT)
-        inferable = ~trade["given"] & np.isnan(trade["iv"]) & (self._parity is not None)
 
         # A trade with no volatility should not use up its id, unless parity learns from it.
         vols = trade["iv"].copy()
-        _imply(intake, trade, vols, traded & np.isnan(vols) & ~inferable)
+        _imply(intake, trade, vols, traded & priced & ~inferable)
         intake.reject_repeats(self._repeats, traded)
         horizons = self._clocks.horizons(intake.streams, trade["time"], traded & intake.accepted)
         intake.reject(trade["expiry"] < horizons, "expired", "the book expired over a day ago")
         learns = traded & intake.accepted
 
-        rows = np.flatnonzero(inferable & intake.accepted)
+        (rows,) = (inferable & intake.accepted).nonzero()
         if self._parity and len(rows):
             terms = ("years", "strike", "is_call", "forward", "discount", "price")
             columns = (intake.streams, books, *(trade[term] for term in terms), learns)
@@ -67,75 +78,86 @@ class IvStage:
             ("expiry", "strike", "type", "price", "strikes"),
             owner=books,
             horizon=horizons,
-            **{name: trade[name] for name in ("years", "forward", "discount", "reference")},
-            forward_source=_SOURCES.take(sources),
+            **select(trade, ("years", "forward", "discount", "reference")),
+            forward_source=Sources(sources),
             outcome=np.minimum(vols, MAX_VOL),
         )
-        return Output(accepted, intake.rejects())
+        return accepted, intake.rejects()
 
 
-def _read(batch: pa.RecordBatch) -> Numbers:
-    names = ("strike", "spot", "forward", "price", "iv", "rate", "dividend_yield", "reference")
-    trade = {name: floats(batch.column(name)) for name in names}
-    trade |= {name: seconds(batch.column(name)) for name in ("time", "expiry")}
-    trade["is_call"] = equals(batch.column("type"), "call")
-    trade["given"] = ~np.isnan(trade["forward"])
+def _derive(batch: Columns) -> Columns:
+    """The trades with times in seconds, and with what follows from their terms."""
+    time, expiry = seconds(batch["time"]), seconds(batch["expiry"])
+    years = (expiry - time) / SECONDS_PER_YEAR
+    terms = select(batch, ("forward", "spot", "rate", "dividend_yield"))
+    forward, discount = _carry(years, *terms.values())
+    return batch | {
+        "time": time,
+        "expiry": expiry,
+        "years": years,
+        "forward": forward,
+        "discount": discount,
+        "given": batch["forward"] == batch["forward"],
+        "traded": (batch["price"] == batch["price"]) | (batch["iv"] == batch["iv"]),
+        "is_call": equals(batch["type"], "call"),
+        # A venue writes 0 where it has no mark, and a bad mark is no reason to lose the trade.
+        "reference": np.minimum(
+            np.where(batch["reference"] > 0, batch["reference"], np.nan), MAX_VOL
+        ),
+    }
 
-    years = trade["years"] = (trade["expiry"] - trade["time"]) / SECONDS_PER_YEAR
-    rate, payout = (np.where(np.isnan(trade[n]), 0.0, trade[n]) for n in ("rate", "dividend_yield"))
-    carried = trade["spot"] * np.exp((rate - payout) * years)
-    trade["forward"] = np.where(trade["given"], trade["forward"], carried)
-    trade["discount"] = np.exp(-rate * years)
-    # A venue writes 0 where it has no mark, and a bad mark is no reason to lose the trade.
-    trade["reference"] = np.where(trade["reference"] > 0, trade["reference"], np.nan).clip(
-        0, MAX_VOL
-    )
-    return trade
+
+@kernel
+def _carry(
+    years: np.ndarray, given: np.ndarray, spot: np.ndarray, rates: np.ndarray, payouts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each forward, from the spot unless it is given, and each discount factor."""
+    forward, discount = given.copy(), np.empty(len(years))
+    for i in range(len(years)):
+        rate = 0.0 if math.isnan(rates[i]) else rates[i]
+        growth = rate - (0.0 if math.isnan(payouts[i]) else payouts[i])
+        discount[i] = math.exp(-rate * years[i]) if rate else 1.0
+        if math.isnan(given[i]):
+            forward[i] = spot[i] * (math.exp(growth * years[i]) if growth else 1.0)
+    return forward, discount
 
 
-def _not_a_price(values: np.ndarray) -> np.ndarray:
-    return (values < _SMALLEST) | (values > _LARGEST)
-
-
-def _check_terms(intake: Intake, trade: Numbers) -> None:
-    smile, types = intake.of_kind["smile"], intake.batch.column("type")
-    typed = lengths(types) > 0
+def _check_terms(intake: Intake, trade: Columns) -> None:
+    smile, typed = intake.of_kind["smile"], lengths(trade["type"]) > 0
     for name in ("time", "expiry"):
-        intake.require(name, ~np.isnan(trade[name]))
-    intake.require("strike", smile | ~np.isnan(trade["strike"]))
+        intake.require(name, trade[name] == trade[name])
+    intake.require("strike", smile | (trade["strike"] == trade["strike"]))
     intake.require("type", smile | typed)
-    intake.reject(
-        np.isnan(trade["forward"]) & np.isnan(trade["spot"]), "missing value", _NO_FORWARD
-    )
-    unknown = typed & ~trade["is_call"] & ~equals(types, "put")
+    spot = np.where(trade["given"], 1.0, trade["spot"])
+    intake.reject(np.isnan(spot), "missing value", "`spot` or `forward` is missing")
+    unknown = typed & ~(trade["is_call"] | equals(trade["type"], "put"))
     intake.reject(unknown, "malformed", "`type` must be call or put")
 
-    intake.reject(trade["years"] <= 0, "expired", "`time` is not before `expiry`")
-    intake.limit("years to expiry", trade["years"], trade["years"] > MAX_YEARS, "at most 100")
+    intake.reject(trade["expiry"] <= trade["time"], "expired", "`time` is not before `expiry`")
+    intake.limit("years to expiry", trade["years"], 0.0, MAX_YEARS, "at most 100")
     for name in ("rate", "dividend_yield"):
-        intake.limit(name, trade[name], np.abs(trade[name]) > 1, "a fraction from -1 to 1")
-    intake.limit("spot", trade["spot"], ~trade["given"] & _not_a_price(trade["spot"]), "positive")
+        intake.limit(name, trade[name], -1.0, 1.0, "a fraction from -1 to 1")
+    intake.limit("spot", spot, _SMALLEST, _LARGEST, "positive")
     for name in ("forward", "strike"):
-        intake.limit(name, trade[name], _not_a_price(trade[name]), "positive and finite")
+        intake.limit(name, trade[name], _SMALLEST, _LARGEST, "positive and finite")
 
-    if smile.any():
+    if np.count_nonzero(smile):
         intake.limit_count("strikes", MAX_ASKED)
-        starts, strikes = ragged(intake.batch.column("strikes"))
-        bad = _not_a_price(floats(strikes)) | np.isnan(floats(strikes))
-        intake.reject_items(starts, bad, "out of range", lambda k: f"a strike is {strikes[k]}")
+        starts, strikes = ragged(trade["strikes"])
+        usable = (array(strikes) >= _SMALLEST) & (array(strikes) <= _LARGEST)
+        intake.reject_items(starts, ~usable, "out of range", lambda k: f"a strike is {strikes[k]}")
 
 
-def _check_outcomes(intake: Intake, trade: Numbers) -> None:
-    vol, price = trade["iv"], trade["price"]
-    has_outcome = ~(np.isnan(vol) & np.isnan(price))
-    intake.reject(intake.of_kind["smile"] & has_outcome, "malformed", "an ask has no price or iv")
-    intake.limit("iv", vol, (vol <= 0) | (vol > MAX_QUOTED_VOL), "a fraction above 0, up to 10")
-    intake.limit("price", price, (price < 0) | (price > _LARGEST), "positive and finite")
+def _check_outcomes(intake: Intake, trade: Columns) -> None:
+    answered = intake.of_kind["smile"] & trade["traded"]
+    intake.reject(answered, "malformed", "an ask has no price or iv")
+    intake.limit("iv", trade["iv"], ABOVE_ZERO, MAX_QUOTED_VOL, "a fraction above 0, up to 10")
+    intake.limit("price", trade["price"], 0.0, _LARGEST, "positive and finite")
 
 
-def _imply(intake: Intake, trade: Numbers, vols: np.ndarray, where: np.ndarray) -> None:
+def _imply(intake: Intake, trade: Columns, vols: np.ndarray, where: np.ndarray) -> None:
     """Fill in the volatility of these trades, and reject those whose price has none."""
-    rows = np.flatnonzero(where & intake.accepted)
+    (rows,) = (where & intake.accepted).nonzero()
     if len(rows) == 0:
         return
     terms = ("price", "strike", "years", "is_call", "forward", "discount")
@@ -146,6 +168,3 @@ def _imply(intake: Intake, trade: Numbers, vols: np.ndarray, where: np.ndarray) 
         "no volatility",
         lambda row: f"the price {trade['price'][row]:g} has none: {STATUSES[statuses[row]]}",
     )
-
-
-_NO_FORWARD = "`spot` or `forward` is missing"

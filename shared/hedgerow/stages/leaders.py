@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.batches import Columns
 from hedgerow.columns import starts_of
 from hedgerow.compiled import kernel
 from hedgerow.events.schemas import TEXT
@@ -11,17 +12,18 @@ from hedgerow.stages.roster import Seating
 LEADERS = 3
 
 
-def leaders(batch: pa.RecordBatch, seating: Seating, shares: np.ndarray) -> pa.Array:
+def leaders(batch: Columns, seating: Seating, shares: np.ndarray) -> pa.Array:
     """For each event, its leading experts' names, advice and weights, heaviest first."""
     heaviest = _heaviest(seating.steps.starts, shares)
     events, places = np.nonzero(heaviest >= 0)
     entries = heaviest[events, places]
-    family_of = np.sum([entries >= first[events] for first in seating.firsts], axis=0) - 1
+    firsts = seating.firsts
+    family_of = np.sum([entries >= first[events] for first in firsts], axis=0) - 1
 
     names = [pa.array([], TEXT)]
     for number in np.unique(family_of):
         advised, chosen = seating.families[number], family_of == number
-        within = entries[chosen] - seating.firsts[number][events[chosen]]
+        within = entries[chosen] - firsts[number][events[chosen]]
         panels, members = np.divmod(within, advised.advice.shape[1])
         labels = advised.labels(batch, advised.starts[events[chosen]] + panels)
         names.append(advised.family.expert_names(labels, members))

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import frozen
 from hedgerow.compiled import kernel
 from hedgerow.state import Store
 
@@ -51,7 +50,7 @@ class Pending:
         rows = self._targets.rows(targets, streams, issues | settles)
         refusals, origins, issued = _match(
             self._targets.records, self._streams.records, rows, stream_rows,
-            frozen(counted), frozen(issues), frozen(settles), self._patience,
+            counted, issues, settles, self._patience,
         )  # fmt: skip
         return Matches(rows, refusals, origins, issued)
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
-from hedgerow.columns import lengths, with_columns
+from hedgerow.batches import Columns, select, size, to_arrow
+from hedgerow.columns import lengths
 from hedgerow.errors import InputError
 from hedgerow.expert import Expert
 from hedgerow.family import Family, Panels
-from hedgerow.stages.advice_columns import ADVICE, BASELINE, Description, pack
+from hedgerow.stages.advice_columns import ADVICE, BASELINE, Advised, Description
 from hedgerow.state import Store
 
 Events = TypeVar("Events", bound=NamedTuple)
@@ -45,31 +45,31 @@ class Pool(Generic[Events]):
         if not all(0 < p < np.inf for d in (*self._families, *self._plain) for p in d.priors):
             raise InputError("every expert needs a finite prior above zero")
 
-    def advise(self, batch: pa.RecordBatch, events: Events) -> pa.RecordBatch:
+    def advise(self, batch: Columns, events: Events) -> Columns:
         """The batch with a column for each baseline and family, and `spread` if one gives it."""
-        columns: dict[str, np.ndarray | pa.Array] = {}
+        columns = dict(batch)
         advice: dict[str, Panels] = {}
         for baseline in self._baselines:
             advice[baseline.name] = baseline.advise(events, advice)
             columns[BASELINE + baseline.name] = advice[baseline.name].advice[:, 0]
         for description, family in self._families.items():
             panels = advice[family.name] = family.advise(events, advice)
-            columns[ADVICE + family.name] = pack(description, panels)
+            columns[ADVICE + family.name] = Advised.of(description, panels)
             if "spread" in panels.context:
                 columns["spread"] = panels.context["spread"].astype(np.float64)
         for description, expert in self._plain.items():
-            columns[ADVICE + expert.name] = pack(description, _consult(expert, batch))
-        return with_columns(batch, columns)
+            columns[ADVICE + expert.name] = Advised.of(description, _consult(expert, batch))
+        return columns
 
 
-def _consult(expert: Expert, batch: pa.RecordBatch) -> Panels:
-    events = batch.select([name for name in _SEEN_BY_EXPERTS if name in batch.schema.names])
-    outcomes, advice = batch.column("outcome").to_pylist(), np.full(len(batch), np.nan)
+def _consult(expert: Expert, batch: Columns) -> Panels:
+    events = to_arrow(select(batch, (name for name in _SEEN_BY_EXPERTS if name in batch)))
+    outcomes, advice = batch["outcome"].tolist(), np.full(size(batch), np.nan)
     # A forget, and the head of a wide ask, are nothing to forecast.
-    aimed = (lengths(batch.column("kind")) == 0) | (batch.column("part").to_numpy() > 0)
+    aimed = (lengths(batch["kind"]) == 0) | (batch["part"] > 0)
     for row, event in enumerate(events.to_pylist()):
         if aimed[row]:
             advice[row] = expert.predict(event)
-        if outcomes[row] is not None:
+        if outcomes[row] == outcomes[row]:
             expert.learn(event, outcomes[row])
-    return Panels.one_each(batch.column("stream_key").to_numpy(), advice)
+    return Panels.one_each(batch["stream_key"], advice)

@@ -1,5 +1,6 @@
 """The experts that an aggregator has met: their records, and their names."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -7,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.steps import Rule, Steps
-from hedgerow.columns import frozen, starts_of
+from hedgerow.batches import Columns
+from hedgerow.columns import frozen
 from hedgerow.compiled import kernel
 from hedgerow.events.schemas import TEXT
 from hedgerow.stages.advice_columns import Advised, Description, describe
@@ -23,8 +25,12 @@ class Seating(NamedTuple):
 
     steps: Steps
     families: list[Advised]
-    firsts: list[np.ndarray]
-    """For each family, the entry at which it begins in each step."""
+
+    @property
+    def firsts(self) -> list[np.ndarray]:
+        """For each family, the entry at which it begins in each step."""
+        counts = [np.diff(each.starts) * each.advice.shape[1] for each in self.families[:-1]]
+        return list(accumulate(counts, initial=self.steps.starts[:-1]))
 
 
 class Roster:
@@ -34,35 +40,33 @@ class Roster:
         self.experts = store.table("experts", rule.dtypes[0], labelled=True)
         self.learners = store.table("learners", rule.dtypes[1], labelled=True)
         self._families = store.table("families", [("unused", "u1")], labelled=True)
-        self._known: dict[Description, tuple[np.ndarray, int, np.ndarray]] = {}
+        self._known: dict[Description, tuple[np.uint64, int, np.ndarray]] = {}
 
     def seat(
-        self, batch: pa.RecordBatch, names: pa.Array, families: list[Advised], outcomes: np.ndarray
+        self, batch: Columns, names: pa.Array, families: list[Advised], outcomes: np.ndarray
     ) -> Seating:
         """Find every advising expert's record; those that are new get one, unless on an ask."""
         learns = outcomes == outcomes
-        streams = batch.column("stream_key").to_numpy()
+        streams = batch["stream_key"]
         learners = self._learner_rows(streams, names, learns)
-        counts = [(a.starts[1:] - a.starts[:-1]) * a.advice.shape[1] for a in families]
-        starts = starts_of(sum(counts[1:], counts[0]))
-        experts, advice, priors = (np.empty(starts[-1], kind) for kind in ("i4", "f8", "f8"))
-        steps = Steps(starts, learners, frozen(outcomes), experts, advice, priors)
+        starts = families[0].starts * families[0].advice.shape[1]
+        for advised in families[1:]:
+            starts += advised.starts * advised.advice.shape[1]
+        entries = tuple(np.empty(starts[-1], kind) for kind in (np.int32, np.float64, np.float64))
 
-        firsts, first = [], starts[:-1]
-        for advised, count in zip(families, counts, strict=True):
-            key, number, member_priors = self._family(advised.family)
-            owners = batch.column("owner").to_numpy() if advised.family.owned else streams
-            wanted = _per_panel(advised.starts, advised.keys, key[0], frozen(owners), learns)
-            rows = self.experts.rows(*wanted, width=len(member_priors))
-            new = _seat(
-                steps, first, advised.starts, rows, advised.advice, member_priors,
-                self.experts.records, number,
-            )  # fmt: skip
+        cursors = starts[:-1].copy()
+        for advised in families:
+            key, number, priors = self._family(advised.family)
+            owners = batch["owner"] if advised.family.owned else streams
+            wanted = _per_panel(advised.starts, advised.keys, key, owners, learns)
+            rows = self.experts.rows(*wanted, width=len(priors))
+            _seat(entries, cursors, advised.starts, rows, advised.advice, priors)
+            new = _enrol(self.experts.records, advised.starts, rows, len(priors), number, learners)
             if len(new):
                 self.experts.labels[rows[new]] = advised.labels(batch, new).to_pylist()
-            firsts.append(first)
-            first = first + count
-        return Seating(steps._replace(advice=frozen(advice)), families, firsts)
+        experts, advice, priors = entries
+        steps = Steps(starts, learners, frozen(outcomes), experts, frozen(advice), priors)
+        return Seating(steps, families)
 
     def family(self, number: int) -> Description:
         """The family whose number stands in an expert's record."""
@@ -86,12 +90,12 @@ class Roster:
             self.learners.labels[rows[event]] = names[event].as_py()
         return rows
 
-    def _family(self, family: Description) -> tuple[np.ndarray, int, np.ndarray]:
+    def _family(self, family: Description) -> tuple[np.uint64, int, np.ndarray]:
         if family not in self._known:
             key = text_keys(pa.array([family.name], TEXT))
             (number,) = self._families.rows(key, key, _ALWAYS)
             self._families.labels[number] = msgspec.json.encode(family).decode()
-            self._known[family] = key, int(number), np.array(family.priors)
+            self._known[family] = key[0], int(number), np.array(family.priors)
         return self._known[family]
 
 
@@ -120,28 +124,43 @@ def _per_panel(
 
 @kernel
 def _seat(
-    steps: Steps,
-    first: np.ndarray,
+    entries: tuple,
+    cursors: np.ndarray,
     starts: np.ndarray,
     rows: np.ndarray,
     advice: np.ndarray,
     priors: np.ndarray,
+) -> None:
+    """Write one family's experts, advice and priors at each step's cursor, and move that on."""
+    all_experts, all_advice, all_priors = entries
+    for event in range(len(cursors)):
+        entry = cursors[event]
+        for panel in range(starts[event], starts[event + 1]):
+            row = rows[panel]
+            for member in range(len(priors)):
+                place = np.uint64(entry + member)
+                all_experts[place] = row + member * (row != BLANK)
+                all_advice[place], all_priors[place] = advice[panel, member], priors[member]
+            entry += len(priors)
+        cursors[event] = entry
+
+
+@kernel
+def _enrol(
     experts: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    members: int,
     family: int,
+    learners: np.ndarray,
 ) -> np.ndarray:
-    """Write one family's entries into `steps`, and return the panels that are new."""
+    """Give the members of each new panel their family and stream, and return those panels."""
     new = np.zeros(len(rows), np.bool_)
-    for event in range(len(first)):
-        entry = first[event]
+    for event in range(len(learners)):
         for panel in range(starts[event], starts[event + 1]):
             row = rows[panel]
             if row != BLANK and experts[row].family == 0:
                 new[panel] = True
-                for member in range(row, row + len(priors)):
-                    experts[member].family, experts[member].stream = family, steps.learners[event]
-            for member in range(len(priors)):
-                place = np.uint64(entry + member)
-                steps.experts[place] = row + member * (row != BLANK)
-                steps.advice[place], steps.priors[place] = advice[panel, member], priors[member]
-            entry += len(priors)
+                for member in range(row, row + members):
+                    experts[member].family, experts[member].stream = family, learners[event]
     return np.flatnonzero(new)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.aggregation.games import Game, losses
+from hedgerow.aggregation.games import Game, capped, loss
 from hedgerow.compiled import kernel
 from hedgerow.state import Store, Table
 
@@ -50,16 +50,17 @@ class Scoreboard:
 
     def __init__(self, store: Store, game: Game, rivals: tuple[str, ...], calibrated: bool) -> None:
         self._scores = store.table("scores", _SCORES)
-        self._game, self.rivals, self._calibrated = game, rivals, calibrated
+        self._game, self._rivals, self._calibrated = game, rivals, calibrated
 
-    def add(self, streams: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
-        """Count scored events. `columns` has outcome, forecast, loss, and each rival's forecast."""
+    def add(
+        self, streams: np.ndarray, columns: Mapping[str, np.ndarray], rivals: tuple[np.ndarray, ...]
+    ) -> None:
+        """Count scored events. `columns` has outcome, forecast and loss, and any interval."""
         ours, outcomes = columns["loss"], columns["outcome"]
         rows = self._scores.rows(streams, streams, ours == ours)
         scores = self._scores.records
         _add_learner(scores, rows, ours, columns["forecast"], outcomes, self._calibrated)
-        for place, rival in enumerate(self.rivals):
-            _add_rival(scores, rows, ours, place, losses(self._game, outcomes, columns[rival]))
+        _add_rivals(scores, rows, ours, outcomes, tuple(self._game), rivals)
         if "low" in columns:
             _add_intervals(
                 scores, rows, ours, outcomes, columns["low"], columns["high"], columns["flagged"]
@@ -74,8 +75,8 @@ class Scoreboard:
 
     def _totals(self, row: int) -> Totals:
         score = {name: self._scores.records[row][name].tolist() for name in _SCORES.names or ()}
-        rivals = dict(zip(self.rivals, score["rival_loss"], strict=False))
-        beside = dict(zip(self.rivals, score["loss_beside"], strict=False))
+        rivals = dict(zip(self._rivals, score["rival_loss"], strict=False))
+        beside = dict(zip(self._rivals, score["loss_beside"], strict=False))
         bins = zip(score["bin_count"], score["bin_forecast"], score["bin_outcome"], strict=True)
         return Totals(
             score["scored"],
@@ -112,13 +113,21 @@ def _add_learner(
 
 
 @kernel
-def _add_rival(
-    scores: np.ndarray, rows: np.ndarray, ours: np.ndarray, place: int, theirs: np.ndarray
+def _add_rivals(
+    scores: np.ndarray,
+    rows: np.ndarray,
+    ours: np.ndarray,
+    outcomes: np.ndarray,
+    rules: tuple,
+    rivals: tuple[np.ndarray, ...],
 ) -> None:
-    for i in range(len(rows)):
-        if not math.isnan(ours[i] + theirs[i]):
-            scores[rows[i]].rival_loss[place] += theirs[i]
-            scores[rows[i]].loss_beside[place] += ours[i]
+    game = Game(*rules)
+    for place, forecasts in enumerate(rivals):
+        for i in range(len(rows)):
+            if not math.isnan(ours[i] + forecasts[i]):
+                score = scores[rows[i]]
+                score.rival_loss[place] += loss(game, outcomes[i], capped(game, forecasts[i]))
+                score.loss_beside[place] += ours[i]
 
 
 @kernel

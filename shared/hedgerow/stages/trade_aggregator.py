@@ -5,7 +5,8 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import SQUARE, Game
 from hedgerow.aggregation.rules import make_rule
-from hedgerow.columns import equals, floats, with_columns
+from hedgerow.batches import Columns, Missing, size, take
+from hedgerow.columns import equals
 from hedgerow.events.intake import NO_REJECTS
 from hedgerow.options.black import option_price
 from hedgerow.options.books import Books
@@ -13,7 +14,6 @@ from hedgerow.options.intervals import Intervals
 from hedgerow.options.presets import BASELINES
 from hedgerow.options.trades import MAX_VOL
 from hedgerow.settings import Settings
-from hedgerow.stage import Output
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.wide_asks import gather
 
@@ -38,37 +38,33 @@ class TradeAggregator(AggregatorStage):
         super().__init__(make_rule(GAME, name, settings), rivals, explain)
         self._books, self._intervals = Books(self.state), Intervals(self.state)
 
-    def process(self, batch: pa.RecordBatch) -> Output:
+    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
         results = self._merge(batch)
-        spreads = batch.column("spread") if "spread" in batch.schema.names else pa.nulls(len(batch))
+        spreads = batch["spread"] if "spread" in batch else np.full(size(batch), np.nan)
         results |= self._intervals.around(
-            batch.column("stream_key").to_numpy(),
-            results["forecast"],
-            results["outcome"],
-            floats(spreads),
+            batch["stream_key"], results["forecast"], results["outcome"], spreads
         )
         forecasts = _with_smiles(batch, self._publish(batch, results))
         self._books.drop_expired(batch)
-        return Output(forecasts, NO_REJECTS)
+        return forecasts, NO_REJECTS
 
 
-def _with_smiles(batch: pa.RecordBatch, forecasts: pa.RecordBatch) -> pa.RecordBatch:
-    asked = equals(batch.column("kind"), "smile")
-    if not asked.any():
-        return with_columns(forecasts, {"smile": pa.nulls(len(batch), _SMILE)})
-    part = batch.column("part").to_numpy()
-    terms = {name: floats(batch.column(name)) for name in ("strike", "years", "forward")}
-    is_call = equals(batch.column("type"), "call")
-    prices = option_price(floats(forecasts.column("forecast")), is_call=is_call, **terms)
+def _with_smiles(batch: Columns, forecasts: Columns) -> Columns:
+    asked = equals(batch["kind"], "smile")
+    if not np.count_nonzero(asked):
+        return forecasts | {"smile": Missing(size(batch), _SMILE)}
+    part = np.asarray(batch["part"])
+    terms = {name: batch[name] for name in ("strike", "years", "forward")}
+    prices = option_price(forecasts["forecast"], is_call=equals(batch["type"], "call"), **terms)
     smiles = gather(
         part,
         asked,
         asked,
-        strike=batch.column("strike"),
-        type=batch.column("type"),
-        iv=forecasts.column("forecast"),
-        low=forecasts.column("low"),
-        high=forecasts.column("high"),
-        price=np.asarray(prices) * floats(batch.column("discount")),
+        strike=batch["strike"],
+        type=batch["type"],
+        iv=forecasts["forecast"],
+        low=forecasts["low"],
+        high=forecasts["high"],
+        price=np.asarray(prices) * batch["discount"],
     )
-    return with_columns(forecasts.filter(part == 0), {"smile": smiles})
+    return take(forecasts, np.flatnonzero(part == 0)) | {"smile": smiles}

@@ -4,34 +4,44 @@ A pool spreads such an ask over consecutive rows, numbered in the column `part` 
 aggregator gathers them into one again. Between the two they must stay in one batch.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import arrow, starts_of, with_columns
+from hedgerow.batches import Columns, arrow, concat, size, take
+from hedgerow.columns import equals, starts_of
+
+Handler = Callable[[Columns], Columns]
 
 
-def in_pieces(
-    batch: pa.RecordBatch, rows: np.ndarray, handle: Callable[[pa.RecordBatch], pa.RecordBatch]
-) -> pa.RecordBatch:
+def in_pieces(batch: Columns, rows: np.ndarray, handle: Handler) -> Columns:
     """Handle the batch piece by piece, so that each of `rows` meets the state left before it."""
-    if len(rows) == 0:
+    edges = [0, *rows[rows > 0].tolist(), size(batch)]
+    return concat([handle(take(batch, slice(*ends))) for ends in pairwise(edges)])
+
+
+def widening(batch: Columns, kind: str, parts_of: Handler, handle: Handler) -> Columns:
+    """Handle the batch, with each ask of this kind followed by a copy for each of its parts.
+
+    `parts_of` is given the ask, and returns the columns in which the copies differ from it.
+    """
+    batch = batch | {"part": np.zeros(size(batch), np.int64)}
+    (asks,) = equals(batch["kind"], kind).nonzero()
+    if len(asks) == 0:
         return handle(batch)
-    edges = [0, *rows[rows > 0].tolist(), len(batch)]
-    return pa.concat_batches([handle(batch[start:end]) for start, end in pairwise(edges)])
 
+    def widen_then_handle(piece: Columns) -> Columns:
+        if piece["kind"][0].as_py() != kind:
+            return handle(piece)
+        ask = take(piece, slice(1))
+        parts = parts_of(ask)
+        count = len(next(iter(parts.values())))
+        copies = take(ask, np.zeros(count, np.int64)) | parts | {"part": np.arange(1, count + 1)}
+        return handle(concat([ask, copies, take(piece, slice(1, None))]))
 
-def widen(batch: pa.RecordBatch, parts: Mapping[str, pa.Array] | None) -> pa.RecordBatch:
-    """Number the rows' parts. Given `parts`, the first row is followed by a copy for each."""
-    batch = with_columns(batch, {"part": np.zeros(len(batch), np.int64)})
-    if not parts:
-        return batch
-    count = len(next(iter(parts.values())))
-    copies = batch.take(np.zeros(count, np.int64))
-    copies = with_columns(copies, {**parts, "part": np.arange(1, count + 1)})
-    return pa.concat_batches([batch[:1], copies, batch[1:]])
+    return in_pieces(batch, asks, widen_then_handle)
 
 
 def gather(

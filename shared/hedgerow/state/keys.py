@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numba import vectorize
 
+from hedgerow.columns import characters
 from hedgerow.compiled import kernel
 
-_TEXT = pa.large_string()
 _FNV_BASIS = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -43,14 +43,7 @@ def number_keys(numbers: np.ndarray) -> np.ndarray:
 
 def text_keys(texts: pa.Array) -> np.ndarray:
     """The key of each string. A missing one has the key of the empty string."""
-    if texts.null_count:
-        texts = texts.fill_null("")
-    _, offsets, data = (texts if texts.type == _TEXT else texts.cast(_TEXT)).buffers()
-    starts = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
-    starts.flags.writeable = False
-    characters = np.frombuffer(data or b"", np.uint8)
-    characters.flags.writeable = False
-    return _hash_texts(starts, characters)
+    return _hash_texts(*characters(texts))
 
 
 @kernel
@@ -73,11 +66,11 @@ def repeated(starts: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _hash_texts(starts: np.ndarray, characters: np.ndarray) -> np.ndarray:
+def _hash_texts(starts: np.ndarray, data: np.ndarray) -> np.ndarray:
     keys = np.empty(len(starts) - 1, np.uint64)
     for i in range(len(keys)):
         bits = _FNV_BASIS
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            bits = (bits ^ np.uint64(characters[at])) * _FNV_PRIME
+            bits = (bits ^ np.uint64(data[at])) * _FNV_PRIME
         keys[i] = scramble(bits)
     return keys

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from hedgerow.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.state import index
 
@@ -55,7 +54,6 @@ class Table:
         Where `create` holds, an unknown key gets zeroed rows that belong to its owner, and the
         caller may write to the rows. Elsewhere an unknown key gets `BLANK`.
         """
-        keys, owners, create = frozen(keys), frozen(owners), frozen(create)
         rows = np.empty(len(keys), np.int32)
         done = 0
         while True:

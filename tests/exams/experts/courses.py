@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hedgerow.columns import frozen
 from hedgerow.exams.answers import Answers
 from hedgerow.state import Store, combine
 
@@ -17,7 +16,7 @@ def answers(student, question, correct, tags=None, time=None, course=0):
         return combine(combine(stream[0], np.uint64(kind)), np.ravel(numbers).astype(np.uint64))
 
     correct = np.array(correct, float)
-    columns = (
+    return Answers(
         stream,
         keys(1, student),
         keys(2, question),
@@ -27,7 +26,6 @@ def answers(student, question, correct, tags=None, time=None, course=0):
         correct,
         correct == correct,
     )
-    return Answers(*map(frozen, columns))
 
 
 def lead_advice(family, events):

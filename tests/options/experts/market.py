@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hedgerow.columns import frozen
 from hedgerow.options.black import option_price
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.prints import Prints
@@ -72,7 +71,7 @@ def changed(trades, rows, **values):
 
 def advise(trades):
     """Each family's panels."""
-    store, panels, trades = Store(), {}, Trades(*(frozen(column.copy()) for column in trades))
+    store, panels, trades = Store(), {}, take(trades, slice(None))
     for family in (Smile(store), Prints(store), Gate(store)):
         panels[family.name] = family.advise(trades, panels)
     return panels

@@ -3,10 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import floats, lengths, present, seconds
+from hedgerow.batches import from_arrow
+from hedgerow.columns import lengths, present, seconds
 from hedgerow.dpp.live.books import LONGEST_AGE
 from hedgerow.dpp.quotes.sides import Quote
-from hedgerow.events.intake import Intake
+from hedgerow.events.intake import ABOVE_ZERO, Intake
 from hedgerow.events.messages import MAX_ASKED
 from hedgerow.events.repeats import Repeats
 
@@ -16,21 +17,20 @@ _EARLIEST, _LATEST = -2.2e9, 3.25e10
 
 
 def admit(batch: pa.RecordBatch, repeats: Repeats) -> tuple[Intake, list[Quote]]:
-    intake = Intake("quotes", batch, KINDS)
+    intake = Intake("quotes", from_arrow(batch), KINDS)
     asks, watches, unwatches = (intake.of_kind[kind] for kind in KINDS)
     plain = ~(asks | watches | unwatches)
-    time, expiry = seconds(batch.column("time")), seconds(batch.column("expiry"))
+    time, expiry = seconds(intake.batch["time"]), seconds(intake.batch["expiry"])
     for name, values in (("time", time), ("expiry", expiry)):
-        outside = (values < _EARLIEST) | (values > _LATEST)
-        intake.limit(name, values, outside, "within the years 1900 to 3000")
+        intake.limit(name, values, _EARLIEST, _LATEST, "within the years 1900 to 3000")
 
     has_queries = lengths(batch.column("queries")) > 0
     intake.reject(plain & has_queries, "malformed", "`queries` needs the `kind` belief or watch")
     intake.require("queries", has_queries | plain | unwatches)
     intake.limit_count("queries", MAX_ASKED)
     intake.require("id", (lengths(batch.column("id")) > 0) | plain | asks)
-    age = floats(batch.column("max_age"))
-    intake.limit("max_age", age, (age <= 0) | (age > LONGEST_AGE), f"from 0 to {LONGEST_AGE:g}")
+    age = intake.batch["max_age"]
+    intake.limit("max_age", age, ABOVE_ZERO, LONGEST_AGE, f"from 0 to {LONGEST_AGE:g}")
 
     for name in ("strike", "type"):
         intake.require(name, present(batch.column(name)) | ~plain)

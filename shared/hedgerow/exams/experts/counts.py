@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hedgerow.columns import frozen, parents
+from hedgerow.columns import parents
 from hedgerow.compiled import kernel
 from hedgerow.exams.answers import Answers
 from hedgerow.family import Family, Panels
@@ -39,7 +39,7 @@ class Counts(Family[Answers]):
 
     def _count(self, keys: np.ndarray, owners: np.ndarray, correct: np.ndarray) -> np.ndarray:
         rows = self._counts.rows(keys, owners, correct == correct)
-        return _advise(self._counts.records, rows, frozen(correct))
+        return _advise(self._counts.records, rows, correct)
 
 
 @kernel
