@@ -162,4 +162,4 @@ def test_any_cells_give_events_or_a_clear_error(rows):
         assert "--assume" in str(error)  # noqa: PT017
     else:
         log.events.validate(full=True)
-        assert sorted(log.events["row"].to_pylist()) == list(range(len(rows)))
+        assert sorted(log.events["row"].to_pylist()) == list(range(log.rows))

@@ -1,5 +1,7 @@
 """Finds the commands, and turns a user's mistake into one line and status 2."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -25,6 +27,10 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # numba's imports leave very many objects. Searching them for cycles, as they load and again
+    # at exit, would be a quarter of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         build_app()(prog_name="hedgerow")
     except (InputError, OSError) as error:

@@ -1,55 +1,128 @@
-"""Cells as advice: an outcome, and a column for each expert."""
+"""Cells as advice: an outcome, and either a column for each expert or a mapping in each row."""
+
+import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from hedgerow.errors import InputError
-from hedgerow.logs.cells import Cells, Columns, check_decoded, is_missing
-from hedgerow.logs.layout import listed
+from hedgerow.events.schemas import TEXT
+from hedgerow.logs.cells import Cells, Columns, as_text, check_decoded, is_missing, unread_rows
+from hedgerow.logs.layout import listed, place_of
 from hedgerow.logs.numbers import TRUTH, flag_non_numbers, parse_numbers
 from hedgerow.logs.times import read_instants
 
-EXPERT = "expert "
+_EXPERT = "expert "
 """An expert's role is this and its name."""
+_MAPPING = f"{_EXPERT}advice"
+# pandas writes its index with no name, and reads it back as "Unnamed: 0".
+_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+def expert_places(names: list[str], taken: set[int], chosen: Sequence[str]) -> dict[str, int]:
+    """The role and place of each column of advice."""
+    if "advice" in names and (not chosen or set(chosen).isdisjoint(names)):
+        places = [names.index("advice")]
+    elif chosen:
+        short = [name.removeprefix("advice.") for name in names]
+        places = [place_of(name.removeprefix("advice."), short) for name in chosen]
+    else:
+        places = [at for at, name in enumerate(names) if name.startswith("advice.")]
+        places = places or [at for at in range(len(names)) if at not in taken]
+        places = [at for at in places if not _INDEX.fullmatch(names[at])]
+    experts: dict[str, int] = {}
+    for at in places:
+        if experts.setdefault(_EXPERT + names[at].removeprefix("advice."), at) != at:
+            raise InputError(f"two experts are called {names[at]!r}")
+    return experts
 
 
 def read_advice(cells: Cells) -> Columns:
-    columns = read_instants(cells, "time", "outcome_time")
-    for role in ("stream", "target"):
-        if (text := cells.text(role)) is not None:
-            columns[role] = text
-    # In order of name, so that the order of the columns cannot change a forecast's last bit.
-    raw = cells.take("outcome", *sorted(r for r in cells.columns if r.startswith(EXPERT)))
-    paired = raw.get(f"{EXPERT}advice")
-    if paired is not None and isinstance(paired.dtype, pl.List):
-        columns["advice"] = raw.pop(f"{EXPERT}advice")
+    """A row's experts are in order of name, so that the file's order cannot change a last bit."""
+    columns = read_instants(cells, "time", "outcome_time") | cells.texts("stream", "target")
+    if _MAPPING in cells and cells.columns[_MAPPING].dtype in (pl.List, pl.Map):
+        return columns | _from_mappings(cells)
+    return columns | _from_columns(cells, may_be_empty="target" in columns)
+
+
+def _from_columns(cells: Cells, may_be_empty: bool) -> Columns:
+    raw = cells.take("outcome", *sorted(r for r in cells.columns if r.startswith(_EXPERT)))
     numbers = parse_numbers(cells, raw, TRUTH)
     remarks = [role for role in raw if role != "outcome" and _is_remark(numbers[role], raw[role])]
     if remarks:
         cells.note(f"no expert in {listed([raw.pop(role).name for role in remarks])}: no numbers")
     flag_non_numbers(cells, raw, numbers)
-    if "outcome" in numbers:
-        columns["outcome"] = numbers["outcome"]
-    experts = {role.removeprefix(EXPERT): numbers[role] for role in raw if role != "outcome"}
-    if "advice" not in columns:
-        if not experts and "target" not in columns:
-            raise InputError("it has an outcome but no column of advice")
-        cells.note(f"the experts are {listed(list(experts), 8)}" if experts else "")
-        columns["advice"] = _awake(experts, cells.rows)
-    return columns
+    experts = [role for role in raw if role != "outcome"]
+    if not experts and not may_be_empty:
+        raise InputError("it has an outcome but no column of advice")
+    del raw
+    table = np.empty((len(experts), cells.rows))
+    for place, role in enumerate(experts):
+        table[place] = numbers.pop(role).to_numpy()
+    columns = {role: column for role, column in numbers.items() if role == "outcome"}
+    if columns and _ends_in_sums(columns["outcome"].to_numpy(), table):
+        last = pl.int_range(cells.rows, eager=True) == cells.rows - 1
+        cells.flag(last, columns["outcome"], "is the total of the rows above")
+    awake = ~np.isnan(table.T)
+    which = np.broadcast_to(np.arange(len(experts), dtype=np.int32), awake.shape)[awake]
+    names = pl.Series("header", [role.removeprefix(_EXPERT) for role in experts], pl.String)
+    return columns | {"advice": _pairs(cells, names, which, table.T[awake], awake.sum(axis=1))}
 
 
 def _is_remark(numbers: pl.Series, column: pl.Series) -> bool:
     return numbers.null_count() == len(numbers) and not is_missing(column).all()
 
 
-def _awake(experts: Columns, rows: int) -> pa.Array:
-    """For each row, the experts that have a number in it."""
-    check_decoded(pl.Series("header", list(experts), pl.String))
-    values = pl.DataFrame(experts).to_numpy(order="c") if experts else np.empty((rows, 0))
-    awake = ~np.isnan(values)
-    which = np.broadcast_to(np.arange(len(experts), dtype=np.int32), values.shape)[awake]
-    names = pa.array(list(experts), pa.large_string()).take(which)
-    pairs = pa.StructArray.from_arrays([names, values[awake]], ["expert", "value"])
-    return pa.LargeListArray.from_arrays(np.append(0, awake.sum(axis=1).cumsum()), pairs)
+def _ends_in_sums(outcomes: np.ndarray, table: np.ndarray) -> bool:
+    """Whether the last row, though it has no label, sums the outcomes and every expert above it."""
+    if len(outcomes) < 4 or outcomes[-1] in outcomes[:-1]:
+        return False
+    summed = [outcomes, *(advice for advice in table if not np.isnan(advice[-1]))]
+    return len(summed) > 1 and all(np.isclose(c[-1], np.nansum(c[:-1]), 1e-3) for c in summed)
+
+
+def _from_mappings(cells: Cells) -> Columns:
+    mappings = cells.columns.pop(_MAPPING)
+    mappings = mappings.map.entries() if mappings.dtype == pl.Map else mappings
+    entries = mappings.explode(empty_as_null=False, keep_nulls=False)
+    if entries.dtype != pl.Struct or len(entries.struct.fields) != 2:
+        raise InputError("the column 'advice' holds lists, where names with numbers were expected")
+    keys, values = entries.struct.unnest()
+    names, which = _coded(as_text(keys).fill_null(""), cells.experts)
+    rows = np.repeat(np.arange(cells.rows), mappings.list.len().fill_null(0).to_numpy())
+    if which.has_nulls():
+        chosen = which.is_not_null()
+        which, values, rows = which.filter(chosen), values.filter(chosen), rows[chosen]
+    outcome = cells.take("outcome")
+    columns = parse_numbers(cells, outcome | {"advice": values}, TRUTH)
+    numbers = columns.pop("advice")
+    flag_non_numbers(cells, outcome, columns)
+    unread = unread_rows(numbers, values)
+    cells.flag_rows(rows[unread], values.gather(unread).alias("advice"), "is not a number")
+    order = np.argsort(rows * len(names) + which.to_numpy(), kind="stable")
+    order = order[numbers.is_not_null().to_numpy()[order]]
+    counts = np.bincount(rows[order], minlength=cells.rows)
+    advice = _pairs(cells, names, which.to_numpy()[order], numbers.to_numpy()[order], counts)
+    return columns | {"advice": advice}
+
+
+def _coded(keys: pl.Series, chosen: list[str]) -> tuple[pl.Series, pl.Series]:
+    """The names in order, and each key's place among them, which is missing if it is not chosen."""
+    names = keys.unique().sort()
+    if chosen:
+        names = names.gather(sorted({place_of(name, names.to_list()) for name in chosen}))
+    return names, keys.cast(pl.Enum(names), strict=False).to_physical()
+
+
+def _pairs(
+    cells: Cells, names: pl.Series, which: np.ndarray, values: np.ndarray, counts: np.ndarray
+) -> pa.Array:
+    """For each row, its next `counts` of the experts `names[which]`, with their values."""
+    check_decoded(names)
+    if len(names):
+        cells.note(f"the experts are {listed(names.to_list(), 8)}")
+    experts = pa.array(names.to_list(), TEXT).take(which)
+    pairs = pa.StructArray.from_arrays([experts, values], ["expert", "value"])
+    return pa.LargeListArray.from_arrays(np.append(0, counts.cumsum()), pairs)

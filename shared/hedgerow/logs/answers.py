@@ -3,11 +3,12 @@
 import polars as pl
 
 from hedgerow.logs.cells import Cells, Columns
-from hedgerow.logs.lists import Listed, read_lists
+from hedgerow.logs.lists import Listed, decoded, read_lists
 from hedgerow.logs.numbers import TRUTH, read_numbers
 from hedgerow.logs.times import read_instants
 
-_MARKS = TRUTH | {"correct": "1", "right": "1", "incorrect": "0", "wrong": "0", "hint": "0"}
+_MARKS = TRUTH | dict.fromkeys(["correct", "right", "ok"], "1")
+_MARKS |= dict.fromkeys(["incorrect", "wrong", "error", "bug", "hint", "initial_hint"], "0")
 
 
 def read_answers(cells: Cells) -> Columns:
@@ -18,10 +19,8 @@ def read_answers(cells: Cells) -> Columns:
         # Prepared data sets fill the column with zeros when they have no times.
         if (time.to_physical() != 0).any():
             columns["time"] = time
-    for role in ("course", "student", "question", "answer"):
-        if (text := cells.text(role)) is not None:
-            columns[role] = text
-    if (step := cells.text("step")) is not None:
+    columns |= cells.texts("course", "student", "question", "answer")
+    for step in cells.texts("step").values():
         columns["question"] = (columns["question"] + " / " + step).fill_null(columns["question"])
     if tags := _tag_columns(cells):
         columns["tags"] = read_lists(*tags)
@@ -45,7 +44,7 @@ def one_per_answer(columns: Columns) -> Columns:
     """Merge the rows that one answer has, one for each skill: the second would leak its outcome."""
     if "answer" not in columns:
         return columns
-    rows = pl.DataFrame(columns)
+    rows = pl.DataFrame({role: decoded(column) for role, column in columns.items()})
     same = [
         "answer",
         "student",

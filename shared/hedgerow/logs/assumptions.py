@@ -20,6 +20,7 @@ class Assumptions(NamedTuple):
     expiry_time: datetime.time | None = None
     encoding: str | None = None
     sheet: str | None = None
+    footer: str | None = None
     expiry: str | None = None
     underlying: str | None = None
 
@@ -49,6 +50,7 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     ),
     "encoding": (_text_encoding, "an encoding such as cp1252"),
     "sheet": (str, "a name"),
+    "footer": _choice("totals", "events"),
     "expiry": (str, "a date"),
     "underlying": (str, "a name"),
 }

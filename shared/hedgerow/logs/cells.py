@@ -1,7 +1,9 @@
 """The cells of one source by role, with what went wrong and what was assumed in reading them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -15,24 +17,24 @@ Columns = dict[str, pl.Series]
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "."]
 
 
+@dataclass
 class Cells:
-    def __init__(
-        self,
-        layout: Layout,
-        columns: dict[str, pl.Series],
-        rows: int,
-        assume: Assumptions,
-        may_group_with_points: bool = False,
-    ) -> None:
-        self.layout = layout
-        self.columns = columns
-        """Each is named as in the source. One is taken out when it is read, to free its memory."""
-        self.rows = rows
-        self.may_group_with_points = may_group_with_points
-        self.stated = assume
-        self.assume = assume.over(layout.assume)
-        self.problems: pl.Series | None = None
-        self.notes: list[str] = []
+    layout: Layout
+    columns: dict[str, pl.Series]
+    """Each is named as in the source. One is taken out when it is read, to free its memory."""
+    rows: int
+    stated: Assumptions
+    """What the user says, where `assume` adds what the layout says."""
+    may_group_with_points: bool
+    title: str
+    experts: list[str]
+    """Those that the user has chosen, if any."""
+    problems: pl.Series | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def assume(self) -> Assumptions:
+        return self.stated.over(self.layout.assume)
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
@@ -41,41 +43,31 @@ class Cells:
         """The columns of those roles that have one."""
         return {role: self.columns.pop(role) for role in roles if role in self.columns}
 
-    def note(self, remark: str) -> None:
-        if remark and remark not in self.notes:
-            self.notes.append(remark)
+    def note(self, *remarks: str) -> None:
+        self.notes += filter(None, remarks)
 
     def flag(self, where: pl.Series, column: pl.Series, complaint: str) -> None:
         """Give rows a problem with their cell of `column`, unless they already have one."""
-        if not where.any():
+        if where.any():
+            rows = where.fill_null(False).arg_true()
+            self.flag_rows(rows.to_numpy(), column.gather(rows), complaint)
+
+    def flag_rows(self, rows: np.ndarray, culprits: pl.Series, complaint: str) -> None:
+        if not len(rows):
             return
-        at = where.fill_null(False).arg_true()
-        values = as_text(column.gather(at)).fill_null("").str.slice(0, 60)
-        values = values.str.replace_all(r"\p{Cc}", " ")
+        shown = as_text(culprits).fill_null("").str.slice(0, 60).str.replace_all(r"\p{Cc}", " ")
         problems = pl.repeat(None, self.rows, dtype=pl.String, eager=True)
-        problems.scatter(at, f"{column.name}: '" + values + f"' {complaint}")
+        problems.scatter(rows, f"{culprits.name}: '" + shown + f"' {complaint}")
         self.problems = problems if self.problems is None else self.problems.fill_null(problems)
 
     def flag_unread(self, parsed: pl.Series, column: pl.Series, complaint: str) -> None:
         """Flag the cells that hold something, though nothing was read from them."""
-        if parsed.null_count() > column.null_count():
-            self.flag(parsed.is_null() & ~is_missing(column), column, complaint)
+        rows = unread_rows(parsed, column)
+        self.flag_rows(rows.to_numpy(), column.gather(rows), complaint)
 
-    def text(self, role: str) -> pl.Series | None:
-        """A column of names, in which only an empty cell is missing."""
-        if role not in self:
-            return None
-        column = self.columns.pop(role)
-        if column.dtype.is_nested():
-            raise InputError(f"the column {column.name!r} holds lists, where names were expected")
-        text = as_text(column)
-        if column.dtype.is_numeric():
-            return text
-        if not text.str.contains(r"^\s|\s$|^$|\uFFFD").any():
-            return text
-        text = text.str.strip_chars()
-        check_decoded(text)
-        return text.set(text.fill_null("") == "", None)
+    def texts(self, *roles: str) -> Columns:
+        """The columns of names of those roles that have one."""
+        return {role: _names(column) for role, column in self.take(*roles).items()}
 
     def words(self, role: str, meanings: Mapping[str, str], complaint: str) -> pl.Series | None:
         """A column in which each cell is one of a few words, in any case."""
@@ -89,6 +81,26 @@ class Cells:
         words = words.replace_strict(meanings, default=None, return_dtype=pl.String)
         self.flag_unread(words, column, complaint)
         return words
+
+
+def _names(column: pl.Series) -> pl.Series:
+    """Among names, only an empty cell is missing."""
+    if column.dtype.is_nested():
+        raise InputError(f"the column {column.name!r} holds lists, where names were expected")
+    text = as_text(column)
+    if column.dtype.is_numeric() or not text.str.contains(r"^\s|\s$|^$|\uFFFD").any():
+        return text
+    text = text.str.strip_chars()
+    check_decoded(text)
+    return text.set(text.fill_null("") == "", None)
+
+
+def unread_rows(parsed: pl.Series, column: pl.Series) -> pl.Series:
+    """Where a cell holds something, though nothing was read from it."""
+    if parsed.null_count() <= column.null_count():
+        return pl.Series(dtype=pl.UInt32)
+    rows = (parsed.is_null() & column.is_not_null()).arg_true()
+    return rows.filter(~is_missing(column.gather(rows)))
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -26,8 +26,7 @@ def read_contracts(cells: Cells) -> Columns:
         kinds = cells.words("type", flags, "is not true or false")
     else:
         kinds = cells.words("type", _TYPES, "is not call or put")
-    texts = {"underlying": cells.text("underlying"), "type": kinds}
-    columns = {role: text for role, text in texts.items() if text is not None} | named
+    columns = cells.texts("underlying") | ({} if kinds is None else {"type": kinds}) | named
     times = read_times(cells, "time", "expiry", "last_trade")
     expiry = times.pop("expiry", None)
     columns |= instants(cells, times)
@@ -37,7 +36,7 @@ def read_contracts(cells: Cells) -> Columns:
 
 
 def _from_symbols(cells: Cells) -> Columns:
-    symbols = cells.text("symbol")
+    symbols = cells.texts("symbol").get("symbol")
     if symbols is None:
         return {}
     contracts = parse_symbols(symbols)

@@ -16,7 +16,7 @@ def date_order(cells: Cells, columns: Iterable[pl.Series]) -> str:
     """Whether the day or the month comes first, told by all of a file's dates together."""
     if cells.assume.dates:
         return cells.assume.dates
-    dates = pl.concat([pl.Series([], dtype=pl.String), *columns]).unique(maintain_order=True)
+    dates = pl.concat(columns).unique(maintain_order=True)
     dates = dates.filter(dates.str.contains(_NUMERIC))
     first, second = (dates.str.extract(_NUMERIC, group).cast(pl.Int8) for group in (1, 2))
     if (first == second).all():

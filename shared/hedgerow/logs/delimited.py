@@ -1,6 +1,8 @@
 """CSV and its relatives: any common separator, and a title above the header."""
 
 import csv
+import io
+import itertools
 from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
@@ -9,51 +11,57 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.logs import limits
 from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, header_score
-from hedgerow.logs.unpacking import PlainFile, rewritten
+from hedgerow.logs.text import BLOCK, Text
 
 _SEPARATORS = ",\t;|"
-_HEAD_BYTES = 1 << 20
+_HEADER_SEARCH_CHARACTERS = 200_000
 
 
-def delimited_sheet(file: PlainFile, known: Set[str]) -> Sheet:
+def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
     """Every cell is read as text, so that `007` stays `007`."""
-    head = file.head(_HEAD_BYTES).decode("utf-8-sig", "replace")
-    line_end = "\n" if "\n" in head else "\r"
-    lines = head.split(line_end, HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
+    head = next(text.blocks())
+    end = head.find("\n", _HEADER_SEARCH_CHARACTERS)
+    lines = head[:end].split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
     place, separator = max(
-        ((place, separator) for place in range(len(lines)) for separator in _SEPARATORS),
+        itertools.product(range(len(lines)), _SEPARATORS),
         key=lambda choice: header_score(_split(lines[choice[0]], choice[1]), known),
     )
     names = [name.strip() for name in _split(lines[place], separator)]
-    if "\0" in head and not header_score(names, known)[0]:
-        raise InputError("it is not CSV, TSV, JSON Lines, Parquet or xlsx")
-    limits.check_shape(0, len(names))
-
-    body, dialect = file, (separator, line_end, place + 1)
-    # Polars loses rows to any quotes but RFC 4180's, and people also type `5" nail` and `a, "b"`.
-    if not _quotes_are_regular(file, separator):
-        body, dialect = rewritten(_requoted(file, separator, place + 1)), (",", "\n", 0)
-
-    def read(places: Sequence[int]) -> pl.DataFrame:
-        rows = pl.scan_csv(
-            body.path,
-            has_header=False,
-            separator=dialect[0],
-            eol_char=dialect[1],
-            skip_lines=dialect[2],
-            schema={str(at): pl.String for at in range(len(names) + 1)},
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-            encoding="utf8-lossy",
-            glob=False,
+    if "\0" in (lines[place] if header_score(names, known)[0] else next(text.pieces(4096))):
+        raise InputError(
+            "it is not CSV, TSV, JSON Lines, Parquet or xlsx; if it is text, add "
+            "--assume encoding=utf-16-le, or whichever encoding it has"
         )
-        most = min(limits.MAX_ROWS, limits.MAX_CELLS // len(places))
-        return rows.select(map(str, places)).head(most + 1).collect()
+    limits.check_shape(0, len(names))
+    above = place + 1
+    rows, regular = 0, True
+    for block in _row_blocks(text, above):
+        rows += block.count("\n")
+        limits.check_shape(rows, 0)
+        regular = regular and _quotes_are_regular(block, separator)
+
+    def read(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        limits.check_spread(rows * len(places), 2 * text.file.size)
+        # Polars loses rows to any quotes but RFC 4180's, and people also type `5" nail`.
+        blocks = _row_blocks(text, above) if regular else _requoted(text, above, separator)
+        for block in blocks:
+            cells = pl.scan_csv(
+                # The first line stands for the header, lest Polars unpack what looks like gzip.
+                b"\n" + block.encode(),
+                has_header=False,
+                skip_lines=1,
+                separator=separator,
+                schema={str(at): pl.String for at in range(max(places) + 1)},
+                missing_columns="insert",
+                extra_columns="ignore",
+                truncate_ragged_lines=True,
+                raise_if_empty=False,
+            )
+            yield cells.select(map(str, places)).collect()
 
     return Sheet(
         names,
+        rows,
         read,
         "\n".join(lines[:place]),
         can_overflow=True,
@@ -64,39 +72,70 @@ def delimited_sheet(file: PlainFile, known: Set[str]) -> Sheet:
 
 def _split(line: str, separator: str) -> list[str]:
     try:
-        return next(csv.reader([line.strip("\r")], delimiter=separator, skipinitialspace=True), [])
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
 
 
-def _quotes_are_regular(file: PlainFile, separator: str) -> bool:
+def _row_blocks(text: Text, above: int) -> Iterator[str]:
+    """The text below some lines, in blocks that end outside quotes wherever they can."""
+    blocks = text.blocks()
+    block = next(blocks).split("\n", above)[-1]
+    for following in blocks:
+        end = _last_row_end(block)
+        yield block[:end]
+        block = block[end:] + following
+    yield block
+
+
+def _last_row_end(block: str) -> int:
+    """After the last newline with an even number of quotation marks before it, or else the end."""
+    if '"' not in block or block.count('"') % 2 == 0:
+        return len(block)
+    letters = np.frombuffer(block.encode("ascii", "replace"), np.uint8)
+    quoted = np.logical_xor.accumulate(letters == ord('"'))
+    ends = np.flatnonzero((letters == ord("\n")) & ~quoted)
+    return int(ends[-1]) + 1 if len(ends) else len(block)
+
+
+def _quotes_are_regular(block: str, separator: str) -> bool:
     """Whether quotation marks come in pairs, each at the edge of a cell or beside another."""
-    edges = np.zeros(256, bool)
-    edges[list(f'{separator}"\r\n'.encode())] = True
-    seen, last = 0, b"\n"
-    with file.opened() as stream:
-        while block := stream.read(_HEAD_BYTES):
-            if b'"' in block:
-                padded = np.frombuffer(last + block + (stream.peek(1)[:1] or b"\n"), np.uint8)
-                quotes = np.flatnonzero(padded[1:-1] == ord('"')) + 1
-                opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
-                if not (edges[padded[opening - 1]].all() and edges[padded[closing + 1]].all()):
-                    return False
-                seen += len(quotes)
-            last = block[-1:]
-    return seen % 2 == 0
+    if '"' not in block:
+        return True
+    letters = np.frombuffer(block.encode(), np.uint8)
+    quotes = np.flatnonzero(letters == ord('"'))
+    # Before the first letter comes, by wrapping round, the block's closing newline.
+    outside = np.concatenate([letters[quotes[::2] - 1], letters[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, list(f'{separator}"\n'.encode())).all())
 
 
-def _requoted(file: PlainFile, separator: str, skip: int) -> Iterator[str]:
-    with file.path.open(encoding="utf-8", errors="replace", newline="") as lines:
-        for _ in range(skip):
-            lines.readline()
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        start = 0
-        try:
-            for row in rows:
-                yield ",".join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
-                start = rows.line_num
-        except csv.Error:
-            line = skip + start + 1
-            raise InputError(f"a quotation mark on line {line} does not close its cell") from None
+def _requoted(text: Text, above: int, separator: str) -> Iterator[str]:
+    block = io.StringIO()
+    write = csv.writer(block, delimiter=separator, lineterminator="\n").writerow
+    lines = itertools.islice(text.lines(), above, None)
+    for row in map(_tabbed, lines) if separator == "\t" else _rows(lines, above, separator):
+        write(row)
+        if block.tell() > BLOCK:
+            yield block.getvalue()
+            block.truncate(block.seek(0))
+    yield block.getvalue()
+
+
+def _rows(lines: Iterator[str], above: int, separator: str) -> Iterator[list[str]]:
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 0
+    try:
+        for row in rows:
+            yield row
+            start = rows.line_num
+    except csv.Error:
+        line = above + start + 1
+        raise InputError(f"a quotation mark on line {line} does not close its cell") from None
+
+
+def _tabbed(line: str) -> list[str]:
+    """Between tabs, exports such as DataShop's leave quotation marks as the student typed them."""
+    return [
+        cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+        for cell in map(str.strip, line.split("\t"))
+    ]

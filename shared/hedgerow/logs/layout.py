@@ -76,7 +76,7 @@ class Layout:
 
 
 def _key(alias: str) -> str:
-    return alias.replace("_", "")
+    return re.sub("[_.]", "", alias)
 
 
 def numbered(names: Sequence[str]) -> list[str]:

@@ -134,23 +134,40 @@ CHAIN = Layout(
     needs=("strike", "call_bid", "call_ask", "put_bid", "put_ask"),
 )
 
-_CALLS_THEN_PUTS = {"call_bid": "bid", "call_ask": "ask", "put_bid": "bid#2", "put_ask": "ask#2"}
+# pandas calls a second `bid` `bid.1`.
+MIRRORED = replace(
+    CHAIN,
+    columns={
+        **CHAIN.columns,
+        "left_bid": "bid bid_price",
+        "left_ask": "ask ask_price",
+        "right_bid": "bid#2 bid.1 bid_price#2 bid_price.1",
+        "right_ask": "ask#2 ask.1 ask_price#2 ask_price.1",
+    },
+    needs=(
+        "strike",
+        *("call_bid left_bid", "call_ask left_ask", "put_bid right_bid", "put_ask right_ask"),
+    ),
+)
 
 CBOE_QUOTES = replace(
     CHAIN,
     name="Cboe delayed quotes",
-    marks="calls bid puts bid#2",
+    marks="calls bid puts",
     ordered=True,
-    columns={**CHAIN.columns, **_CALLS_THEN_PUTS, "symbol": "calls"},
+    columns={
+        **CHAIN.columns,
+        **{"symbol": "calls", "call_bid": "bid", "call_ask": "ask"},
+        **{"put_bid": "bid#2 bid.1", "put_ask": "ask#2 ask.1"},
+    },
     assume=_CBOE,
     title=r"(?P<time>[A-Z][a-z]+ \d+,? \d{4}(?:,| @| at) \d+:\d\d(?: [AP]M)?(?: [A-Z]+T\b)?)",
 )
 
 NSE_QUOTES = replace(
-    CHAIN,
+    MIRRORED,
     name="NSE option chain",
-    marks="chng_in_oi ltp bid#2",
-    columns={**CHAIN.columns, **_CALLS_THEN_PUTS},
+    marks="chng_in_oi ltp",
     assume=Assumptions(zone="Asia/Kolkata", expiry_time=datetime.time(15, 30)),
     title=r"option-chain-ED-(?P<underlying>.+)-(?P<expiry>\d\d-[A-Za-z]{3}-\d{4})",
     style="european",
@@ -249,6 +266,6 @@ ADVICE = Layout(
 LAYOUTS = (
     *(DERIBIT_TRADES, CBOE_TRADES, DERIBIT_QUOTES, YFINANCE, CBOE_QUOTES, NSE_QUOTES),
     *(GROCKIT, ASSISTMENTS, DATASHOP, FORGET_SE),
-    *(TRADES, QUOTES, CHAIN, ANSWERS, ADVICE),
+    *(TRADES, QUOTES, CHAIN, MIRRORED, ANSWERS, ADVICE),
     *map(_as_prices, (DERIBIT_TRADES, CBOE_TRADES, TRADES)),
 )

@@ -15,6 +15,7 @@ from hedgerow.logs.cells import MISSING, as_arrow, as_text, check_decoded
 Coded = tuple[list[list[str]], np.ndarray]
 """The distinct lists, which are far fewer than the rows, and which of them each row has."""
 
+_DECODED_AT_ONCE = 1 << 18
 _ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))"""
 
 
@@ -26,8 +27,8 @@ class Listed(NamedTuple):
     prefix: str = ""
 
 
-def read_lists(*sources: Listed) -> pa.LargeListArray:
-    """For each row, the names in all of these columns."""
+def read_lists(*sources: Listed) -> pa.Array:
+    """For each row, the names in all of these columns. It may need to be `decoded`."""
     column = sources[0].column
     if len(sources) == 1 and isinstance(column.dtype, pl.List | pl.Array):
         if column.dtype != pl.List(pl.String):
@@ -35,10 +36,17 @@ def read_lists(*sources: Listed) -> pa.LargeListArray:
             column = column.list.eval(pl.element().cast(pl.String).str.strip_suffix(".0"))
         return as_arrow(column)
     lists, codes = reduce(_united, map(_coded, sources))
-    if all(len(names) == 1 for names in lists):
-        names = pa.array([names[0] for names in lists], TEXT).take(codes)
-        return pa.LargeListArray.from_arrays(np.arange(len(names) + 1), names)
-    return pa.array(lists, pa.large_list(TEXT)).take(codes)
+    return pa.DictionaryArray.from_arrays(codes, pa.array(lists, pa.large_list(TEXT)))
+
+
+def decoded(column: pl.Series | pa.Array) -> pl.Series | pa.Array | pa.ChunkedArray:
+    """Lists stay coded while rows are dropped and sorted, since they can be most of a log."""
+    if not isinstance(column, pa.DictionaryArray):
+        return column
+    starts = range(0, max(len(column), 1), _DECODED_AT_ONCE)
+    return pa.chunked_array(
+        [column.slice(at, _DECODED_AT_ONCE).dictionary_decode() for at in starts]
+    )
 
 
 def _coded(source: Listed) -> Coded:

@@ -14,6 +14,7 @@ from hedgerow.events.schemas import NUMBER, SCHEMAS, TRADES
 from hedgerow.logs.answers import one_per_answer
 from hedgerow.logs.assumptions import parse_assumptions
 from hedgerow.logs.cells import Columns, as_arrow
+from hedgerow.logs.lists import decoded
 from hedgerow.logs.ordering import replay_order, sort_keys
 from hedgerow.logs.origin import Origin
 from hedgerow.logs.part import Part, read_part
@@ -109,12 +110,17 @@ def _table(parts: list[Columns], schema: pa.Schema, order: np.ndarray | None) ->
             arrays.append(_nulls(dtype, sum(lengths), zeros))
             continue
         pieces = [
-            as_arrow(part.pop(name)).cast(dtype) if name in part else _nulls(dtype, length, zeros)
+            as_arrow(part.pop(name)) if name in part else _nulls(dtype, length, zeros)
             for part, length in zip(parts, lengths, strict=True)
         ]
-        array = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
-        arrays.append(array if order is None else array.take(order))
+        if len(pieces) > 1:
+            pieces = [pa.concat_arrays([piece.cast(dtype) for piece in map(_whole, pieces)])]
+        arrays.append(decoded(pieces[0] if order is None else pieces[0].take(order)).cast(dtype))
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _whole(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
 def _nulls(dtype: pa.DataType, length: int, zeros: pa.Buffer) -> pa.Array:

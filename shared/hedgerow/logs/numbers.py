@@ -1,19 +1,18 @@
 """Numbers as people and spreadsheets write them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.logs.cells import Cells, Columns, as_text, is_missing
 
-TRUTH = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
-    ["false", "f", "no", "n"], "0"
-)
+TRUTH = dict.fromkeys(["true", "t", "yes", "y"], "1")
+TRUTH |= dict.fromkeys(["false", "f", "no", "n"], "0")
 
 # Whole numbers in groups of three, or in India's groups of two before the last three.
 _GROUPED = r"[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}"
-_MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}
+_SIGNS = {"point": (r"\.", ","), "comma": (",", r"\.")}
 
 
 def read_numbers(
@@ -47,21 +46,27 @@ def parse_numbers(
     cells: Cells, columns: Mapping[str, pl.Series], words: Mapping[str, str] = {}
 ) -> dict[str, pl.Series]:
     """Columns as floats, missing wherever a cell is not a finite number."""
-    texts = {role: as_text(c) for role, c in columns.items() if not _is_number(c.dtype)}
-    numbers = {
-        role: _finite(c.cast(pl.Float64)) for role, c in columns.items() if role not in texts
-    }
-    if texts:
-        # As one column, so that thousands of experts cost no more than their cells.
-        stacked = _finite(_from_text(cells, pl.concat(list(texts.values())), words))
-        for place, (role, text) in enumerate(texts.items()):
-            numbers[role] = stacked.slice(place * len(text), len(text)).alias(text.name)
-    return numbers
+    typed = {role: c.cast(pl.Float64) for role, c in columns.items() if _is_number(c.dtype)}
+    texts = {role: as_text(c) for role, c in columns.items() if role not in typed}
+    return _as_one(typed, _finite) | _as_one(texts, lambda t: _finite(_from_text(cells, t, words)))
+
+
+def _as_one(columns: Columns, convert: Callable[[pl.Series], pl.Series]) -> Columns:
+    """Convert columns end to end, so that thousands of experts cost no more than their cells."""
+    if not columns:
+        return {}
+    stacked, start, converted = convert(pl.concat(list(columns.values()))).rechunk(), 0, {}
+    for role, column in columns.items():
+        converted[role] = stacked.slice(start, len(column)).alias(column.name)
+        start += len(column)
+    return converted
 
 
 def _from_text(cells: Cells, text: pl.Series, words: Mapping[str, str]) -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
-    awkward = text.filter(numbers.is_null()).drop_nulls().unique()
+    awkward = text.clear()
+    if numbers.null_count() > text.null_count():
+        awkward = text.filter(numbers.is_null()).drop_nulls().unique()
     mark = cells.assume.decimal
     if mark is None and (cells.may_group_with_points or awkward.str.contains(",").any()):
         mark = _decimal_mark(_tidied(text.filter(text.str.contains("[,.]")), words))
@@ -103,13 +108,13 @@ def _tidied(text: pl.Series, words: Mapping[str, str]) -> pl.Series:
 
 
 def _pattern(mark: str) -> str:
-    decimal, group = _MARKS[mark]
+    decimal, group = _SIGNS[mark]
     return rf"^[+-]?(?:\d*|{_GROUPED.format(group)})(?:{decimal}\d*)?(?:e[+-]?\d+)?%?$"
 
 
 def _decimal_mark(text: pl.Series) -> str:
     """The mark with which more of these cells are numbers."""
-    point, comma = (text.str.contains(_pattern(mark)) for mark in _MARKS)
+    point, comma = (text.str.contains(_pattern(mark)) for mark in _SIGNS)
     if point.sum() == comma.sum() and comma.any():
         raise InputError(
             f"the mark in {text.filter(comma)[0]!r} could be for thousands or for decimals: "
@@ -119,7 +124,7 @@ def _decimal_mark(text: pl.Series) -> str:
 
 
 def _parsed(text: pl.Series, mark: str) -> pl.Series:
-    decimal, group = _MARKS[mark]
+    decimal, group = _SIGNS[mark]
     digits = text.str.replace_all(group, "").str.replace(decimal, ".").str.replace("%", "e-2")
     valid = text.str.contains(_pattern(mark)).fill_null(False)
     return digits.cast(pl.Float64, strict=False).set(~valid, None)

@@ -7,27 +7,28 @@ import polars as pl
 
 from hedgerow.logs.sheet import Sheet
 
-_CELLS_AT_ONCE = 10_000_000
-
 
 class Origin(NamedTuple):
     name: str
     sheet: Sheet
     rows: int
     padding: np.ndarray
-    """The places of the blank rows, which have no number."""
+    """The places of the rows that have no number, such as blank ones."""
 
     def cells(self, rows: np.ndarray) -> pl.DataFrame:
+        """The rows with these numbers, which are in order."""
         places = np.delete(np.arange(self.rows + len(self.padding)), self.padding)[rows]
-        width, step = len(self.sheet.names), max(1, _CELLS_AT_ONCE // max(self.rows, 1))
-        columns = [
-            column
-            for start in range(0, width, step)
-            for column in self.sheet.read(range(start, min(start + step, width)))[places]
-        ]
-        named: dict[str, pl.Series] = {}
-        for name, column in zip(self.sheet.names, columns, strict=True):
-            while name in named:
+        found = []
+        for piece in self.sheet.read(range(len(self.sheet.names))):
+            found.append(piece[places[places < len(piece)]])
+            places = places[places >= len(piece)] - len(piece)
+            if not len(places):
+                break
+        names: dict[str, None] = {}
+        for name in self.sheet.names:
+            while name in names:
                 name += "_"
-            named[name] = column
-        return pl.DataFrame(named)
+            names[name] = None
+        cells = pl.concat(found)
+        cells.columns = list(names)
+        return cells

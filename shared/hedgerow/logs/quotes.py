@@ -1,7 +1,10 @@
 """Cells as quotes."""
 
+import re
+
 import polars as pl
 
+from hedgerow.errors import InputError
 from hedgerow.logs.cells import Cells, Columns
 from hedgerow.logs.contracts import read_contracts
 from hedgerow.logs.numbers import read_numbers
@@ -9,14 +12,22 @@ from hedgerow.logs.units import in_cash
 
 _STYLES = {"american": "american", "a": "american", "european": "european", "e": "european"}
 _SIDES = ("bid", "ask", "call_bid", "call_ask", "put_bid", "put_ask")
+_BY_PLACE = ("left_bid", "left_ask", "right_bid", "right_ask")
 
 
 def read_quotes(cells: Cells) -> Columns:
     columns = read_contracts(cells)
-    columns |= read_numbers(cells, cells.take("strike", "forward", "spot", "days", *_SIDES))
-    sides = [role for role in _SIDES if role in columns]
-    for role in sides:
+    columns |= read_numbers(
+        cells, cells.take("strike", "forward", "spot", "days", *_SIDES, *_BY_PLACE)
+    )
+    for role in columns.keys() & {*_SIDES, *_BY_PLACE}:
         columns[role] = columns[role].set((columns[role] == 0).fill_null(False), None)
+    if columns.keys() >= set(_BY_PLACE):
+        kinds = ("call", "put") if _calls_are_left(cells, columns) else ("put", "call")
+        for place, kind in zip(("left", "right"), kinds, strict=True):
+            for side in ("bid", "ask"):
+                columns[f"{kind}_{side}"] = columns.pop(f"{place}_{side}")
+    sides = [role for role in _SIDES if role in columns]
     # At the forward, a price in coin is an undiscounted expectation.
     columns |= in_cash(cells, columns, sides, ["forward", "spot"])
     if (style := cells.words("style", _STYLES, "is not american or european")) is not None:
@@ -35,6 +46,25 @@ def read_quotes(cells: Cells) -> Columns:
         )
         columns["time"] = pl.select(pl.lit(columns["expiry"]) - days).to_series()
     return columns
+
+
+def _calls_are_left(cells: Cells, columns: Columns) -> bool:
+    """A call's price falls as the strike rises, and a put's rises. Failing that, a banner tells."""
+    slopes = [(columns[role].diff() * columns["strike"].diff()).sign() for role in _BY_PLACE]
+    votes = pl.concat([-slopes[0], -slopes[1], slopes[2], slopes[3]]).drop_nulls().to_numpy()
+    shape = votes.sum() if abs(votes.sum()) > max(abs(votes).sum() / 2, 1) else 0
+    banner = re.findall(r"\b(call|put)s?\b", cells.title.lower())[-2:]
+    if not shape and sorted(banner) != ["call", "put"]:
+        raise InputError(
+            "neither a banner nor the prices show which side has the calls: add --column "
+            "call_bid=bid --column call_ask=ask --column 'put_bid=bid#2' --column 'put_ask=ask#2'"
+            ", or the other way round"
+        )
+    left = shape > 0 if shape else banner[0] == "call"
+    cells.note(
+        f"calls are on the {'left' if left else 'right'}, by the {'prices' if shape else 'banner'}"
+    )
+    return left
 
 
 def one_per_contract(columns: Columns) -> Columns:

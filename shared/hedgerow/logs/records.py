@@ -1,101 +1,116 @@
-"""JSON Lines, or one JSON array of objects."""
+"""JSON Lines, or one JSON document that holds an array of objects."""
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 import polars as pl
-import pyarrow as pa
 
 from hedgerow.errors import InputError
 from hedgerow.logs import limits
-from hedgerow.logs.sheet import Sheet, frame_sheet
-from hedgerow.logs.unpacking import PlainFile
+from hedgerow.logs.objects import advice_column, column_of
+from hedgerow.logs.sheet import Sheet, columns_sheet
+from hedgerow.logs.text import BLOCK, Text
 
 UNREADABLE = "unreadable line"
 """The column that holds a line which is not a JSON object."""
 
-_CHUNK = 16_384
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
+Record = dict[str, Any]
+
+_CHUNK_CHARACTERS = 16_000_000
+_CHUNK_ROWS = 16_384
+_SPARSE_ADVICE = '; experts that mostly sleep belong in an object called "advice"'
+_decode = msgspec.json.Decoder(Record).decode
 
 
-def records_sheet(file: PlainFile) -> Sheet:
-    records = _records(file)
-    frames = []
-    names: dict[str, None] = {}
+class _Trades(msgspec.Struct):
+    trades: list[msgspec.Raw]
+
+
+class _Reply(msgspec.Struct):
+    """A reply of Deribit's API, as it is saved."""
+
+    result: list[msgspec.Raw] | _Trades
+
+
+def lines_sheet(text: Text) -> Sheet:
+    return _sheet((line for line in text.lines() if not line.isspace()), text.file.size)
+
+
+def document_sheet(text: Text) -> Sheet:
+    limits.check_size(text.file.size, limits.MAX_DOCUMENT_BYTES)
+    document = "".join(text.pieces(BLOCK))
+    try:
+        found = msgspec.json.decode(document, type=list[msgspec.Raw] | _Reply)
+    except RecursionError:
+        raise InputError("its JSON is nested deeper than the limit of about 1,000") from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"it is neither JSON Lines nor an array of objects: {error}") from None
+    result = found.result if isinstance(found, _Reply) else found
+    items = result.trades if isinstance(result, _Trades) else result
+    if max(map(len, items), default=0) > limits.MAX_LINE:
+        raise InputError(f"it has an object longer than the limit of {limits.MAX_LINE:,} bytes")
+    return _sheet((bytes(item).decode() for item in items), text.file.size)
+
+
+def _sheet(lines: Iterable[str], size: int) -> Sheet:
+    frames: list[pl.DataFrame] = []
+    names: set[str] = set()
     rows = 0
-    while chunk := list(itertools.islice(records, _CHUNK)):
+    for chunk in _chunks(lines):
         rows += len(chunk)
-        columns = _columns(chunk, rows)
-        names |= dict.fromkeys(columns)
-        limits.check_shape(rows, len(names))
-        frames.append(columns)
-    if list(names) == [UNREADABLE]:
-        raise InputError("no line of it is a whole JSON object")
-    joined = [_joined(name, frames) for name in names]
-    return frame_sheet(pl.DataFrame(joined))
+        records = list(map(_record, chunk))
+        frames.append(pl.DataFrame(list(_columns(records, rows, size)), height=len(chunk)))
+        names.update(frames[-1].columns)
+        _check_shape(rows, len(names), size)
+    if names <= {UNREADABLE}:
+        raise InputError("no line of it is a whole JSON object, nested less than about 1,000 deep")
+    return columns_sheet(pl.concat(frames, how="diagonal_relaxed").get_columns())
 
 
-def column_of(values: list[Any]) -> pl.Series:
-    """Python values as a column: typed if they are of one simple type, and otherwise text."""
-    if len({type(value) for value in values} - {type(None), int}) <= 1:
-        try:
-            column = pa.array(values, from_pandas=True)
-            if not pa.types.is_nested(column.type):
-                return pl.Series(column)
-        except (pa.ArrowException, OverflowError):
-            pass
-    return pl.Series([_text(value) for value in values], dtype=pl.String)
+def _chunks(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Python's objects take ten times the room of their text, so few are decoded at once."""
+    chunk, characters = [], 0
+    for line in lines:
+        chunk.append(line)
+        characters += len(line)
+        if characters > _CHUNK_CHARACTERS or len(chunk) == _CHUNK_ROWS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
 
 
-def _text(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, list | dict):
-        return msgspec.json.encode(value).decode()
-    return str(value)
-
-
-def _records(file: PlainFile) -> Iterator[dict[str, Any]]:
-    with file.opened() as lines:
-        if lines.peek().lstrip().startswith(b"["):
-            yield from map(_record, msgspec.json.decode(lines.read(), type=list[msgspec.Raw]))
-        else:
-            yield from (_record(line) for line in lines if not line.isspace())
-
-
-def _record(line: bytes | msgspec.Raw) -> dict[str, Any]:
+def _record(line: str) -> Record:
     try:
         return _decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):
         pass
     try:
         # Python writes NaN, which JSON does not have.
-        return dict(**json.loads(bytes(line)))
-    except (ValueError, TypeError, RecursionError):
-        return {UNREADABLE: bytes(line)[:200].decode(errors="replace").strip()}
+        return _decode(msgspec.json.encode(json.loads(line)))
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return {UNREADABLE: line[:200].strip()}
 
 
-def _columns(records: list[dict[str, Any]], rows: int, prefix: str = "") -> dict[str, pl.Series]:
+def _columns(records: list[Record], rows: int, size: int, prefix: str = "") -> Iterator[pl.Series]:
+    """A key of an inner object becomes the column `object.key`."""
     names = dict.fromkeys(itertools.chain.from_iterable(records))
-    limits.check_shape(rows, len(names))
-    columns: dict[str, pl.Series] = {}
-    for name in names:
-        values = [record.get(name) for record in records]
-        if not prefix and dict in map(type, values):
-            nested = [value if isinstance(value, dict) else {} for value in values]
-            columns |= _columns(nested, rows, f"{name}.")
-            values = [None if isinstance(value, dict) else value for value in values]
-        columns[prefix + name] = column_of(values)
-    return columns
+    _check_shape(rows, len(names), size)
+    by_row = [tuple(map(record.get, names)) for record in records]
+    for name, values in zip(names, zip(*by_row, strict=True), strict=True):
+        if not prefix and name == "advice":
+            yield advice_column(values)
+        elif not prefix and dict in set(map(type, values)):
+            inner = [value if isinstance(value, dict) else {} for value in values]
+            yield from _columns(inner, rows, size, f"{name}.")
+            yield column_of(name, [None if isinstance(v, dict) else v for v in values])
+        else:
+            yield column_of(prefix + name, values)
 
 
-def _joined(name: str, chunks: list[dict[str, pl.Series]]) -> pl.Series:
-    parts = [
-        chunk[name] if name in chunk else pl.Series([None] * len(next(iter(chunk.values()), [])))
-        for chunk in chunks
-    ]
-    frames = [part.to_frame(name) for part in parts]
-    return pl.concat(frames, how="vertical_relaxed").to_series()
+def _check_shape(rows: int, columns: int, size: int) -> None:
+    limits.check_shape(rows, columns)
+    limits.check_spread(rows * columns, size, _SPARSE_ADVICE)

@@ -2,20 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 
+from hedgerow.logs.limits import MAX_COLUMNS
+
 HEADER_SEARCH_ROWS = 50
+_LETTER = re.compile(r"[^\W\d_]")
 
 
 class Sheet(NamedTuple):
     names: list[str]
     """As they are written, so some may be empty or repeated."""
-    read: Callable[[Sequence[int]], pl.DataFrame]
-    """Gives the columns at some places, each named by its place."""
+    rows: int
+    """No fewer than there are, and known before any is read."""
+    read: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
+    """Gives the columns at some places, each named by its place, in one or more runs of rows."""
     title: str = ""
     """Whatever stands above the header."""
     can_overflow: bool = False
@@ -31,19 +36,19 @@ def as_frame(table: pl.DataFrame | pa.Table | pa.RecordBatch) -> pl.DataFrame:
     return pl.DataFrame(table.combine_chunks() if isinstance(table, pa.Table) else table)
 
 
-def frame_sheet(frame: pl.DataFrame, has_blank_rows: bool = False) -> Sheet:
-    """The sheet of a frame. A field of a struct column becomes the column `struct.field`."""
+def columns_sheet(given: list[pl.Series]) -> Sheet:
+    """A field of a struct column becomes the column `struct.field`."""
     columns = []
-    for column in frame:
+    for column in given:
         if column.dtype == pl.Struct:
             columns += [c.alias(f"{column.name}.{c.name}") for c in column.struct.unnest()]
         else:
             columns.append(column)
 
-    def read(places: Sequence[int]) -> pl.DataFrame:
-        return pl.DataFrame([columns[place].alias(str(place)) for place in places])
+    def read(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        yield pl.DataFrame([columns[place].alias(str(place)) for place in places])
 
-    return Sheet([column.name for column in columns], read, has_blank_rows=has_blank_rows)
+    return Sheet([column.name for column in columns], max(map(len, given), default=0), read)
 
 
 def plain(name: str) -> str:
@@ -57,5 +62,5 @@ def plain(name: str) -> str:
 
 def header_score(cells: Sequence[str], known: Set[str]) -> tuple[int, int]:
     """Of a file's first rows, the header is the earliest with the highest score."""
-    names = [plain(cell) for cell in cells]
+    names = list(map(plain, filter(_LETTER.search, cells[: MAX_COLUMNS + 1])))
     return len(known & set(names)), sum(name[:1].isalpha() for name in names)

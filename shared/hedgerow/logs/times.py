@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hedgerow.logs.cells import Cells, as_text
+from hedgerow.logs.cells import Cells, as_text, is_missing, unread_rows
+from hedgerow.logs.clocks import parse_clocks, split_times
 from hedgerow.logs.dates import date_order, parse_dates
 from hedgerow.logs.numbers import parse_numbers
 
@@ -13,14 +14,6 @@ UTC = pl.Datetime("us", "UTC")
 WALL = pl.Datetime("us")
 DAY = 86_400_000_000
 
-_SPELLED = (
-    r"(?i)^(?P<date>.+?)(?:(?:T|[ ,@]+(?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?"
-    r"(?P<zone>[a-z]{1,4})? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
-)
-_OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7}
-_OFFSETS |= {"CET": 1, "CEST": 2, "JST": 9, "HKT": 8}
-_EASTERN = "America/New_York"
 _SERIAL_DAYS = (36_526, 54_789)
 """The years 2000 to 2049, as a spreadsheet counts."""
 _SERIAL_EPOCH = 25_569
@@ -34,6 +27,12 @@ class Times(NamedTuple):
     """The times that say where in the world they are."""
     wall: pl.Series
     """The rest, as a clock on the wall would show them."""
+
+    @property
+    def either(self) -> pl.Series:
+        """True where a cell is in one of the columns, and otherwise missing."""
+        known = self.exact.is_not_null() | self.wall.is_not_null()
+        return known.set(~known, None)
 
     def instants(self, zone: str | None) -> pl.Series:
         if self.wall.null_count() == len(self.wall):
@@ -52,19 +51,18 @@ def read_times(cells: Cells, *roles: str) -> dict[str, Times]:
         _join_date(cells)
     columns = cells.take(*roles)
     times = {role: _quickly(cells, column) for role, column in columns.items()}
-    parts = {
-        role: as_text(column).str.normalize("NFKC").str.strip_chars().str.extract_groups(_SPELLED)
+    spelled = {
+        role: split_times(column)
         for role, column in columns.items()
-        if _unread(times[role]) > column.null_count() and not column.dtype.is_numeric()
+        if not column.dtype.is_numeric() and len(unread_rows(times[role].either, column))
     }
-    if parts:
-        order = date_order(cells, (part.struct.field("date") for part in parts.values()))
-        for role, part in parts.items():
-            spelled = _spelled(part.struct.unnest(), order)
-            times[role] = _merged(_merged(times[role], spelled), _counted(cells, columns[role]))
+    order = date_order(cells, (dates for dates, _ in spelled.values())) if spelled else ""
+    for role, (dates, clocks) in spelled.items():
+        times[role] = _merged(times[role], _spelled(dates, clocks, order))
+        if len(unread_rows(times[role].either, columns[role])):
+            times[role] = _merged(times[role], _counted(cells, columns[role]))
     for role, column in columns.items():
-        if _unread(times[role]) > column.null_count() or cells.assume.zone:
-            cells.flag_unread(times[role].instants(cells.assume.zone), column, "is not a time")
+        cells.flag_unread(times[role].instants(cells.assume.zone), column, "is not a time")
     return times
 
 
@@ -102,12 +100,8 @@ def _typed(column: pl.Series) -> Times:
     return Times(_nulls(column, UTC), column.cast(WALL))
 
 
-def _unread(times: Times) -> int:
-    return times.exact.null_count() + times.wall.null_count() - len(times.exact)
-
-
 def _merged(first: Times, second: Times) -> Times:
-    free = first.exact.is_null() & first.wall.is_null()
+    free = first.either.is_null()
     return Times(*(b.zip_with(free, a) for a, b in zip(first, second, strict=True)))
 
 
@@ -117,13 +111,15 @@ def _quickly(cells: Cells, column: pl.Series) -> Times:
         return _typed(column)
     if column.dtype.is_numeric():
         return _counted(cells, column)
-    text = as_text(column.drop_nulls().head(1))
+    text = as_text(column.head(1000))
+    fraction = "%.f" if text.str.contains(".", literal=True).any() else ""  # Five times as slow.
+    text = text.filter(~is_missing(text)).head(1)
     if text.cast(pl.Float64, strict=False).is_not_null().all():
         return _counted(cells, column)
     if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d").all():
         zoned = text.str.contains(r"(Z|[+-]\d\d:?\d\d)$").all()
-        spelling = "%+" if zoned else f"%Y-%m-%d{text[0][10]}%H:%M:%S%.f"
-        times = as_text(column).str.to_datetime(spelling, time_unit="us", strict=False)
+        spelling = "%+" if zoned else f"%Y-%m-%d{text[0][10]}%H:%M:%S{fraction}"
+        times = as_text(column).str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
         return _typed(times.set((times.dt.year() < 1000).fill_null(False), None))
     return _typed(_nulls(column, WALL))
 
@@ -163,31 +159,9 @@ def _counts_days(cells: Cells, column: pl.Series, numbers: pl.Series) -> bool:
     return dated or bool((numbers != numbers.round(3)).any())
 
 
-def _spelled(parts: pl.DataFrame, order: str) -> Times:
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-
-    half, zone = pl.col("half").str.to_lowercase(), pl.col("zone").str.to_uppercase()
-    hour = (
-        pl.when(half.is_null())
-        .then(number("hour"))
-        .otherwise(number("hour") % 12 + 12 * (half == "pm"))
-    )
-    seconds = 3600 * hour + 60 * number("minute") + number("second")
-    valid = (number("hour") <= 24) & (number("minute") < 60) & (number("second") < 61)
-    date = pl.lit(parse_dates(parts["date"], order)).cast(WALL)
-    wall = pl.when(valid).then(
-        date + pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))
-    )
-    signed = (60 * number("hours") + number("minutes")) * (
-        1 - 2 * (pl.col("sign") == "-").fill_null(False).cast(pl.Int8)
-    )
-    named = zone.fill_null("Z").replace_strict(_OFFSETS, default=None, return_dtype=pl.Int64)
-    zoned = zone.is_not_null() | pl.col("sign").is_not_null()
-    table = parts.select(
-        exact=pl.when(zoned).then(wall - pl.duration(minutes=60 * named + signed.cast(pl.Int64))),
-        eastern=pl.when(zone == "ET").then(wall),
-        wall=pl.when(~zoned).then(wall),
-    )
-    exact = in_zone(table["exact"], None).fill_null(in_zone(table["eastern"], _EASTERN))
-    return Times(exact, table["wall"])
+def _spelled(dates: pl.Series, clocks: pl.Series, order: str) -> Times:
+    clock = parse_clocks(clocks)
+    wall = parse_dates(dates, order).cast(WALL) + clock["since_midnight"]
+    eastern = in_zone(wall.set(~clock["eastern"], None), "America/New_York")
+    exact = in_zone(wall - clock["offset"], None).fill_null(eastern)
+    return Times(exact, wall.set(clock["zoned"], None))

@@ -4,7 +4,7 @@ import polars as pl
 
 from hedgerow.logs.cells import Cells, Columns
 from hedgerow.logs.contracts import read_contracts
-from hedgerow.logs.lists import Listed, read_lists
+from hedgerow.logs.lists import Listed, decoded, read_lists
 from hedgerow.logs.numbers import divided, read_numbers
 from hedgerow.logs.units import as_fraction, in_cash, says_percent
 
@@ -28,7 +28,7 @@ def read_trades(cells: Cells) -> Columns:
         # An exchange turns coin into volatility at the forward.
         columns |= in_cash(cells, columns, ["price"], ["forward", "spot"])
     for listed in cells.take("strikes").values():
-        strikes = read_lists(Listed(listed, "[,; ]"))
+        strikes = decoded(read_lists(Listed(listed, "[,; ]")))
         columns["strikes"] = pl.Series(strikes).cast(pl.List(pl.Float64), strict=False)
         unread = columns["strikes"].list.eval(pl.element().is_null()).list.any()
         cells.flag(unread, listed, "is not a list of numbers")

@@ -8,12 +8,14 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.logs.cells import as_text
-from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, frame_sheet, header_score
+from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, columns_sheet, header_score
 from hedgerow.logs.unpacking import PlainFile
+from hedgerow.logs.workbook_size import check_workbook
 
 
 def workbook_sheet(file: PlainFile, known: Set[str], wanted: str | None) -> Sheet:
     """The sheet that is wanted, or else the one whose header has the most known names."""
+    check_workbook(file)
     try:
         book = fastexcel.read_excel(file.path.read_bytes())
         if wanted is not None and wanted not in book.sheet_names:
@@ -25,14 +27,15 @@ def workbook_sheet(file: PlainFile, known: Set[str], wanted: str | None) -> Shee
         body = _body(book, name, place + 1)
     except fastexcel.FastExcelError as error:
         raise InputError(f"the workbook is damaged: {str(error).splitlines()[0]}") from None
-    sheet = frame_sheet(body, has_blank_rows=True)
-    title = "\n".join(",".join(row) for row in top[:place])
-    return sheet._replace(
-        names=[cell.strip() for cell in top[place]], title=title, may_group_with_points=True
+    return columns_sheet(body)._replace(
+        names=[cell.strip() for cell in top[place]],
+        title="\n".join(",".join(row) for row in top[:place]),
+        has_blank_rows=True,
+        may_group_with_points=True,
     )
 
 
-def _body(book: fastexcel.ExcelReader, name: str, skip: int) -> pl.DataFrame:
+def _body(book: fastexcel.ExcelReader, name: str, skip: int) -> list[pl.Series]:
     """A column is typed if all its cells are of one type, and is otherwise text."""
     sheet = book.load_sheet(name, header_row=None, skip_rows=skip, schema_sample_rows=None)
     batch, failures = sheet.to_arrow_with_errors()
@@ -47,7 +50,7 @@ def _body(book: fastexcel.ExcelReader, name: str, skip: int) -> pl.DataFrame:
             errors[failure.offset_position[1]].append(failure.offset_position[0])
     for place, rows in errors.items():
         columns[place] = as_text(columns[place]).scatter(rows, "#ERROR!")
-    return pl.DataFrame(columns)
+    return columns
 
 
 def _unrounded(column: pl.Series, numbers: pl.Series) -> pl.Series:
