@@ -60,9 +60,9 @@ def decoded(kind: str, events: list[dict]) -> pa.RecordBatch:
 def as_deployed(pipeline: Pipeline, batch: pa.RecordBatch) -> None:
     for stage in pipeline.stages:
         records = write_arrow(stage.process(batch).rows)
-        batch = pa.concat_batches([read_arrow(value).to_batches()[0] for _, value in records])
+        batch = pa.concat_batches([read_arrow(value) for _, value in records])
         stage.state.changes()
-    pipeline.aggregator.totals()
+    pipeline.aggregator.scores()
     pipeline.aggregator.standings()
 
 

@@ -7,32 +7,35 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from hedgerow.dpp import limits
 from hedgerow.dpp.live.stage import BeliefStage
 from hedgerow.dpp.messages import Program
 from hedgerow.dpp.replying import belief, encode, reply
 from hedgerow.errors import InputError
+from hedgerow.events.schemas import TEXT
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.service import Figure, Gauge, Route, Service, Solver
 
-LOWER = Gauge("hedgerow_belief_lower", "The latest lower bound of a query on a live book", min)
-UPPER = Gauge("hedgerow_belief_upper", "The latest upper bound of a query on a live book", max)
+LOWER = Gauge("hedgerow_belief_lower", "The latest lower bound of a query on a live book", np.min)
+UPPER = Gauge("hedgerow_belief_upper", "The latest upper bound of a query on a live book", np.max)
 BOOKS = Gauge("hedgerow_books", "Books of quotes that are held")
 WATCHES = Gauge("hedgerow_watches", "Standing belief queries")
 
 
 def figures(stage: BeliefStage) -> Iterator[Figure]:
-    for name, stream in list(stage.state.streams.items()):
-        yield Figure(BOOKS, name, len(stage.state.books.get(name, ())))
-        yield Figure(WATCHES, name, len(stream.watches))
-    for band, bounds in list(stage.bands.items()):
+    streams, books = stage.state.streams, stage.state.books
+    names = pa.array(streams, TEXT)
+    yield Figure(BOOKS, names, np.array([len(books.get(name, ())) for name in streams]))
+    yield Figure(WATCHES, names, np.array([len(stream.watches) for stream in streams.values()]))
+    for band, bounds in stage.bands.items():
+        labels = {"expiry": band.expiry, "query": band.query}
         for gauge, bound in zip((LOWER, UPPER), bounds, strict=True):
             if bound is not None:
-                yield Figure(
-                    gauge, band.underlying, bound, {"expiry": band.expiry, "query": band.query}
-                )
+                yield Figure(gauge, pa.array([band.underlying], TEXT), np.array([bound]), labels)
 
 
 class Solvers:

@@ -16,8 +16,8 @@ from hedgerow.settings import Settings
 from hedgerow.simulation import simulate_answers, simulate_trades
 
 
-def trades(count, streams=1, seed=0):
-    return _with_ids(simulate_trades(count, seed=seed, underlyings=streams), seed)
+def trades(count, streams=1, seed=0, **sizes):
+    return _with_ids(simulate_trades(count, seed=seed, underlyings=streams, **sizes), seed)
 
 
 def answers(count, streams=1, seed=0, **sizes):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 
 from servers import commands
 from servers.commands import LOOPBACK
@@ -75,6 +76,20 @@ class Process:
 
     def is_running(self):
         return self.child is not None and self.child.poll() is None
+
+    def processor_seconds(self):
+        fields = self._proc("stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def mebibytes(self, field="VmRSS"):
+        """`VmHWM` is the most that was resident since `forget_peak`."""
+        return int(self._proc("status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
+
+    def forget_peak(self):
+        self._proc("clear_refs").write_text("5")
+
+    def _proc(self, name):
+        return Path("/proc", str(self.child.pid), name)
 
     def signal(self, number):
         self.child.send_signal(number)

@@ -216,7 +216,7 @@ def test_prometheus_sees_the_embedded_losses_and_regret(pipeline, tmp_path):
         wait_until(lambda: values("up") == [1, 1, 1])
         standing = local.aggregator.standings().to_pylist()[0]
         loss = values('hedgerow_loss{stream="watched",forecaster="learner"}')
-        assert loss == [local.aggregator.totals()["watched"].loss]
+        assert loss == local.aggregator.scores().sums["loss"].tolist()
         assert values('hedgerow_regret{stream="watched"}') == [standing["regret"]]
         assert values('hedgerow_regret_bound{stream="watched"}') == [standing["bound"]]
         assert len(values("hedgerow_lag_records")) == 12

@@ -84,7 +84,9 @@ def test_batch_cuts_change_nothing(case):
     assert_same(whole, pieces)
     assert len(whole[-2]) > 200
     assert len(whole[-1]) > 0
-    assert at_once.aggregator.totals() == in_pieces.aggregator.totals()
+    scores = [p.aggregator.scores() for p in (at_once, in_pieces)]
+    totals = [dict(zip(s.streams.to_pylist(), map(bytes, s.sums), strict=True)) for s in scores]
+    assert totals[0] == totals[1]
     weights = [
         pl.DataFrame(p.aggregator.weights()).sort("stream", "expert") for p in (at_once, in_pieces)
     ]

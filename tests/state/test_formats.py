@@ -29,9 +29,10 @@ def layouts():
 
 
 def contents(pipeline):
-    totals = pipeline.aggregator.totals()
+    scores = pipeline.aggregator.scores()
+    totals = map(list, scores.sums[["scored", "loss"]].tolist())
     return {
-        "totals": {stream: [total.scored, total.loss] for stream, total in totals.items()},
+        "totals": dict(zip(scores.streams.to_pylist(), totals, strict=True)),
         "experts": pipeline.aggregator.weights().num_rows,
     }
 

@@ -107,9 +107,8 @@ class Feed:
     async def _recall(self) -> Cursor:
         """Where an earlier process of this feed stopped."""
         cursor = Cursor()
-        records = await latest_records(self._publisher, "trades", _RECALLED)
-        ours = [record.value for record in records if self._header in record.headers]
-        cursor.advance([msgspec.json.decode(value or b"", type=Trade) for value in ours])
+        records = await latest_records(self._publisher, "trades", _RECALLED, self._header)
+        cursor.advance([msgspec.json.decode(record.value or b"", type=Trade) for record in records])
         return cursor
 
     async def _relay(self, cursor: Cursor) -> None:

@@ -16,8 +16,9 @@ from hedgerow.events.messages import MESSAGES
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.asking import Asker
 from hedgerow_services.gateway.asks import ASKS, REPLIES, Ask
-from hedgerow_services.gateway.following import follow
-from hedgerow_services.gateway.guards import JSON, JSON_LINES, Guards, answering, is_loopback
+from hedgerow_services.gateway.bodies import JSON, JSON_LINES, Bodies
+from hedgerow_services.gateway.following import Followers
+from hedgerow_services.gateway.guards import Guards, answering, is_loopback
 from hedgerow_services.gateway.openapi import documentation_routes
 from hedgerow_services.gateway.posting import Receipt, letters_for, split
 from hedgerow_services.gateway.problems import Refused, json_response
@@ -25,6 +26,7 @@ from hedgerow_services.runtime.broker.publisher import Letter, Publisher
 from hedgerow_services.runtime.broker.tails import Tail
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.logs import start_logging
+from hedgerow_services.runtime.records import MAX_EVENT_BYTES
 
 PORT = 8080
 _BULK_BYTES = 64 << 10
@@ -33,15 +35,17 @@ _BULK_BYTES = 64 << 10
 class Gateway:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._guards = Guards(config)
+        self._guards, self._bodies = Guards(config), Bodies()
         self._publisher = Publisher(config)
         self._tails = {topic: Tail(self._publisher, topic) for topic in REPLIES}
         self._asker = Asker(self._publisher, self._tails)
         self._bulk = ThreadPoolExecutor(1)
-        self._followers = 0
+        self._followers = {topic: Followers(tail) for topic, tail in self._tails.items()}
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[answering, self._guards.admitting])
+        app = web.Application(
+            middlewares=[answering, self._guards.admitting], handler_args={"auto_decompress": False}
+        )
         app.add_routes(web.post(f"/v1/{kind}", partial(self._post, kind)) for kind in MESSAGES)
         app.add_routes(web.post(ask.path, partial(self._ask, ask)) for ask in ASKS)
         app.add_routes(
@@ -70,7 +74,7 @@ class Gateway:
             await asyncio.gather(*(tail.close() for tail in self._tails.values()))
 
     async def _post(self, kind: str, request: web.Request) -> web.Response:
-        async with self._guards.body(request, JSON, JSON_LINES) as body:
+        async with self._bodies.read(request, limits.BODY_BYTES, JSON, JSON_LINES) as body:
             partitions, is_lines = self._publisher.partitions, request.content_type == JSON_LINES
 
             def prepare() -> tuple[list[Letter], Receipt]:
@@ -85,19 +89,13 @@ class Gateway:
         return json_response(receipt, 202)
 
     async def _ask(self, ask: Ask, request: web.Request) -> web.Response:
-        async with self._guards.body(request, JSON) as body:
+        async with self._bodies.read(request, MAX_EVENT_BYTES, JSON) as body:
             return json_response(await self._asker.ask(ask, body))
 
     async def _follow(self, topic: str, request: web.Request) -> web.StreamResponse:
-        if self._followers >= limits.FOLLOWERS:
-            raise Refused(
-                429, "too many requests", f"there are already {self._followers} followers"
-            )
-        self._followers += 1
-        try:
-            return await follow(request, self._tails[topic])
-        finally:
-            self._followers -= 1
+        if sum(len(followers.all) for followers in self._followers.values()) >= limits.FOLLOWERS:
+            raise Refused(429, "too many requests", f"the limit is {limits.FOLLOWERS} followers")
+        return await self._followers[topic].serve(request)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

@@ -1,23 +1,18 @@
-"""What every request passes through: who may call, how often and how much, and the counting."""
+"""What every request passes through: who may call, how often, and the counting."""
 
-import asyncio
 import hmac
 import ipaddress
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from aiolimiter import AsyncLimiter
 from prometheus_client import Counter, Histogram
 
-from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.problems import Refused
 from hedgerow_services.runtime.broker.publisher import Unavailable
 from hedgerow_services.runtime.config import Config
 
-JSON, JSON_LINES = "application/json", "application/x-ndjson"
 API = "/v1/"
 
 REQUESTS = Counter("hedgerow_gateway_requests", "Requests answered", ["route", "status"])
@@ -58,7 +53,6 @@ class Guards:
     def __init__(self, config: Config) -> None:
         self._token = config.token
         self._rate = AsyncLimiter(config.request_rate, 1)
-        self._requests = self._bytes = 0
 
     @web.middleware
     async def admitting(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -71,38 +65,6 @@ class Guards:
             )
         await self._rate.acquire()
         return await handler(request)
-
-    @asynccontextmanager
-    async def body(self, request: web.Request, *types: str) -> AsyncIterator[bytes]:
-        """The request's body, which counts against the gateway's memory until the block ends."""
-        # A browser will post a form to any address, but not JSON.
-        if request.content_type not in types:
-            raise Refused(415, "unsupported media type", f"send Content-Type: {' or '.join(types)}")
-        if self._requests >= limits.REQUESTS_AT_ONCE:
-            raise Refused(429, "too many requests", f"{self._requests:,} are already under way")
-        _check_size(request.content_length or 0)
-        body = bytearray()
-        self._requests += 1
-        try:
-            await self._read(request, body)
-            yield bytes(body)
-        finally:
-            self._requests -= 1
-            self._bytes -= len(body)
-
-    async def _read(self, request: web.Request, body: bytearray) -> None:
-        try:
-            async with asyncio.timeout(limits.BODY_SECONDS):
-                async for chunk in request.content.iter_any():
-                    _check_size(len(body) + len(chunk))
-                    if self._bytes + len(chunk) > limits.BYTES_AT_ONCE:
-                        raise Refused(429, "too many requests", "too many bytes are under way")
-                    body += chunk
-                    self._bytes += len(chunk)
-        except TimeoutError:
-            raise Refused(408, "timeout", f"the body took over {limits.BODY_SECONDS} s") from None
-        except (web.RequestPayloadError, ConnectionError):
-            raise Refused(400, "malformed", "the body is cut short, or wrongly encoded") from None
 
     def _check_caller(self, request: web.Request) -> None:
         if self._token:
@@ -122,8 +84,3 @@ def _host_of(request: web.Request) -> str:
         return request.url.host or ""
     except ValueError:
         return ""
-
-
-def _check_size(size: int) -> None:
-    if size > limits.BODY_BYTES:
-        raise Refused(413, "too large", f"the body is over {limits.BODY_BYTES:,} bytes")

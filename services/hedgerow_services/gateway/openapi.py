@@ -10,8 +10,8 @@ from aiohttp import web
 from hedgerow.events.messages import MESSAGES
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.asks import ASKS, REPLIES
+from hedgerow_services.gateway.bodies import JSON, JSON_LINES
 from hedgerow_services.gateway.following import EVENT_STREAM
-from hedgerow_services.gateway.guards import JSON, JSON_LINES
 from hedgerow_services.gateway.posting import Receipt
 from hedgerow_services.gateway.problems import Problem, json_response
 
@@ -27,7 +27,7 @@ _POST_FAILURES = _FAILURES | {
     400: "The body is malformed",
     408: f"The body took over {limits.BODY_SECONDS} s to arrive",
     413: "The body or an event is too large",
-    415: "The body is not JSON",
+    415: "The body is not JSON, plain or gzipped",
 }
 _ASK_FAILURES = _POST_FAILURES | {422: "A service rejected the ask", 504: "No reply came in time"}
 

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated
 
 import msgspec
@@ -13,10 +14,12 @@ from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.problems import Refused
 from hedgerow_services.runtime.broker.publisher import Letter
-from hedgerow_services.runtime.records import MAX_EVENT_BYTES, write_arrow
+from hedgerow_services.runtime.records import MAX_EVENT_BYTES
+from hedgerow_services.runtime.steps import write_steps
 from hedgerow_services.runtime.topics import partition_of
 
 MALFORMED_LISTED = 100
+_COMMAS_TO_COUNT = 20 * limits.EVENTS
 
 
 class Malformed(msgspec.Struct):
@@ -41,6 +44,8 @@ def split(body: bytes, is_lines: bool) -> list[bytes]:
         return events
     if not body.startswith(b"["):
         return [body]
+    if body.count(b",") > _COMMAS_TO_COUNT and _is_past_the_limit(body):
+        _check_count(limits.EVENTS + 1)
     try:
         raws = msgspec.json.decode(body, type=list[msgspec.Raw])
     except (msgspec.DecodeError, RecursionError) as error:
@@ -68,7 +73,7 @@ def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[L
     letters = [
         Letter(kind, partition, None, value)
         for partition, part in _by_partition(batch, streams, partitions)
-        for _, value in write_arrow(part)
+        for _, value in write_steps(kind, part)
     ]
     return letters, receipt
 
@@ -83,6 +88,21 @@ def _by_partition(
     homes = np.array([partition_of(name or DEFAULT_STREAM, partitions) for name in names], int)
     for partition in np.unique(homes).tolist():
         yield partition, batch.filter((homes == partition)[coded.indices.to_numpy()])
+
+
+def _is_past_the_limit(array: bytes) -> bool:
+    """A list would hold millions of tiny items before their number was known."""
+    try:
+        return bool(_one_too_many().decode(array))
+    except (msgspec.DecodeError, RecursionError):
+        return False
+
+
+@cache
+def _one_too_many() -> msgspec.json.Decoder:
+    """It needs so many items of an array, and skips the rest."""
+    fields = [(f"event{number}", msgspec.Raw) for number in range(limits.EVENTS + 1)]
+    return msgspec.json.Decoder(msgspec.defstruct("Events", fields, array_like=True))
 
 
 def _check_count(count: int) -> None:

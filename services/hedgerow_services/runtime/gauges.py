@@ -6,9 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from hedgerow.events.schemas import TEXT
 from hedgerow_services.runtime.hosting.processor import Processor
 from hedgerow_services.runtime.partitions.owner import Owner
 from hedgerow_services.runtime.partitions.staged import StagedOwner
@@ -32,7 +36,7 @@ class PartitionGauges(Collector):
 
     def __init__(self, owners: Mapping[tuple[str, int], Owner], most_streams: int) -> None:
         self._owners, self._most_streams = owners, most_streams
-        self._named: set[str] = set()
+        self._named = pa.array([], TEXT)
         self._readings: WeakKeyDictionary[Owner, _Reading] = WeakKeyDictionary()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -58,15 +62,16 @@ class PartitionGauges(Collector):
             if isinstance(owner, StagedOwner)
             for run, figure in self._read(owner)
         ]
-        self._named &= {figure.stream for _, _, figure in found}
-        values: dict[Gauge, dict[Labels, list[float]]] = defaultdict(lambda: defaultdict(list))
+        named = self._name([figure.streams for _, _, figure in found])
+        values: dict[Gauge, dict[Labels, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
         for kind, run, figure in found:
-            labels = {"kind": kind, "run": run, "stream": self._label(figure.stream)}
-            values[figure.gauge][(*labels.items(), *figure.labels.items())].append(figure.value)
+            for stream, part in _by_label(figure, named):
+                labels = {"kind": kind, "run": run, "stream": stream, **figure.labels}
+                values[figure.gauge][tuple(labels.items())].append(part)
         for gauge, series in values.items():
             family = GaugeMetricFamily(gauge.name, gauge.help)
             for names, parts in series.items():
-                family.add_sample(gauge.name, dict(names), gauge.merge(parts))
+                family.add_sample(gauge.name, dict(names), gauge.merge(np.concatenate(parts)))
             yield family
 
     def _read(self, owner: StagedOwner) -> list[tuple[str, Figure]]:
@@ -80,10 +85,20 @@ class PartitionGauges(Collector):
             last = self._readings[owner] = _Reading(owner.position.offset, due, figures)
         return last.figures
 
-    def _label(self, stream: str) -> str:
-        if len(self._named) < self._most_streams:
-            self._named.add(stream)
-        return stream if stream in self._named else OTHER
+    def _name(self, columns: list[pa.Array]) -> pa.Array:
+        """The streams with a label of their own. One keeps it for as long as it has figures."""
+        streams = pa.chunked_array({id(c): c for c in columns}.values(), TEXT).unique()
+        kept = self._named.filter(pc.is_in(self._named, streams))
+        self._named = pa.concat_arrays([kept, streams]).unique()[: self._most_streams]
+        return self._named
+
+
+def _by_label(figure: Figure, named: pa.Array) -> Iterator[tuple[str, np.ndarray]]:
+    is_named = pc.is_in(figure.streams, named)
+    rows = np.flatnonzero(is_named.to_numpy(zero_copy_only=False))
+    yield from zip(figure.streams.take(rows).to_pylist(), figure.values[rows, None], strict=True)
+    if len(rows) < len(is_named):
+        yield OTHER, np.delete(figure.values, rows)
 
 
 def _figures(processor: Processor, route: Route) -> Iterator[tuple[str, Figure]]:

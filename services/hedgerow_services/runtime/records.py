@@ -12,10 +12,15 @@ FORMAT = b"1"
 
 MAX_RECORD_BYTES = 1_000_000
 MAX_EVENT_BYTES = 512 * 1024
+MAX_UNPACKED_BYTES = 32 << 20
+"""Of a compressed batch of records, and of the columns in one Arrow record."""
 MAX_RUN_BYTES = 200
 ROW_BITS = 16
 """Between services, `row` is the input record's offset, followed by the event's place in it."""
 MAX_ROWS = 1 << ROW_BITS
+
+OVERSIZED = b"oversized"
+"""The `control` of a record that stands in for a batch past the limit. Its value says which."""
 
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -74,8 +79,9 @@ def is_arrow(value: bytes | None) -> bool:
     return value is not None and value.startswith(b"\xff\xff\xff\xff")
 
 
-def read_arrow(value: bytes) -> pa.Table:
-    return pa.ipc.open_stream(value).read_all()
+def read_arrow(value: bytes) -> pa.RecordBatch:
+    """What `write_arrow` wrote."""
+    return pa.ipc.open_stream(value).read_next_batch()
 
 
 def write_arrow(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bytes]]:
@@ -92,20 +98,23 @@ def write_arrow(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bytes]]
         yield from write_arrow(piece)
 
 
-def cut(batch: pa.RecordBatch, rows: int) -> list[pa.RecordBatch]:
-    """Pieces of about this many rows. An ask may be spread over rows, which stay together.
+def cut(
+    batch: pa.RecordBatch, most: int, weights: np.ndarray | None = None
+) -> list[pa.RecordBatch]:
+    """Pieces of about this many rows, or this weight. The rows of one ask stay together.
 
     >>> [piece["row"].to_pylist() for piece in cut(pa.record_batch({"row": [5, 6, 6, 6, 7]}), 2)]
-    [[5], [6, 6, 6], [7]]
+    [[5, 6, 6, 6], [7]]
     """
-    if len(batch) <= rows:
+    weights = np.ones(len(batch), np.int64) if weights is None else weights
+    if weights.sum() <= most:
         return [batch]
     numbers = np.asarray(batch.column("row"))
     firsts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1))
-    wanted = np.arange(0, len(batch), max(1, rows))
-    starts = np.unique(firsts[np.searchsorted(firsts, wanted, side="right") - 1])
+    pieces = (np.cumsum(weights) - weights)[firsts] // max(1, most)
+    starts = firsts[np.unique(pieces, return_index=True)[1]]
     if len(starts) == 1:
-        starts = firsts[:2]
+        starts = np.unique(firsts[[0, -1]])
     return [batch[start:stop] for start, stop in pairwise([*starts.tolist(), len(batch)])]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import InputError
@@ -20,13 +21,15 @@ class Gauge:
 
     name: str
     help: str
-    merge: Callable[[Iterable[float]], float] = sum
+    merge: Callable[[np.ndarray], float] = np.sum
 
 
 class Figure(NamedTuple):
+    """A gauge's value for each of some streams, as columns, since there may be thousands."""
+
     gauge: Gauge
-    stream: str
-    value: float
+    streams: pa.Array
+    values: np.ndarray
     labels: Mapping[str, str] = {}
 
 
@@ -42,8 +45,6 @@ class Route:
     source: str
     sink: str
     stage: Callable[[Settings], Stage]
-    decode: Callable[[Sequence[bytes]], pa.RecordBatch] | None = None
-    """JSON records to one row each, where the kind's own decoder will not do."""
     figures: Callable[[Any], Iterable[Figure]] | None = None
     """The metrics of one stage object."""
 

@@ -13,7 +13,7 @@ from hedgerow.stages import standings
 from hedgerow.stages.advice_columns import BASELINE, unpack
 from hedgerow.stages.leaders import leaders
 from hedgerow.stages.roster import Roster, Seating
-from hedgerow.stages.scoreboard import Scoreboard, Totals
+from hedgerow.stages.scoreboard import Scoreboard, Scores
 from hedgerow.state import Store
 
 
@@ -33,9 +33,9 @@ class AggregatorStage(Columnar):
         self._rival_columns = [n if n == "reference" else BASELINE + n for n in rivals]
         self._scoreboard = Scoreboard(self.state, rule.game, rivals, rule.game.code == LOG)
 
-    def totals(self) -> dict[str, Totals]:
+    def scores(self) -> Scores:
         """Each stream's running totals."""
-        return self._scoreboard.totals(self.roster.learners)
+        return self._scoreboard.scores(self.roster.learners)
 
     def standings(self) -> pa.Table:
         """For each stream and family: `experts`, the worst `regret`, its `bound`, and `weight`."""

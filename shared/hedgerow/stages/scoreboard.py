@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from hedgerow.aggregation.games import Game, capped, loss
 from hedgerow.compiled import kernel
+from hedgerow.events.schemas import TEXT
 from hedgerow.state import Store, Table
 
 MAX_RIVALS = 6
@@ -29,20 +31,15 @@ _SCORES = np.dtype(
 )
 
 
-class Totals(NamedTuple):
-    """Sums over a stream's scored events."""
+class Scores(NamedTuple):
+    """Sums over each stream's scored events."""
 
-    scored: int
-    loss: float
-    rivals: dict[str, float]
-    """The loss of each baseline, and of the reference, on the events that it forecast."""
-    adjusted: dict[str, float]
-    """The learner's loss less each rival's, on those same events."""
-    intervals: int
-    covered: int
-    flagged: int
-    calibration: list[tuple[int, float, float]]
-    """Under log loss, for each tenth of [0, 1]: the count, and sums of forecasts and outcomes."""
+    streams: pa.Array
+    sums: np.ndarray
+    """`rival_loss` and `loss_beside`, the learner's, are on the events that a rival forecast."""
+    rivals: tuple[str, ...]
+    is_calibrated: bool
+    """Whether the `bin_` fields, one for each tenth of [0, 1], are kept."""
 
 
 class Scoreboard:
@@ -66,28 +63,12 @@ class Scoreboard:
                 scores, rows, ours, outcomes, columns["low"], columns["high"], columns["flagged"]
             )
 
-    def totals(self, learners: Table) -> dict[str, Totals]:
-        """By the name of the stream."""
+    def scores(self, learners: Table) -> Scores:
         used = learners.used()
         streams = learners.keys[used]
         rows = self._scores.rows(streams, streams, np.zeros(len(used), np.bool_))
-        return dict(zip(learners.labels[used], map(self._totals, rows), strict=True))
-
-    def _totals(self, row: int) -> Totals:
-        score = {name: self._scores.records[row][name].tolist() for name in _SCORES.names or ()}
-        rivals = dict(zip(self._rivals, score["rival_loss"], strict=False))
-        beside = dict(zip(self._rivals, score["loss_beside"], strict=False))
-        bins = zip(score["bin_count"], score["bin_forecast"], score["bin_outcome"], strict=True)
-        return Totals(
-            score["scored"],
-            score["loss"],
-            rivals,
-            {name: beside[name] - theirs for name, theirs in rivals.items()},
-            score["intervals"],
-            score["covered"],
-            score["flagged"],
-            list(bins) if self._calibrated else [],
-        )
+        names = pa.array(learners.labels[used], TEXT)
+        return Scores(names, self._scores.records.take(rows), self._rivals, self._calibrated)
 
 
 @kernel

@@ -7,7 +7,7 @@ from tests.services.gateway.client import Client
 from tests.services.processes import kafka_server, wait_until
 
 from hedgerow_services.gateway import limits
-from hedgerow_services.gateway.following import Follower
+from hedgerow_services.gateway.following import Follower, Followers
 
 ADVICE = {"advice": {"a": 1}, "outcome": 1}
 
@@ -76,8 +76,12 @@ def test_a_frozen_kafka_is_given_up_on_in_time(deploy, kafka):
 
 def test_a_follower_that_falls_behind_is_told_so_and_costs_no_more(monkeypatch):
     monkeypatch.setattr(limits, "FOLLOWER_BACKLOG_BYTES", 25)
-    follower = Follower(None)
-    follower(0, [SimpleNamespace(key=b"s", value=b"run", headers=[("hedgerow-run", b"r")])])
+    followers, (slow, other) = Followers(None), (Follower(None), Follower("other"))
+    followers.all |= {slow, other}
+    followers.hear(0, [SimpleNamespace(key=b"s", value=b"run", headers=[("hedgerow-run", b"r")])])
+    followers.hear(0, [SimpleNamespace(key=b"other", value=b"{\n}", headers=[])])
+    assert asyncio.run(slow.take()) == b"data: { }\n\n"
     for _ in range(100):
-        follower(0, [SimpleNamespace(key=b"s", value=b"{\n}", headers=[])])
-    assert asyncio.run(follower.take()).startswith(b"data: { }\n\n" * 3 + b"event: overflow\n")
+        followers.hear(0, [SimpleNamespace(key=b"s", value=b"{}", headers=[])])
+    assert asyncio.run(slow.take()).startswith(b"event: overflow\n")
+    assert asyncio.run(other.take()) == b"data: { }\n\n"

@@ -1,51 +1,21 @@
 """A partition's records in and out, with no server."""
 
 import json
-from types import SimpleNamespace
 
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from tests.services import events
+from tests.services.runtime.hosts import onward, processor, records, rejects
 
 from hedgerow.errors import InputError
-from hedgerow_services.runtime import records as limits
-from hedgerow_services.runtime.config import load_config
-from hedgerow_services.runtime.hosting import processor as hosting
 from hedgerow_services.runtime.hosting.admission import ABANDONED_MS, MAX_RUNS
-from hedgerow_services.runtime.hosting.processor import Processor
-from hedgerow_services.runtime.hosting.reading import SMILES_PER_COMMIT, affordable
-from hedgerow_services.runtime.records import PLAIN, Tags, write_arrow
-from hedgerow_services.runtime.service import route
+from hedgerow_services.runtime.records import PLAIN, Tags
 from hedgerow_services.runtime.topics import CHAINS
-
-
-def processor(source, **options):
-    return Processor(route(source), load_config({}, **options), partition=0, partitions=1)
-
-
-def records(values, tags=PLAIN, timestamp=0):
-    encoded = [v if v is None or isinstance(v, bytes) else json.dumps(v).encode() for v in values]
-    return [
-        SimpleNamespace(offset=n, timestamp=timestamp, key=None, value=v, headers=tags.headers())
-        for n, v in enumerate(encoded)
-    ]
-
-
-def onward(outbox):
-    parcels = [parcel for parcel in outbox.parcels if parcel.topic != "rejects"]
-    return [record for parcel in parcels for record in records(parcel.values, parcel.tags)]
-
-
-def rejects(outbox):
-    return [json.loads(p.values[0]) for p in outbox.parcels if p.topic == "rejects"]
 
 
 @pytest.mark.parametrize("kind", ["trades", "answers"])
 def test_small_records_and_small_steps_never_split_an_ask(kind, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 40_000)
-    monkeypatch.setattr(hosting, "STEP_ROWS", 23)
+    monkeypatch.setattr("hedgerow_services.runtime.records.MAX_RECORD_BYTES", 40_000)
+    monkeypatch.setattr("hedgerow_services.runtime.steps.STEP_WEIGHT", 23)
     sent = events.with_asks(kind, 150)
     found = records(sent)
     for source in CHAINS[kind][:-1]:
@@ -65,41 +35,12 @@ def test_the_widest_asks_fit_in_a_record():
     assert len(json.loads(onward(outbox)[-1].value)["smile"]) >= 500
 
 
-def test_a_backlog_of_smiles_is_taken_a_few_at_a_time():
-    trades = events.trades(200)
-    asks = records([trades[-1] | {"kind": "smile", "price": None}] * 1000)
-    assert affordable(route("trades"), records(trades)) == 200
-    assert affordable(route("trades"), asks) == SMILES_PER_COMMIT
-    vols = onward(processor("trades").process(asks[:SMILES_PER_COMMIT]))
-    assert affordable(route("vols"), vols * 8) == 1
-
-
 def test_an_event_whose_output_is_too_large_is_rejected(monkeypatch):
     monkeypatch.setattr("hedgerow_services.runtime.hosting.outbox.MAX_RECORD_BYTES", 900)
     first, second = events.advice(2)
     outbox = processor("advice").process(records([first | {"id": "x" * 900}, second]))
     assert [reject["reason"] for reject in rejects(outbox)] == ["too large"]
     assert [json.loads(record.value)["id"] for record in onward(outbox)] == [second["id"]]
-
-
-BATCH = next(write_arrow(events.batch_of("advice", events.advice(3))))[1]
-
-
-@given(st.integers(4, len(BATCH) - 1), st.integers(0, 255), st.booleans())
-def test_a_damaged_arrow_record_blocks_nothing(place, byte, truncated):
-    damaged = BATCH[:place] + (b"" if truncated else bytes([byte]) + BATCH[place + 1 :])
-    good = events.advice(1, seed=9)[0]
-    outbox = processor("advice").process(records([damaged, None, good]), careful=True)
-    assert json.loads(onward(outbox)[-1].value)["id"] == good["id"]
-    assert rejects(outbox)[-1]["origin"]["offset"] == 1
-
-
-def test_an_arrow_batch_past_the_limit_of_rows_is_rejected_whole():
-    sink, batch = pa.BufferOutputStream(), pa.record_batch({"outcome": pa.nulls(10**9)})
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    outbox = processor("advice").process(records([sink.getvalue().to_pybytes()]))
-    assert outbox.reasons == {"too large": 1}
 
 
 @pytest.mark.parametrize(

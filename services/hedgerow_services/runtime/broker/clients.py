@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
+from hedgerow_services.runtime.broker.unpacking import bound_consumers
 from hedgerow_services.runtime.config import Config
 
 
@@ -21,6 +22,7 @@ async def reader(
     config: Config, topics: Iterable[str], partitions: int, from_start: bool = False
 ) -> AsyncIterator[AIOKafkaConsumer]:
     """Reads committed records, in no group. It misses none that are written after it is entered."""
+    bound_consumers()
     consumer = AIOKafkaConsumer(
         **config.kafka_options(),
         isolation_level="read_committed",

@@ -11,8 +11,8 @@ from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
-from aiokafka.record.memory_records import MemoryRecords
 
+from hedgerow_services.runtime.broker.unpacking import FETCH_UNPACKED_BYTES, Batches
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import Record
 
@@ -21,6 +21,7 @@ FETCH_BYTES = 2 << 20
 FETCH_WAIT_MS = 1000
 REQUEST_TIMEOUT_MS = 15_000
 _CONSUMER = -1
+_RECORD_OVERHEAD = 64
 
 
 class Fetched(NamedTuple):
@@ -60,10 +61,14 @@ class Link:
         _, code, _, end, _, aborted, _, data = reply.topics[0][1][0]
         check(code)
         place = TopicPartition(self.topic, self.partition)
-        records = _Records(
-            place, MemoryRecords(data), aborted, offset, None, None, True, READ_COMMITTED
-        )
-        return Fetched(list(records), records.next_fetch_offset, end)
+        records = _Records(place, Batches(data), aborted, offset, None, None, True, READ_COMMITTED)
+        taken, size = [], 0
+        for record in records:
+            taken.append(record)
+            size += len(record.value or b"") + _RECORD_OVERHEAD
+            if size >= FETCH_UNPACKED_BYTES:
+                break
+        return Fetched(taken, records.next_fetch_offset, end)
 
     async def first_offset(self) -> int:
         """The oldest offset that the topic still holds."""

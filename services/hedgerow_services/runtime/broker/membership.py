@@ -14,6 +14,7 @@ from faust.app.base import BootStrategy
 from faust.auth import SASLCredentials, SSLCredentials
 from faust.types import TP
 
+from hedgerow_services.runtime.broker.unpacking import bound_consumers
 from hedgerow_services.runtime.config import Config
 
 STALLED_SECONDS = 300
@@ -61,6 +62,7 @@ class Membership(faust.App):
 
     async def attend(self) -> None:
         """Join the group, and keep showing it that the main thread runs."""
+        bound_consumers()
         await self.start()
         await self.consumer.subscribe(self._sources)
         while not self.should_stop and not self.crashed:

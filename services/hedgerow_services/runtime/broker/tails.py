@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError
 
 from hedgerow_services.runtime.broker.clients import reader
 from hedgerow_services.runtime.broker.publisher import Publisher, Unavailable
-from hedgerow_services.runtime.records import Record, is_arrow
+from hedgerow_services.runtime.records import Record
 
 log = logging.getLogger(__name__)
 
@@ -72,8 +72,10 @@ class Tail:
                 started.set()
 
 
-async def latest_records(publisher: Publisher, topic: str, count: int) -> list[Record]:
-    """The JSON records among the last `count` of each partition."""
+async def latest_records(
+    publisher: Publisher, topic: str, count: int, header: tuple[str, bytes]
+) -> list[Record]:
+    """Those with this header among the last `count` of each partition."""
     config, found = publisher.config, []
     try:
         async with (
@@ -86,7 +88,7 @@ async def latest_records(publisher: Publisher, topic: str, count: int) -> list[R
                 consumer.seek(place, max(firsts[place], end - count))
                 while await consumer.position(place) < end:
                     records = (await consumer.getmany(place, timeout_ms=100)).get(place, [])
-                    found += [record for record in records if not is_arrow(record.value)]
+                    found += [record for record in records if header in record.headers]
     except (KafkaError, TimeoutError) as error:
         raise Unavailable(f"cannot read the topic {topic}: {error!r}") from None
     return found

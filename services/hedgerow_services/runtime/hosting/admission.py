@@ -12,7 +12,7 @@ from hedgerow.events.replies import Opening
 from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
 from hedgerow.settings import Settings, parse_settings
 from hedgerow_services.runtime.hosting.ledger import Ledger, Run, Scope
-from hedgerow_services.runtime.hosting.outbox import Outbox
+from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
 from hedgerow_services.runtime.records import ROW_BITS, Record, Tags
 from hedgerow_services.runtime.service import Route
 from hedgerow_services.runtime.topics import partition_of
@@ -20,11 +20,6 @@ from hedgerow_services.runtime.topics import partition_of
 MAX_RUNS = 32
 MAX_OPENED_SETTINGS = 32
 ABANDONED_MS = 24 * 3_600_000
-
-
-class Refusal(msgspec.Struct, frozen=True):
-    reason: str
-    detail: str
 
 
 class Admission:
@@ -124,7 +119,7 @@ class Admission:
             same = known.settings == settings
             return None if same else _other_settings(stream, known.settings, settings)
         scope = Scope(settings, opened=True)
-        if len({scope, *self._ledger.streams.values()}) > MAX_OPENED_SETTINGS:
+        if len({scope, *self._ledger.stream_scopes}) > MAX_OPENED_SETTINGS:
             detail = (
                 f"this partition's streams already have {MAX_OPENED_SETTINGS} different settings"
             )

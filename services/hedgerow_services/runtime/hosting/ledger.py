@@ -44,6 +44,7 @@ class Ledger:
         self.stages: dict[Scope, Stage] = {}
         self.streams: dict[str, Scope] = {}
         """The scope of each live stream that has been opened or seen."""
+        self.stream_scopes: set[Scope] = set()
         self.knows_changes = True
         """False after a roll-back, until the next snapshot."""
 
@@ -61,6 +62,7 @@ class Ledger:
 
     def place(self, stream: str, scope: Scope) -> None:
         self.streams[stream] = scope
+        self.stream_scopes.add(scope)
         self._changed[f"stream/{stream}"] = msgspec.msgpack.encode(scope)
 
     def close(self, run: str) -> list[Stage]:
@@ -97,8 +99,9 @@ class Ledger:
             section, _, rest = name.partition("/")
             sections[section][rest] = value
         self._index = msgspec.msgpack.decode(parts["index"], type=_Index)
-        for stream, value in sections["stream"].items():
-            self.streams[stream] = msgspec.msgpack.decode(value, type=Scope)
+        scopes = {v: msgspec.msgpack.decode(v, type=Scope) for v in {*sections["stream"].values()}}
+        self.streams = {stream: scopes[value] for stream, value in sections["stream"].items()}
+        self.stream_scopes = set(scopes.values())
         for number, scope in self._index.scopes.items():
             self._numbers[scope] = number
             self.stages[scope] = self._new_stage(scope.settings)

@@ -17,23 +17,41 @@ from hedgerow_services.runtime.records import (
     MAX_ROWS,
     ROW_BITS,
     Parcel,
+    Record,
     Tags,
-    write_arrow,
 )
 from hedgerow_services.runtime.service import Route
+from hedgerow_services.runtime.steps import write_steps
 
 KEPT_BYTES = 4096
 """How much of a rejected record its reject repeats."""
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    reason: str
+    detail: str
+
+    @classmethod
+    def of_oversized(cls, record: Record) -> "Refusal":
+        return cls("too large", (record.value or b"").decode(errors="replace").strip('"'))
 
 
 class Outbox:
     def __init__(self, origin: str, partition: int) -> None:
         self._origin, self._partition = origin, partition
         self.parcels: list[Parcel] = []
+        self.size = 0
+        """The bytes of their values."""
+        self.last_offset = -1
+        """Of the input records that they follow from."""
         self.events = 0
         self.reasons: Counter[str] = Counter()
         self.payloads: Mapping[int, bytes | None] = {}
         """The JSON input records at hand, by offset."""
+
+    def add(self, parcel: Parcel) -> None:
+        self.parcels.append(parcel)
+        self.size += sum(map(len, parcel.values))
 
     def reject(
         self,
@@ -58,8 +76,12 @@ class Outbox:
         )
         key = stream.encode() if stream else None
         value = msgspec.json.encode(reject)
-        self.parcels.append(Parcel("rejects", [key], [value], Tags(run=tags.run)))
+        self.add(Parcel("rejects", [key], [value], Tags(run=tags.run)))
         self.reasons[reason] += 1
+
+    def refuse(self, tags: Tags, offset: int, refusal: Refusal, id: str | None = None) -> None:
+        """Reject a whole record."""
+        self.reject(tags, offset << ROW_BITS, refusal.reason, refusal.detail, id=id)
 
     def reject_rows(
         self, tags: Tags, kind: str, rows: pa.RecordBatch, reason: str, detail: str
@@ -76,29 +98,29 @@ class Outbox:
             self._reply(route, Tags(run=tags.run), rows)
             return
         onward = Tags(run=tags.run, scope=msgspec.json.encode(scope))
-        for piece, value in list(write_arrow(rows)):
+        for piece, value in list(write_steps(route.kind, rows)):
             if len(value) > MAX_RECORD_BYTES:
                 self._too_large(route, tags, piece[:1])
             else:
-                self.parcels.append(Parcel(route.sink, [None], [value], onward))
+                self.add(Parcel(route.sink, [None], [value], onward))
 
     def close(self, route: Route, run: str) -> None:
         tags = Tags(run=run.encode(), control=b"close")
-        self.parcels.append(Parcel(route.sink, [None], [msgspec.json.encode(Closed(run))], tags))
+        self.add(Parcel(route.sink, [None], [msgspec.json.encode(Closed(run))], tags))
 
     def _reply(self, route: Route, tags: Tags, rows: pa.RecordBatch) -> None:
         names = rows.schema.names
         values = _bytes(rows.column("json")) if "json" in names else _json_lines(rows)
         keys = _bytes(rows.column(STREAM_COLUMNS[route.kind]))
         if "topic" not in names and max(map(len, values)) <= MAX_RECORD_BYTES:
-            self.parcels.append(Parcel(route.sink, keys, values, tags))
+            self.add(Parcel(route.sink, keys, values, tags))
             return
         topics = rows.column("topic").to_pylist() if "topic" in names else [None] * len(rows)
         for row, (topic, key, value) in enumerate(zip(topics, keys, values, strict=True)):
             if len(value) > MAX_RECORD_BYTES:
                 self._too_large(route, tags, rows.slice(row, 1))
             else:
-                self.parcels.append(Parcel(topic or route.sink, [key], [value], tags))
+                self.add(Parcel(topic or route.sink, [key], [value], tags))
 
     def _too_large(self, route: Route, tags: Tags, row: pa.RecordBatch) -> None:
         detail = f"the event's record on {route.sink} would be over {MAX_RECORD_BYTES:,} bytes"

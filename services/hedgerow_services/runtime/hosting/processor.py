@@ -1,8 +1,10 @@
 """A partition's records in, and the records that follow out: as deterministic as a stage."""
 
 import logging
+import math
+import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 
@@ -14,15 +16,25 @@ from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.hosting.admission import Admission, describe, run_name
 from hedgerow_services.runtime.hosting.ledger import Ledger, Scope
-from hedgerow_services.runtime.hosting.outbox import Outbox
-from hedgerow_services.runtime.hosting.reading import inner_batches, input_batches
-from hedgerow_services.runtime.records import FORMAT, ROW_BITS, Record, Tags, cut
+from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
+from hedgerow_services.runtime.hosting.reading import LONG_RECORD, inner_portions, input_portions
+from hedgerow_services.runtime.records import (
+    FORMAT,
+    MAX_EVENT_BYTES,
+    OVERSIZED,
+    ROW_BITS,
+    Record,
+    Tags,
+    cut,
+    is_arrow,
+)
 from hedgerow_services.runtime.service import Figure, Route
+from hedgerow_services.runtime.steps import steps
 from hedgerow_services.runtime.topics import CHAINS
 
 log = logging.getLogger(__name__)
 
-STEP_ROWS = 8192
+COMMIT_BYTES = 8 << 20
 
 
 class StageFault(Exception):
@@ -39,33 +51,50 @@ class Processor:
         self._origin = config.topic(CHAINS[route.kind][0])
         self._admission = Admission(route, self.ledger, self._defaults, partition, partitions)
 
-    def process(self, records: Sequence[Record], careful: bool = False) -> Outbox:
-        """With `careful`, an event that makes the stage raise is found, undone and rejected.
+    def process(
+        self, records: Sequence[Record], careful: bool = False, seconds: float = math.inf
+    ) -> Outbox:
+        """Take records until the outbox is full or the time is up, and at least one.
 
+        With `careful`, an event that makes the stage raise is found, undone and rejected.
         That costs a copy of the state, so it is for a second attempt after a `StageFault`.
         """
-        outbox = Outbox(self._origin, self._partition)
+        outbox, deadline = Outbox(self._origin, self._partition), time.monotonic() + seconds
+        take = self._take_input if self._route.is_first else self._take_inner
         for tags, group in groupby(records, lambda record: Tags.of(record.headers)):
-            if self._route.is_first:
-                self._take_input(list(group), tags, outbox, careful)
-            else:
-                self._take_inner(list(group), tags, outbox, careful)
+            for offset in take(list(group), tags, outbox, careful):
+                outbox.last_offset = offset
+                if outbox.size >= COMMIT_BYTES or time.monotonic() >= deadline:
+                    return outbox
         return outbox
 
-    def _take_input(self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool) -> None:
+    def _take_input(
+        self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool
+    ) -> Iterator[int]:
+        """Gives each offset after which it may be left."""
+        outbox.payloads = {r.offset: r.value for r in records if not is_arrow(r.value)}
         if tags.format != FORMAT or tags.control:
             for record in records:
-                self._control(record, tags, outbox)
+                if refusal := self._control(record, tags, outbox):
+                    outbox.refuse(tags, record.offset, refusal)
+                yield record.offset
             return
         if run := self.ledger.runs.get(run_name(tags)):
             run.last_seen_ms = records[-1].timestamp
-        for batch in input_batches(self._route, records, tags, outbox):
-            outbox.events += len(batch)
-            for scope, rows in self._admission.sort(batch, tags, outbox):
-                self._learn(scope, rows, tags, outbox, careful)
+        for offset, events in input_portions(self._route.kind, records):
+            if isinstance(events, Refusal):
+                outbox.refuse(tags, offset, events)
+            else:
+                outbox.events += len(events)
+                for scope, rows in self._admission.sort(events, tags, outbox):
+                    self._learn(scope, rows, tags, outbox, careful)
+            yield offset
 
-    def _control(self, record: Record, tags: Tags, outbox: Outbox) -> None:
-        outbox.payloads = {record.offset: record.value}
+    def _control(self, record: Record, tags: Tags, outbox: Outbox) -> Refusal | None:
+        if len(record.value or b"") > MAX_EVENT_BYTES:
+            return LONG_RECORD
+        if tags.control == OVERSIZED:
+            return Refusal.of_oversized(record)
         if tags.format == FORMAT and tags.control == b"open":
             for run in self._admission.abandoned(record.timestamp):
                 self._close(run, outbox)
@@ -74,24 +103,30 @@ class Processor:
             self._close(run_name(tags), outbox)
         else:
             detail = "hedgerow-format must be 1, and hedgerow-control open, or close with a run"
-            outbox.reject(tags, record.offset << ROW_BITS, "malformed", detail)
+            return Refusal("malformed", detail)
+        return None
 
-    def _take_inner(self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool) -> None:
+    def _take_inner(
+        self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool
+    ) -> Iterator[int]:
         source = self._source
         if tags.format != FORMAT:
             raise InputError(f"{source} holds records of format {tags.format!r}, not {FORMAT!r}")
         if tags.control == b"close" and tags.run:
-            for _ in records:
+            for record in records:
                 self._close(run_name(tags), outbox)
+                yield record.offset
         elif not tags.scope:
             detail = f"only services write to {source}; send events to {self._origin}"
             for record in records:
                 outbox.reject(tags, record.offset << ROW_BITS, "malformed", detail, topic=source)
+                yield record.offset
         else:
             scope = self._checked(_scope(tags.scope))
-            for batch in inner_batches(records):
-                outbox.events += len(batch)
-                self._learn(scope, batch, tags, outbox, careful)
+            for offset, events in inner_portions(self._route.kind, records):
+                outbox.events += len(events)
+                self._learn(scope, events, tags, outbox, careful)
+                yield offset
 
     def _checked(self, scope: Scope) -> Scope:
         if not scope.opened and scope.settings != self._defaults:
@@ -111,7 +146,7 @@ class Processor:
         self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox, careful: bool
     ) -> None:
         self.ledger.stage(scope)
-        for rows in cut(batch, STEP_ROWS):
+        for rows in steps(self._route.kind, batch):
             (self._step_carefully if careful else self._step)(scope, rows, tags, outbox)
 
     def _step(self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox) -> None:

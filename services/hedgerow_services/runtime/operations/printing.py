@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 from aiokafka.errors import KafkaError
 
+from hedgerow.batches import from_arrow
 from hedgerow.columns import parents
 from hedgerow.stages.advice_columns import ADVICE, unpack
 from hedgerow_services.runtime.broker.admin import Unreachable, current_layout
 from hedgerow_services.runtime.broker.clients import reader
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.records import Record, is_arrow, read_arrow
+from hedgerow_services.runtime.records import Record, is_arrow
+from hedgerow_services.runtime.unfolding import read_bounded
 
 
 async def lines(config: Config, topic: str, follow: bool) -> AsyncGenerator[bytes, None]:
@@ -35,9 +37,7 @@ def _lines(record: Record) -> Iterator[bytes]:
     value = record.value or b""
     try:
         if is_arrow(value):
-            table = read_arrow(value)
-            table.validate(full=True)
-            events = [event for batch in table.to_batches() for event in _events(batch)]
+            events = [event for batch in read_bounded(value) for event in _events(batch)]
             yield from (msgspec.json.encode(event, enc_hook=str) for event in events)
         else:
             yield msgspec.json.format(value, indent=-1)
@@ -48,11 +48,13 @@ def _lines(record: Record) -> Iterator[bytes]:
 
 def _events(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     """The rows. A pool's columns of advice become one object of awake experts by name."""
+    batch.validate(full=True)
     packed = [name for name in batch.schema.names if name.startswith(ADVICE)]
     events = batch.drop_columns(packed).to_pylist()
-    for advised in unpack(batch):
+    columns = from_arrow(batch)
+    for advised in unpack(columns):
         panels, members = np.nonzero(advised.advice == advised.advice)
-        names = advised.family.expert_names(advised.labels(batch, panels), members).to_pylist()
+        names = advised.family.expert_names(advised.labels(columns, panels), members).to_pylist()
         values = advised.advice[panels, members].tolist()
         for row, name, value in zip(parents(advised.starts)[panels], names, values, strict=True):
             events[row].setdefault("advice", {})[name] = value

@@ -26,7 +26,8 @@ from hedgerow_services.runtime.broker.admin import (
 )
 from hedgerow_services.runtime.config import Config, load_config
 from hedgerow_services.runtime.operations.collecting import Collector
-from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Tags, write_arrow
+from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Tags
+from hedgerow_services.runtime.steps import write_steps
 from hedgerow_services.runtime.topics import CHAINS, TOPICS, partition_of
 
 BATCH_ROWS = 4096
@@ -81,7 +82,7 @@ def replay(
 class _Sender:
     def __init__(self, config: Config, kind: str, run: str, partitions: list[int]) -> None:
         self._config, self._run, self._partitions = config, run, partitions
-        self._topic = config.topic(CHAINS[kind][0])
+        self._kind, self._topic = kind, config.topic(CHAINS[kind][0])
         self.interrupted = Event()
 
     def send(
@@ -118,7 +119,7 @@ class _Sender:
         headers = Tags(run=self._run.encode()).headers()
         for home in np.unique(homes).tolist():
             unsent = places[homes == home]
-            for piece, value in write_arrow(rows.filter(homes == home)):
+            for piece, value in write_steps(self._kind, rows.filter(homes == home)):
                 if len(value) > MAX_RECORD_BYTES:
                     raise InputError(f"row {piece['row'][0]} is too large for a Kafka record")
                 receipt = producer.send(self._topic, value, headers=headers, partition=home)

@@ -7,9 +7,9 @@ from aiokafka import errors
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.broker.link import Fetched, Link
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions
-from hedgerow_services.runtime.hosting.outbox import Outbox
+from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
 from hedgerow_services.runtime.partitions.owner import Owner, Seat
-from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Parcel, Record, Tags
+from hedgerow_services.runtime.records import MAX_RECORD_BYTES, OVERSIZED, Parcel, Record, Tags
 from hedgerow_services.runtime.service import Solver
 
 MAX_AT_ONCE = 64
@@ -33,7 +33,7 @@ class SolvingOwner(Owner):
             while True:
                 while waiting and len(jobs) < MAX_AT_ONCE:
                     record = waiting.pop(0)
-                    jobs[asyncio.ensure_future(self._solver.answer(record.value or b""))] = record
+                    jobs[asyncio.ensure_future(self._answer(record))] = record
                 if fetching is None and not waiting:
                     fetching = asyncio.ensure_future(self._fetch(link, latest.next))
                 await asyncio.wait(
@@ -44,7 +44,8 @@ class SolvingOwner(Owner):
                     waiting = list(latest.records)
 
                 outbox = Outbox(self.topic, self.partition)
-                answered = [self._post(j, jobs.pop(j), outbox) for j in list(jobs) if j.done()]
+                done = [job for job in jobs if job.done()]
+                answered = [self._post(job.result(), jobs.pop(job), outbox) for job in done]
                 reached = min((r.offset for r in [*jobs.values(), *waiting]), default=latest.next)
                 if answered or reached > offset:
                     await writer.begin()
@@ -63,17 +64,27 @@ class SolvingOwner(Owner):
             oldest = await link.first_offset()
             return Fetched([], oldest, oldest)
 
-    def _post(self, job: asyncio.Future, record: Record, outbox: Outbox) -> Record:
-        tags, row = Tags(run=Tags.of(record.headers).run), record.offset << ROW_BITS
-        id = record.key.decode(errors="replace") if record.key else None
-        outbox.events += 1
-        outbox.payloads = {record.offset: record.value}
-        if error := job.exception():
+    async def _answer(self, record: Record) -> bytes | Refusal:
+        if Tags.of(record.headers).control == OVERSIZED:
+            return Refusal.of_oversized(record)
+        if len(record.value or b"") > MAX_RECORD_BYTES:
+            return Refusal("too large", f"the record is over {MAX_RECORD_BYTES:,} bytes")
+        try:
+            answer = await self._solver.answer(record.value or b"")
+        except Exception as error:
             reason = "malformed" if isinstance(error, InputError) else "fault"
-            outbox.reject(tags, row, reason, str(error) or repr(error), id=id)
-        elif len(job.result()) + len(record.key or b"") > MAX_RECORD_BYTES:
-            detail = f"the answer is over {MAX_RECORD_BYTES:,} bytes"
-            outbox.reject(tags, row, "too large", detail, id=id)
+            return Refusal(reason, str(error) or repr(error))
+        if len(answer) + len(record.key or b"") > MAX_RECORD_BYTES:
+            return Refusal("too large", f"the answer is over {MAX_RECORD_BYTES:,} bytes")
+        return answer
+
+    def _post(self, answer: bytes | Refusal, record: Record, outbox: Outbox) -> Record:
+        tags = Tags(run=Tags.of(record.headers).run)
+        outbox.events += 1
+        if isinstance(answer, Refusal):
+            outbox.payloads = {record.offset: record.value}
+            id = record.key.decode(errors="replace") if record.key else None
+            outbox.refuse(tags, record.offset, answer, id)
         else:
-            outbox.parcels.append(Parcel(self._solver.sink, [record.key], [job.result()], tags))
+            outbox.add(Parcel(self._solver.sink, [record.key], [answer], tags))
         return record

@@ -19,7 +19,6 @@ from hedgerow_services.runtime.broker.link import Fetched, Link
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions
 from hedgerow_services.runtime.hosting.outbox import Outbox
 from hedgerow_services.runtime.hosting.processor import StageFault
-from hedgerow_services.runtime.hosting.reading import affordable
 from hedgerow_services.runtime.partitions.checkpointer import Checkpointer
 from hedgerow_services.runtime.partitions.checkpoints import Slot
 from hedgerow_services.runtime.partitions.floor import Floor
@@ -27,6 +26,9 @@ from hedgerow_services.runtime.partitions.owner import Owner, Seat
 from hedgerow_services.runtime.partitions.position import Position, expired, recover
 from hedgerow_services.runtime.partitions.terms import Terms
 from hedgerow_services.runtime.service import Route
+
+COMMIT_SECONDS = 0.5
+"""A worker's partitions and probes share one thread, so none keeps it for much longer."""
 
 
 class Step(NamedTuple):
@@ -114,9 +116,6 @@ class StagedOwner(Owner):
         except errors.OffsetOutOfRangeError:
             raise InputError(expired(self.topic, self.partition, position.offset)) from None
         self.lag = max(0, fetched.end - position.offset)
-        count = affordable(self.route, fetched.records)
-        if count < len(fetched.records):
-            return fetched.before(fetched.records[count].offset)
         return fetched
 
     async def _take(self, writer: Transactions, position: Position, fetched: Fetched) -> None:
@@ -124,8 +123,7 @@ class StagedOwner(Owner):
             beginning = asyncio.ensure_future(writer.begin(self.route.sink))
             try:
                 await _let_requests_leave()
-                start = position.offset
-                step = self._unsettled = Step(start, fetched, self._advance(position, fetched))
+                step = self._unsettled = self._advance(position, fetched)
             except BaseException:
                 with contextlib.suppress(Exception):
                     await beginning
@@ -133,19 +131,22 @@ class StagedOwner(Owner):
             await beginning
             await self._commit(writer, position, step)
 
-    def _advance(self, position: Position, fetched: Fetched) -> Outbox:
+    def _advance(self, position: Position, fetched: Fetched) -> Step:
+        """Let the stage take as much of the fetch as suits one commit."""
         span = range(position.offset, fetched.next)
         careful = any(span.start < r.stop and r.start < span.stop for r in self._suspects)
         # Should this raise, the half-updated state must be neither used nor saved.
         self.position = None
         try:
-            outbox = position.processor.process(fetched.records, careful)
+            outbox = position.processor.process(fetched.records, careful, COMMIT_SECONDS)
         except StageFault:
             self._suspects.append(span)
             raise
+        if fetched.records and outbox.last_offset < fetched.records[-1].offset:
+            fetched = fetched.before(outbox.last_offset + 1)
         position.offset = fetched.next
         self.position = position
-        return outbox
+        return Step(span.start, fetched, outbox)
 
     async def _commit(self, writer: Transactions, position: Position, step: Step) -> None:
         await writer.commit(step.outbox.parcels, position.offset, position.terms().note())

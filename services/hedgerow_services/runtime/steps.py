@@ -1,0 +1,40 @@
+"""Cutting events into steps of bounded work and memory.
+
+A wide ask is one row that becomes up to a thousand, or a solve, so it weighs far more than a trade.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow_services.runtime.records import cut, write_arrow
+
+STEP_WEIGHT = 8192
+_WIDE_KINDS = ("smile", "chances", "belief", "watch")
+_WIDE_WEIGHT = 512
+_QUOTE_WEIGHT = 16
+"""A quote may set off the standing queries on its book."""
+
+
+def wide_asks(batch: pa.RecordBatch) -> np.ndarray:
+    """Which rows are wide asks that a pool has yet to spread over their parts."""
+    names = batch.schema.names
+    if "kind" not in names or "part" in names or batch["kind"].null_count == len(batch):
+        return np.zeros(len(batch), np.bool_)
+    return pc.is_in(batch["kind"], pa.array(_WIDE_KINDS)).to_numpy(zero_copy_only=False)
+
+
+def weights(kind: str, batch: pa.RecordBatch) -> np.ndarray:
+    return np.where(wide_asks(batch), _WIDE_WEIGHT, _QUOTE_WEIGHT if kind == "quotes" else 1)
+
+
+def steps(kind: str, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+    return [batch] if len(batch) == 1 else cut(batch, STEP_WEIGHT, weights(kind, batch))
+
+
+def write_steps(kind: str, batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bytes]]:
+    """Records of one step at most, since the next service commits a record whole."""
+    for step in steps(kind, batch):
+        yield from write_arrow(step)
