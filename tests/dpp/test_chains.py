@@ -251,6 +251,7 @@ def test_every_real_chain_gives_a_curve_or_its_arbitrage(real_data, monkeypatch)
 def test_a_query_on_some_of_the_quotes_is_unbounded_only_if_it_is_on_all():
     # The spread forces mass above 100, and its strikes are not among those that are kept.
     spread = [(101, "call", 7.5, None), (102, "call", None, 7.1), (199, "call", None, 1)]
-    chain = dpp.Chain([*spread, *((strike, "put", None, 500) for strike in range(50, 200))])
+    puts = [(strike, "put", None, 500 + strike**2 / 1000) for strike in range(50, 200)]
+    chain = dpp.Chain([*spread, *puts])
     assert chain.ask("E(S + min(S, 200)^2 | S > 100)").status == "uncertified"
     assert chain.ask("E(S^2 | S > 100)").status == "unbounded"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hedgerow.dpp import limits
 from hedgerow.dpp.exact.certify import Proof, in_round_lots
 from hedgerow.dpp.expectations import Expectation
-from hedgerow.dpp.gambles import CERTAIN, Gamble, indicator
+from hedgerow.dpp.gambles import CERTAIN, Gamble, indicator, product
 from hedgerow.dpp.language import read_query
 from hedgerow.dpp.rational import Rational, nearest, round_down
 from hedgerow.dpp.results import Answer, Certificate, Mass, Stake, Status, SureLoss, SureLossError
@@ -92,10 +92,8 @@ class Model(ABC):
         return self._answer(query, low, high, floors.method, [*notes, *floors.notes])
 
     def likelihood_given(self, query: Expectation) -> Gamble:
-        if query.given is None:
-            return self.likelihood
-        condition = indicator(query.given)
-        return condition if self.likelihood is CERTAIN else condition * self.likelihood
+        condition = CERTAIN if query.given is None else indicator(query.given)
+        return product(condition, self.likelihood)
 
     def stakes(self, stakes: Mapping[int, Rational]) -> list[Stake]:
         return [Stake(*self.describe(j), nearest(y), str(y)) for j, y in sorted(stakes.items())]

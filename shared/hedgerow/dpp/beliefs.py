@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from hedgerow.dpp import inference, limits
 from hedgerow.dpp.answering import Floors, Model
 from hedgerow.dpp.expectations import Accepted, Statement, accepted
-from hedgerow.dpp.gambles import CERTAIN, Event, Gamble, Node, event, gamble, indicator
+from hedgerow.dpp.gambles import CERTAIN, Event, Gamble, Node, event, gamble, indicator, product
 from hedgerow.dpp.language import read_program
 from hedgerow.dpp.problem import Problem
 from hedgerow.errors import InputError
@@ -56,7 +56,7 @@ class Beliefs(Model):
             factor, said = gamble(evidence), f"observe likelihood {evidence}"
             self._check_likelihood(factor, deadline)
         updated = copy.copy(self)
-        updated.likelihood = factor if self.likelihood is CERTAIN else self.likelihood * factor
+        updated.likelihood = product(self.likelihood, factor)
         updated.assumptions = [*self.assumptions, said]
         if self.floors(updated.likelihood, CERTAIN, None, deadline).never_positive:
             raise InputError(f"cannot {said}: the observations have upper probability zero")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
-from gmpy2 import is_square, isqrt, mpq, sign
+from gmpy2 import mpq, sign
 
 from hedgerow.dpp.exact.simplex import Table, minimise
-from hedgerow.dpp.limits import Deadline
+from hedgerow.dpp.limits import SOS_DEGREE, Deadline
 from hedgerow.dpp.polynomials import Polynomial
 from hedgerow.dpp.rational import ONE, ZERO, Rational
+from hedgerow.dpp.roots import Root, real_roots
 
 # A place on the line: (x, 0) is x itself, and (x, -1) and (x, 1) are just below and just above.
 # Tuple order is then the order of the line, and open and closed ends need no separate cases.
@@ -42,18 +44,16 @@ class Cell(NamedTuple):
         if polynomial.leading < 0:
             signs = {-each for each in signs}
         monic = polynomial.times(1 / polynomial.leading)
+        roots = _separate_roots(monic, axes[0]) if len(axes) == 1 else None
         # Among several variables, x^2 = 1 stays an equation: n of them would make 2^n cells.
-        is_equation = signs == {0} and monic.degree > 1 and len(self.box) > 1
-        if (
-            len(axes) == 1
-            and not is_equation
-            and (roots := _rational_roots(monic, axes[0])) is not None
-        ):
-            spans = _spans(roots, monic.degree, signs)
-            parts = [self._within(axes[0], span) for span in spans]
-        else:
+        if roots is None or (signs == {0} and len(roots) > 1 and len(self.box) > 1):
             groups = [{-1}, {1}] if signs == {-1, 1} else [signs]
             parts = [self._signed(monic, group) for group in groups]
+        else:
+            parts = []
+            for span, found, is_exact in _spans(roots, monic.degree, signs):
+                part = self._within(axes[0], span)
+                parts.append(part if is_exact or not part else part._signed(monic, found))
         return [part for part in parts if part and not part._is_surely_empty()]
 
     def meet(self, other: Cell) -> Cell | None:
@@ -106,32 +106,38 @@ class Cell(NamedTuple):
         return not minimise(table, Deadline()).value
 
 
-def _rational_roots(monic: Polynomial, axis: int) -> list[Rational] | None:
-    """All the real roots of a line or a parabola, unless they are irrational."""
+class _Span(NamedTuple):
+    """An interval, and the signs that it is for. One that is not exact holds a little more."""
+
+    interval: Interval
+    signs: Set[int]
+    is_exact: bool
+
+
+def _separate_roots(monic: Polynomial, axis: int) -> Sequence[Root] | None:
+    """The real roots in order, unless they are too costly or too close to tell apart."""
     if monic.degree == 1:
-        return [-monic.constant]
-    if monic.degree > 2:
+        return [Root(-monic.constant, -monic.constant, 1)]
+    if monic.degree > SOS_DEGREE:
         return None
-    vertex = -monic.coefficient(axis) / 2
-    square = vertex**2 - monic.constant
-    if square < 0:
-        return []
-    if not (is_square(square.numerator) and is_square(square.denominator)):
-        return None
-    reach = mpq(isqrt(square.numerator), isqrt(square.denominator))
-    return [vertex - reach, vertex + reach]
+    roots = real_roots(monic, axis)
+    return roots if all(a.high < b.low for a, b in itertools.pairwise(roots)) else None
 
 
-def _spans(roots: list[Rational], degree: int, signs: Set[int]) -> list[Interval]:
+def _spans(roots: Sequence[Root], degree: int, signs: Set[int]) -> list[_Span]:
     """The intervals on which a monic polynomial with these roots has one of the signs."""
-    stretches, start, current = [], BOTTOM, (-1) ** degree
-    for root in sorted(set(roots)):
-        stretches += [(start, (root, -1), current), ((root, 0), (root, 0), 0)]
-        start, current = (root, 1), current * (-1) ** roots.count(root)
-    spans: list[Interval] = []
-    adjoins = False
-    for low, high, value in [*stretches, (start, TOP, current)]:
-        if value in signs:
-            spans.append((spans.pop()[0] if adjoins else low, high))
-        adjoins = value in signs
+    stretches, start, current, was_exact = [], BOTTOM, (-1) ** degree, True
+    for low, high, multiplicity in roots:
+        is_exact = low == high
+        stretches.append(_Span((start, (high, -1)), {current}, was_exact and is_exact))
+        stretches.append(_Span(((low, 0), (high, 0)), {0}, is_exact))
+        start, current, was_exact = (low, 1), current * (-1) ** multiplicity, is_exact
+    stretches.append(_Span((start, TOP), {current}, was_exact))
+    spans = []
+    for is_wanted, run in itertools.groupby(stretches, lambda stretch: stretch.signs <= signs):
+        if is_wanted:
+            intervals, found, exact = zip(*run, strict=True)
+            spans.append(
+                _Span((intervals[0][0], intervals[-1][1]), set().union(*found), all(exact))
+            )
     return spans

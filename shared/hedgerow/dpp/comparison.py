@@ -22,7 +22,7 @@ class Comparison(NamedTuple):
 
 def thresholds_for(chain: Chain, points: int) -> np.ndarray:
     """Levels that reach a little beyond the strikes, and are densest where the strikes are."""
-    strikes = np.unique([float(side.strike) for side in chain.sides])
+    strikes = np.unique([quote.strike for quote in chain.quotes if quote.is_priced])
     margin = (np.ptp(strikes) or strikes[0] or 1) / 20
     knots = np.unique([max(strikes[0] - margin, 0), *strikes, strikes[-1] + margin])
     return np.interp(np.linspace(0, len(knots) - 1, points), np.arange(len(knots)), knots)

@@ -193,6 +193,13 @@ def total(terms: list[Gamble]) -> Gamble:
     return Gamble("+", _flat("+", *terms))
 
 
+def product(first: Gamble, second: Gamble) -> Gamble:
+    """A product that stays shallow, however many observations it gathers."""
+    if first is CERTAIN or second is CERTAIN:
+        return second if first is CERTAIN else first
+    return Gamble("*", _flat("*", first, second))
+
+
 def _extreme(op: str, operands: tuple[Operand, ...]) -> Gamble:
     if len(operands) < 2:
         raise InputError(f"{op} takes two or more arguments")

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from hedgerow.dpp import limits
@@ -78,6 +78,8 @@ class Splitter:
             low, high = cell.box[axis]
             line = (low[0], ZERO) if low == high else (ZERO, ONE)
             return [(cell, Polynomial.line(self.arity, axis, *line))]
+        if node.op in ("max", "min"):
+            return counted(self._extreme(node, cell))
         pieces = self.split(node.args[0], cell)
         if len(node.args) == 1:
             return counted(part for piece in pieces for part in self._unary(node, *piece))
@@ -85,6 +87,29 @@ class Splitter:
             self.deadline.check()
             pieces = counted(part for piece in pieces for part in self._step(node, arg, *piece))
         return pieces
+
+    def _extreme(self, node: Node, cell: Cell) -> Iterator[Piece]:
+        rows: list[tuple[Cell, tuple[Polynomial, ...]]] = [(cell, ())]
+        for arg in node.args:
+            rows = counted(
+                (inner, (*values, value))
+                for outer, values in rows
+                for inner, value in self.split(arg, outer)
+            )
+        for outer, values in rows:
+            winners = counted(self._winners(outer, values, ">" if node.op == "max" else "<"))
+            yield from [(outer, winners[0][1])] if len(winners) == 1 else winners
+
+    def _winners(self, cell: Cell, values: Sequence[Polynomial], beats: str) -> Iterator[Piece]:
+        """Where each value beats all the others. The first wins a tie."""
+        for i, value in enumerate(values):
+            self.deadline.check()
+            won = [cell]
+            for j, other in enumerate(values):
+                if j != i and won:
+                    signs = SIGNS[beats if j < i else beats + "="]
+                    won = counted(part for each in won for part in each.where(value - other, signs))
+            yield from ((part, value) for part in won)
 
     def _unary(self, node: Node, cell: Cell, value: Polynomial) -> list[Piece]:
         match node.op:
@@ -116,9 +141,6 @@ class Splitter:
                 return lambda cell, a, b: [(cell, _bounded(a * b))]
             case "/":
                 return lambda cell, a, b: [(cell, _bounded(a.times(1 / _divisor(node, b))))]
-            case "max" | "min":
-                signs = SIGNS[">=" if node.op == "max" else "<="]
-                return lambda cell, a, b: _choose(cell, a - b, signs, a, b)
             case "compare":
                 signs = SIGNS[node.value]
                 return lambda cell, a, b: _choose(cell, a - b, signs, self._one, self._zero)

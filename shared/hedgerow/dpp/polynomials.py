@@ -99,6 +99,11 @@ class Polynomial:
             rest -= factor * Polynomial(self.arity, {monomial: quotient[monomial]})
         return Polynomial(self.arity, quotient)
 
+    def derivative(self, axis: int) -> Polynomial:
+        step = unit(self.arity, axis)
+        terms = {tuple(map(operator.sub, m, step)): m[axis] * c for m, c in self.terms.items()}
+        return Polynomial(self.arity, terms)
+
     def __pow__(self, exponent: int) -> Polynomial:
         result = Polynomial.number(self.arity, ONE)
         for _ in range(exponent):

@@ -7,8 +7,8 @@ from hedgerow.dpp.rational import show
 if TYPE_CHECKING:
     from hedgerow.dpp.gambles import Node
 
-_BINDING = {"or": 1, "and": 2, "not": 3, "compare": 4, "+": 5, "*": 6, "/": 6, "neg": 7, "^": 8}
-_ATOM = 9
+_BINDING = {"or": 1, "and": 2, "not": 3, "compare": 4, "+": 5, "*": 6, "/": 6, "neg": 6, "^": 7}
+_ATOM = 8
 
 
 def write(node: "Node", context: int = 0) -> str:
@@ -16,7 +16,7 @@ def write(node: "Node", context: int = 0) -> str:
     binding = _BINDING.get(node.op, _ATOM)
     text = _bare(node, binding)
     if node.op == "number":
-        binding = _BINDING["/"] if "/" in text else _BINDING["neg"] if node.value < 0 else _ATOM
+        binding = _BINDING["/"] if "/" in text or node.value < 0 else _ATOM
     return f"({text})" if binding < context else text
 
 
@@ -31,9 +31,10 @@ def _bare(node: "Node", binding: int) -> str:
             first, *rest = (write(arg, binding) for arg in args)
             return first + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in rest)
         case "*" | "/":
-            return f"{write(args[0], binding)} {node.op} {write(args[1], binding + 1)}"
+            rest = [write(arg, binding + 1) for arg in args[1:]]
+            return f" {node.op} ".join([write(args[0], binding), *rest])
         case "neg":
-            return f"-{write(args[0], _BINDING['*'])}"
+            return f"-{write(args[0], binding)}"
         case "^":
             return f"{write(args[0], _ATOM)}^{node.value}"
         case "compare":

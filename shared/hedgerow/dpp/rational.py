@@ -27,13 +27,20 @@ def rational(number: object) -> Rational:
     if isinstance(number, numbers.Rational):
         return sized(mpq(int(number.numerator), int(number.denominator)))
     if isinstance(number, numbers.Real | Decimal) and math.isfinite(number):
+        if isinstance(number, Decimal):
+            limits.within(abs(number.adjusted()), limits.NUMBER_BITS, "digits in a number")
         return mpq(repr(float(number)) if isinstance(number, numbers.Real) else number)
     raise InputError(f"expected a finite number, not {number!r}")
 
 
-def sized(number: Rational) -> Rational:
-    bits = max(number.numerator.bit_length(), number.denominator.bit_length())
-    limits.within(bits, limits.NUMBER_BITS, "bits in a number")
+def bits(number: Rational) -> int:
+    return max(number.numerator.bit_length(), number.denominator.bit_length())
+
+
+def sized(number: Rational, copies: int = 1) -> Rational:
+    """The number, unless it is too long, or a table of so many like it would be too large."""
+    limits.within(bits(number), limits.NUMBER_BITS, "bits in a number")
+    limits.within(bits(number) * copies, limits.TABLE_BITS, "bits in a table of outcomes")
     return number
 
 

@@ -11,11 +11,13 @@ import numpy as np
 from hedgerow.dpp import limits
 from hedgerow.dpp.exact.atoms import Atom, Tabulated
 from hedgerow.dpp.exact.simplex import Table
-from hedgerow.dpp.gambles import Gamble, Node
+from hedgerow.dpp.gambles import Gamble, Node, Variable
 from hedgerow.dpp.pieces import NoOutcomeError, zero_divisor
 from hedgerow.dpp.problem import Problem
-from hedgerow.dpp.rational import ONE, ZERO, sized
+from hedgerow.dpp.rational import ONE, ZERO, bits, sized
 
+# The size of a table's numbers is judged from about this many, and as if it had this many rows.
+_MEASURED, _FEWEST_ROWS = 7, 30
 _FOLDS = {"+": np.add, "max": np.maximum, "min": np.minimum}
 _COMPARISONS = {
     "<": operator.lt,
@@ -30,11 +32,17 @@ _COMPARISONS = {
 class _Evaluator:
     """Evaluates an expression at many outcomes, which are the rows of an array."""
 
-    def __init__(self, names: Sequence[str], deadline: limits.Deadline) -> None:
-        self.names, self.deadline = names, deadline
+    def __init__(self, names: Sequence[str], entries: int, deadline: limits.Deadline) -> None:
+        self.names, self.entries, self.deadline = names, entries, deadline
 
     def __call__(self, node: Node, outcomes: np.ndarray) -> np.ndarray:
         self.deadline.check()
+        values = self._values(node, outcomes)
+        for value in values[:: len(values) // _MEASURED + 1]:
+            sized(value, self.entries)
+        return values
+
+    def _values(self, node: Node, outcomes: np.ndarray) -> np.ndarray:
         if node.op == "number":
             return np.full(len(outcomes), node.value)
         if node.op == "var":
@@ -55,8 +63,7 @@ class _Evaluator:
             case "abs":
                 return np.abs(first)
             case "^":
-                for value in set(first):
-                    sized(value**node.value)
+                sized(max(first, key=bits, default=ONE) ** node.value, self.entries)
                 return first**node.value
             case "compare":
                 return np.where(_COMPARISONS[node.value](first, next(values)), ONE, ZERO)
@@ -82,12 +89,24 @@ def tabulate(
     count = math.prod(map(len, choices))
     limits.within(count, limits.FINITE_OUTCOMES, "outcomes")
     limits.within(count * len(problem.gambles), limits.TABLE_ENTRIES, "outcomes times gambles")
-    evaluate = _Evaluator([variable.name for variable in problem.variables], deadline)
-    outcomes = np.array(list(itertools.product(*choices)), dtype=object)
-    outcomes = outcomes[np.flatnonzero(evaluate.product(problem.assumptions, outcomes))]
-    if not len(outcomes):
+    names = [variable.name for variable in problem.variables]
+    evaluate = _Evaluator(names, count * max(len(problem.gambles), _FEWEST_ROWS), deadline)
+    everything = np.array(list(itertools.product(*choices)), dtype=object)
+    possible = np.flatnonzero(evaluate.product(problem.assumptions, everything))
+    if not len(possible):
         raise NoOutcomeError
-    gambles = np.array([evaluate(each, outcomes) for each in problem.gambles], dtype=object)
+    outcomes, grid = everything[possible], np.arange(count).reshape(list(map(len, choices)))
+
+    @functools.cache
+    def alike(variables: frozenset[Variable]) -> tuple[np.ndarray, np.ndarray]:
+        """An outcome for each value of these variables, and the one that each possible one has."""
+        face = grid[tuple(slice(None if v in variables else 1) for v in problem.variables)]
+        return np.unique(np.broadcast_to(face, grid.shape).ravel()[possible], return_inverse=True)
+
+    gambles = np.empty((len(problem.gambles), len(outcomes)), dtype=object)
+    for row, each in zip(gambles, problem.gambles, strict=True):
+        distinct, like = alike(each.variables)
+        row[:] = evaluate(each, everything[distinct])[like]
     payoff = evaluate.product([likelihood, gamble], outcomes)
-    table = Table(gambles.reshape(-1, len(outcomes)), payoff, evaluate(likelihood, outcomes))
+    table = Table(gambles, payoff, evaluate(likelihood, outcomes))
     return Tabulated(table, [Atom(outcome) for outcome in outcomes], "exact: finite space")

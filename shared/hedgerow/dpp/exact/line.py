@@ -5,6 +5,7 @@ an open end counts as a one-sided limit and an infinite end as a slope. So the e
 pieces are all the atoms there need be.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +17,7 @@ from hedgerow.dpp.exact.atoms import Atom, Tabulated
 from hedgerow.dpp.exact.simplex import Table
 from hedgerow.dpp.pieces import Piece, Weighted
 from hedgerow.dpp.problem import Region
-from hedgerow.dpp.rational import ZERO
+from hedgerow.dpp.rational import ZERO, bits, sized
 
 METHOD = "exact: piecewise linear"
 
@@ -68,6 +69,8 @@ def tabulate(regions: Sequence[Region], deadline: limits.Deadline) -> Tabulated 
         places = sorted(ends((piece[0] for piece in region.pieces), axis))
         entries = (len(atoms) + len(places)) * len(region.gambles)
         limits.within(entries, limits.TABLE_ENTRIES, "breakpoints times gambles")
+        numbers = (p.largest for _, *polynomials in region.pieces for p in polynomials)
+        sized(max([*numbers, *(x for x, _ in places if abs(x) != math.inf)], key=bits), entries)
         deadline.check()
         rows = [sample(pieces, axis, places) for pieces in region.gambles]
         block = np.array([*rows, *sample_query(region.query, axis, places)])

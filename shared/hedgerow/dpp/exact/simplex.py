@@ -5,7 +5,8 @@
 Its dual is the paper's: the largest m for which payoff - m weight >= stakes @ gambles.
 """
 
-from collections.abc import Iterable, Mapping
+import heapq
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,13 +36,14 @@ class Solution(NamedTuple):
 class _Basis:
     """Columns are the atoms, then a slack for each gamble. The last row starts on an artificial."""
 
-    def __init__(self, table: Table, likely: Iterable[int], deadline: Deadline) -> None:
+    def __init__(self, table: Table, deadline: Deadline) -> None:
         rows, atoms = table.gambles.shape
-        self.inverse = np.where(np.eye(rows + 1, dtype=bool), ONE, ZERO)
-        self.columns = np.hstack([np.vstack([-table.gambles, table.weight]), self.inverse])
+        self.inverse = np.where(np.eye(rows + 1, dtype=bool), -ONE, ZERO)
+        self.inverse[-1, -1] = ONE
+        self.columns = np.hstack([np.vstack([table.gambles, table.weight]), self.inverse])
         self.artificial = atoms + rows
         self.members = list(range(atoms, self.artificial + 1))
-        self.working = [*likely, *range(atoms, self.artificial)]
+        self.working = list(range(atoms, self.artificial))
         self.deadline = deadline
 
     def prices(self, costs: np.ndarray) -> np.ndarray:
@@ -58,7 +60,8 @@ class _Basis:
             if reduced[best := reduced.argmin()] < 0:
                 return self.working[best]
         reduced = costs[:-1] - prices[rows] @ self.columns[rows, :-1]
-        improving = sorted(np.flatnonzero(reduced < 0).tolist(), key=reduced.__getitem__)[:_INTAKE]
+        negative = np.flatnonzero(reduced < 0).tolist()
+        improving = heapq.nsmallest(_INTAKE, negative, key=reduced.__getitem__)
         self.working += improving
         return improving[0] if improving else None
 
@@ -69,7 +72,8 @@ class _Basis:
             if len(tied) <= 1:
                 break
             ratios = self.inverse[tied, column] / direction[tied]
-            tied = tied[ratios == ratios.min()]
+            # A slack enters its row with a minus sign, which reverses the order in its column.
+            tied = tied[ratios == (ratios.min() if column == -1 else ratios.max())]
         return int(tied[0]) if len(tied) else None
 
     def descend(self, costs: np.ndarray) -> bool:
@@ -86,10 +90,9 @@ class _Basis:
         return True
 
 
-def minimise(table: Table, deadline: Deadline, likely: Iterable[int] = ()) -> Solution:
-    """Solves the program, trying the `likely` atoms first."""
+def minimise(table: Table, deadline: Deadline) -> Solution:
     rows, atoms = table.gambles.shape
-    basis = _Basis(table, likely, deadline)
+    basis = _Basis(table, deadline)
     basis.descend(np.array([ZERO] * (atoms + rows) + [ONE]))
     # Every other row has a zero right-hand side, so the artificial is either 1 or gone.
     if basis.artificial in basis.members:
@@ -98,6 +101,6 @@ def minimise(table: Table, deadline: Deadline, likely: Iterable[int] = ()) -> So
     if not basis.descend(costs):
         return Solution("unbounded")
     *prices, value = basis.prices(costs)
-    stakes = {row: -price for row, price in enumerate(prices) if price}
+    stakes = {row: price for row, price in enumerate(prices) if price}
     levels = zip(basis.members, basis.inverse[:, -1], strict=True)
     return Solution("optimal", value, stakes, {int(j): q for j, q in levels if j < atoms and q})

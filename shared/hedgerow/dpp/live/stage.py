@@ -35,7 +35,7 @@ REPLIES = pa.schema(
     {"row": pa.int64(), "id": TEXT, "underlying": TEXT, "topic": TEXT, "json": pa.large_binary()}
 )
 
-MOST_BOOKS, MOST_WATCHES, MOST_BANDS = 500, 32, 64
+MOST_BOOKS, MOST_CONTRACTS, MOST_WATCHES, MOST_BANDS = 500, 2_000, 32, 64
 _SWEEP_EVERY = 4096
 
 
@@ -89,7 +89,7 @@ class BeliefStage:
         old = book.entries.get(contract)
         if old is None:
             limits.within(len(books) + (expiry not in books), MOST_BOOKS, "books of one underlying")
-            limits.within(len(book.entries) + 1, limits.STRIKES, "contracts in one book")
+            limits.within(len(book.entries) + 1, MOST_CONTRACTS, "contracts in one book")
         bid, ask = (price if is_quoted(price) else None for price in (quote.bid, quote.ask))
         if bid or ask:
             book.entries[contract] = Entry(bid, ask, quote.style, time, stream.clock)

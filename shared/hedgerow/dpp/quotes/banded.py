@@ -6,7 +6,7 @@ infinity. Second differences of C are the state prices, and a put costs C(k) - C
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from hedgerow.dpp.exact import highs
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.quotes.discount import Discount
 from hedgerow.dpp.quotes.sides import BID, Side
+from hedgerow.errors import InputError
 
 _MOST_ADDED_ATOMS = 600
+# Quotes that agree with this much to spare, in strike gaps, agree beyond the solver's tolerance.
+_ROOM = 100 * highs.TOLERANCE
 
 
 class Suggestion(NamedTuple):
@@ -108,7 +111,7 @@ class Banded:
             layout.signs == BID, floor[self._place], cap[self._place]
         )
         lower, upper = layout.column_bounds()
-        lower[:n], upper[:n] = floor[:n], cap[:n]
+        lower[:n], upper[:n], self._quoted = floor[:n], cap[:n], (floor, cap)
         rows = n + 1 + np.arange(len(self._puts))
         entries = layout.price_entries(rows, self._puts, np.full(len(rows), True))
         self._model = layout.model((lower, upper), (floor[n:], cap[n:]), entries)
@@ -139,8 +142,19 @@ class Banded:
         if self.last:
             self.last = self.last._replace(masses=np.append(self.last.masses, np.zeros(len(new))))
 
-    def is_feasible(self, deadline: Deadline) -> bool:
-        return isinstance(self.minimise(np.zeros(len(self.atoms) + 1), deadline), Suggestion)
+    def has_room(self, deadline: Deadline) -> bool:
+        """Whether the quotes would still agree if each were a little narrower."""
+        self._narrow(_ROOM)
+        found = self.minimise(np.zeros(len(self.atoms) + 1), deadline)
+        self._narrow(0)
+        return isinstance(found, Suggestion)
+
+    def _narrow(self, amount: float) -> None:
+        n, floor, cap = self.layout.count, self._quoted[0] + amount, self._quoted[1] - amount
+        places = np.arange(len(floor), dtype=np.int32)
+        model: Any = self._model
+        model.changeColsBounds(n, places[:n], floor[:n], cap[:n])
+        model.changeRowsBounds(len(self._puts), places[n:] + 1, floor[n:], cap[n:])
 
     def minimise(self, costs: np.ndarray, deadline: Deadline) -> Suggestion | highs.Status:
         """`costs` are per unit of the ray, which is a slope, and then per unit of each atom."""
@@ -165,20 +179,24 @@ class Banded:
         return self.last
 
 
-def least_widening(layout: Layout, deadline: Deadline) -> tuple[np.ndarray, np.ndarray] | None:
-    """How far each side must move to end all arbitrage, and the stakes that show it must."""
-    count = len(layout.signs)
-    rows = layout.count + 1 + np.arange(count)
-    columns = layout.column_bounds(extra=count)
-    first = len(columns[0]) - count
+def least_widening(
+    layout: Layout, deadline: Deadline, *, evenly: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far the sides must move to end all arbitrage, and the stakes that show they must.
+
+    Each moves by its own amount. Or all move `evenly`, and then they may also narrow a little.
+    """
+    sides = np.arange(len(layout.signs))
+    rows, count = layout.count + 1 + sides, 1 if evenly else len(sides)
+    lower, upper = layout.column_bounds(extra=count)
+    first = len(lower) - count
+    lower[first:] = -_ROOM * evenly
     entries = layout.price_entries(rows, layout.node_of, ~layout.is_call)
-    entries.append((rows, first + np.arange(count), layout.signs))
-    model = layout.model(columns, layout.side_bounds(), entries)
-    if (
-        highs.run(model, np.append(np.zeros(first), np.ones(count)), deadline)
-        != highs.Status.kOptimal
-    ):
-        return None
+    entries.append((rows, first + sides % count, layout.signs))
+    model = layout.model((lower, upper), layout.side_bounds(), entries)
+    costs = np.append(np.zeros(first), np.ones(count))
+    if highs.run(model, costs, deadline) != highs.Status.kOptimal:
+        raise InputError("the solver could not tell whether the quotes conflict")
     solution = model.getSolution()
     stakes = np.array(solution.row_dual[layout.count + 1 :]) * layout.signs
     return np.array(solution.col_value[first:]) * layout.unit, stakes

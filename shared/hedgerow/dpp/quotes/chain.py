@@ -15,13 +15,15 @@ from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.pieces import Splitter, Weighted
 from hedgerow.dpp.problem import variables_of
 from hedgerow.dpp.quotes import conflicts, polynomial, slopes
-from hedgerow.dpp.quotes.banded import Banded, Layout, least_widening
 from hedgerow.dpp.quotes.discount import discount_for
 from hedgerow.dpp.quotes.hedging import Hedger
-from hedgerow.dpp.quotes.sides import BID, PRICE, Quote, sides_of
-from hedgerow.dpp.rational import ONE, Rational, nearest, rational, round_down
+from hedgerow.dpp.quotes.sides import BID, PRICE, Quote, Side, sides_of, spread_out
+from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest, rational, round_down
 from hedgerow.dpp.results import Leg, SureLossError, Widening
 from hedgerow.errors import InputError
+
+# A curve is hundreds of solves, each of which grows with the square of the sides that bind.
+_CURVE_SIDES = 3_000
 
 
 class Chain(Model):
@@ -56,8 +58,7 @@ class Chain(Model):
             raise InputError("there is no bid or ask to use")
         self.assumptions = [*assumptions, *self._stated()]
         self.repairs: list[Widening] = []
-        banded = self._settle(repair, Deadline(seconds))
-        self._hedger = Hedger(self.sides, banded)
+        self._settle(repair, Deadline(seconds))
         if self.repairs:
             total = sum(abs(each.repaired - each.quoted) for each in self.repairs)
             self.assumptions.append(
@@ -71,14 +72,10 @@ class Chain(Model):
         """The lower and upper P(S > c) at each threshold c, certified as `ask`'s bounds are."""
         levels, deadline = [rational(c) for c in thresholds], Deadline(seconds)
         limits.within(len(levels), limits.THRESHOLDS, "thresholds")
-        growths = self.discount.growths
-        if len(growths) == 1 and all(side.is_call for side in self.sides):
-            lower, upper = slopes.exceedance(self.sides, growths[0], levels)
+        if len(self.discount.growths) == 1 and all(side.is_call for side in self.sides):
+            lower, upper = slopes.exceedance(self.sides, self.discount.most, levels)
         else:
-            queries = [pieces_of(indicator(c < PRICE), CERTAIN, deadline) for c in levels]
-            # One side at a time, so that each solve starts near its answer.
-            lower = [self._floor_value(query, deadline) for query in queries]
-            upper = [-self._floor_value(_negated(query), deadline) for query in queries]
+            lower, upper = self._hedged_curve(levels, deadline)
         # Quotes that conflict by less than the solver's tolerance can make the two cross.
         pairs = list(zip(lower, upper, strict=True))
         return (
@@ -119,8 +116,22 @@ class Chain(Model):
             replace(proof, portfolio=legs, profit=proof.loss, assumptions=self.assumptions)
         )
 
-    def _floor_value(self, query: Sequence[Weighted], deadline: Deadline) -> Rational:
-        return self._hedger.floor(query, deadline, witness=False).value
+    def _hedged_curve(
+        self, levels: list[Rational], deadline: Deadline
+    ) -> tuple[list[Rational], list[Rational]]:
+        hedger = self._hedger
+        if len(self.sides) > _CURVE_SIDES:
+            kept = spread_out(self.sides, _CURVE_SIDES // 4)
+            hedger = Hedger([self.sides[j] for j in kept], self.discount)
+        queries = [pieces_of(indicator(c < PRICE), CERTAIN, deadline) for c in levels]
+
+        def floor(query: Sequence[Weighted], vacuous: Rational) -> Rational:
+            value = hedger.floor(query, deadline, witness=False).value
+            return vacuous if value is None else value
+
+        # One side at a time, so that each solve starts near its answer.
+        lower = [floor(query, ZERO) for query in queries]
+        return lower, [-floor(_negated(query), -ONE) for query in queries]
 
     def _stated(self) -> list[str]:
         said = [
@@ -136,29 +147,29 @@ class Chain(Model):
             said.append("Options of no stated style are taken to be European.")
         return said
 
-    def _settle(self, repair: bool, deadline: Deadline) -> Banded:
-        """The program of quotes that do not conflict."""
-        for bid, ask in conflicts.crossed_americans(self.quotes):
-            if not repair:
-                self.sides = [bid, ask]
-                raise self.sure_loss(
-                    Proof((bid.price - ask.price) / self.discount.most, {0: ONE, 1: ONE})
-                )
-            self.sides[self.sides.index(ask)] = raised = ask._replace(price=bid.price)
-            self.repairs += conflicts.widenings([ask], [raised])
-        layout = Layout(self.sides, self.discount)
-        if (banded := Banded(layout)).is_feasible(deadline):
-            return banded
-        if (widening := least_widening(layout, deadline)) is None:
-            raise InputError("the solver could not tell whether the quotes conflict")
-        amounts, stakes = widening
-        if repair:
-            before, self.sides = self.sides, conflicts.widened(self.sides, amounts, layout.unit)
-            self.repairs += conflicts.widenings(before, self.sides)
-            return Banded(Layout(self.sides, self.discount))
-        if loss := conflicts.arbitrage(self.sides, stakes, self.discount.growths, deadline):
-            raise self.sure_loss(loss)
-        return banded
+    def _settle(self, repair: bool, deadline: Deadline) -> None:
+        """Narrows `sides` to those that bind, once they are known not to conflict."""
+        crossed = conflicts.crossed_americans(self.quotes)
+        if crossed and not repair:
+            self.sides = bid, ask = list(crossed[0])
+            gain = (bid.price - ask.price) / self.discount.most
+            raise self.sure_loss(Proof(gain, {0: ONE, 1: ONE}))
+        raised = {ask: ask._replace(price=bid.price) for bid, ask in crossed}
+        quoted, sides = self.sides, [raised.get(side, side) for side in self.sides]
+
+        self._bind(sides)
+        banded = self._hedger.banded
+        if not banded.has_room(deadline):
+            if repair:
+                sides = conflicts.repaired(sides, self.discount, deadline)
+                self._bind(sides)
+            elif loss := conflicts.arbitrage(self.sides, banded.layout, deadline):
+                raise self.sure_loss(loss)
+        self.repairs = conflicts.widenings(quoted, sides)
+
+    def _bind(self, sides: Sequence[Side]) -> None:
+        self.sides = slopes.binding(sides, self.discount.most)
+        self._hedger = Hedger(self.sides, self.discount)
 
 
 def _checked(rows: Iterable[Quote | tuple]) -> list[Quote]:

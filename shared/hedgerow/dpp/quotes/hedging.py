@@ -13,7 +13,8 @@ from hedgerow.dpp.exact.simplex import Table
 from hedgerow.dpp.exact.solve import solve
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.pieces import Weighted
-from hedgerow.dpp.quotes.banded import Banded, Suggestion
+from hedgerow.dpp.quotes.banded import Banded, Layout, Suggestion
+from hedgerow.dpp.quotes.discount import Discount
 from hedgerow.dpp.quotes.sides import Side, tabulate
 from hedgerow.dpp.rational import nearest
 from hedgerow.dpp.results import Mass
@@ -23,10 +24,11 @@ _MOST_STEPS = 50
 _FEW_SIDES = 60
 # Less weight than this cannot be told from none, at the solver's tolerance.
 _NO_WEIGHT = 1e-11
+_CURVE_SLACK = 1e-7
 
 
 class _Point(NamedTuple):
-    """State prices, the piece of the query that each atom sits in, and what they add up to."""
+    """State prices, the row that each atom takes, and what they add up to."""
 
     masses: np.ndarray
     pieces: np.ndarray
@@ -35,30 +37,36 @@ class _Point(NamedTuple):
 
 
 class _Sampled:
-    """A query in floats: a row for each piece, and a column for the ray and then each atom."""
+    """A query in floats, with a column for the ray and then each atom.
+
+    The three rows are for the pieces that an atom can touch: from below, at it, and from above.
+    """
 
     def __init__(self, query: Sequence[Weighted], banded: Banded) -> None:
-        ends = np.array(
-            [[nearest(x) if x != math.inf else x for x, _ in p.cell.box[0]] for p in query]
-        )
+        query = sorted(query, key=lambda piece: piece.cell.box[0])
+        boxes = [piece.cell.box[0] for piece in query]
+        ends = np.array([[nearest(x) if x != math.inf else x for x, _ in box] for box in boxes])
         banded.include(ends[np.isfinite(ends)])
         self.atoms = np.append(np.inf, banded.atoms)
-        self.inside = (ends[:, :1] <= self.atoms) & (self.atoms <= ends[:, 1:])
-        sides = np.array([[side for _, side in piece.cell.box[0]] for piece in query])
-        self.sides = (self.atoms == ends[:, :1]) * sides[:, :1] + (
-            self.atoms == ends[:, 1:]
-        ) * sides[:, 1:]
+        first = np.searchsorted(ends[:, 1], self.atoms)
+        last = np.searchsorted(ends[:, 0], self.atoms, side="right") - 1
+        touched = np.array([first, np.minimum(first + 1, last), last])
+
+        sides = np.array([[side for _, side in box] for box in boxes])
+        self.sides = ((ends[touched] == self.atoms[:, None]) * sides[touched]).sum(axis=2)
         lines = np.array(
             [[[nearest(f.constant), nearest(f.coefficient(0))] for f in p[1:]] for p in query]
         )
-        basis = np.array([np.append(0, np.ones(len(banded.atoms))), np.append(1, banded.atoms)])
-        self.payoff, self.weight = lines[:, 0] @ basis, lines[:, 1] @ basis
+        ones, prices = np.append(0, np.ones(len(banded.atoms))), np.append(1, banded.atoms)
+        self.payoff, self.weight = (
+            lines[touched, k, 0] * ones + lines[touched, k, 1] * prices for k in (0, 1)
+        )
         self.columns = np.arange(len(self.atoms))
 
     def cheapest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At a jump an atom takes the lower side. Where there is none it stays at the point."""
         nudged = values + 1e-13 * np.abs(values).max() * np.abs(self.sides)
-        pieces = np.where(self.inside, nudged, np.inf).argmin(axis=0)
+        pieces = nudged.argmin(axis=0)
         return values[pieces, self.columns], pieces
 
     def point(self, masses: np.ndarray, pieces: np.ndarray) -> _Point:
@@ -70,7 +78,7 @@ class _Sampled:
     def size(self, point: _Point) -> float:
         """The scale against which an error in the point's value is measured."""
         gross = np.abs(self.payoff[point.pieces, self.columns]) @ point.masses / point.weight
-        return float(max(gross, np.abs(self.payoff[self.inside]).max() / 100))
+        return float(max(gross, np.abs(self.payoff).max() / 100))
 
     def distribution(self, point: _Point) -> list[Mass]:
         shares = (point.masses / point.masses[1:].sum()).tolist()
@@ -88,9 +96,9 @@ class _Sampled:
 class Hedger:
     """Each solve starts from the last one's basis, so one thread at a time may use this."""
 
-    def __init__(self, sides: Sequence[Side], banded: Banded) -> None:
-        self.sides, self.banded = sides, banded
-        self.growths = banded.layout.discount.growths
+    def __init__(self, sides: Sequence[Side], discount: Discount) -> None:
+        self.sides, self.growths = sides, discount.growths
+        self.banded = Banded(Layout(sides, discount))
 
     def floor(self, query: Sequence[Weighted], deadline: Deadline, witness: bool = True) -> Floor:
         # Numbers beyond a float's range make the suggestion fail, which is allowed for below.
@@ -116,7 +124,7 @@ class Hedger:
         if not np.isfinite([*stakes[staked], hoped, slack]).all():
             return None
         # A bound that is shown with its certificate is worth finding to the last digit.
-        enough = slack / 1000 if witness else slack
+        enough = slack / 1000 if witness else _CURVE_SLACK
         proof = polished(self.table(query, staked), stakes[staked], hoped, enough, deadline)
         if proof is None:
             return None

@@ -15,7 +15,8 @@ from hedgerow.dpp.quotes.sides import Quote, is_quoted
 from hedgerow.options.black import option_price
 from hedgerow.options.implied import implied_vol
 
-FEWEST_STRIKES = 5
+# The smoother's work grows with the square of the strikes, so of very many it takes some.
+FEWEST_STRIKES, _MOST_STRIKES = 5, 400
 
 
 class Mids(NamedTuple):
@@ -78,7 +79,8 @@ def kernel_curve(mids: Mids, forward: float, thresholds: np.ndarray) -> tuple[np
     order = np.argsort(mids.is_call != (mids.strike >= forward), kind="stable")
     order = order[np.isfinite(vols[order])]
     strikes, first = np.unique(mids.strike[order], return_index=True)
-    vols = vols[order][first]
+    kept = np.linspace(0, len(strikes) - 1, min(len(strikes), _MOST_STRIKES)).round().astype(int)
+    strikes, vols = strikes[kept], vols[order][first][kept]
     if len(strikes) < FEWEST_STRIKES:
         return np.full(len(thresholds), np.nan), np.nan
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from hedgerow.dpp import inference, limits
 from hedgerow.dpp.answering import Floor, Floors
 from hedgerow.dpp.cells import TOP
@@ -11,16 +9,9 @@ from hedgerow.dpp.gambles import Gamble, gamble, var
 from hedgerow.dpp.pieces import Weighted
 from hedgerow.dpp.problem import Problem
 from hedgerow.dpp.quotes.discount import Discount
-from hedgerow.dpp.quotes.sides import ASK, Side
+from hedgerow.dpp.quotes.sides import ASK, Side, spread_out
 
-
-def _thinned(sides: Sequence[Side]) -> list[int]:
-    """The sides at evenly chosen strikes, and the last call's ask, which caps the tail."""
-    strikes = sorted({side.strike for side in sides})
-    chosen = np.linspace(0, len(strikes) - 1, limits.SOS_STRIKES).round().astype(int)
-    caps = [side.strike for side in sides if side.is_call and side.sign == ASK]
-    kept = {strikes[i] for i in chosen} | {max(caps, default=strikes[0])}
-    return [j for j, side in enumerate(sides) if side.strike in kept]
+_STRIKES = 40
 
 
 def _outruns_quotes(sides: Sequence[Side], query: Sequence[Weighted]) -> bool:
@@ -40,7 +31,7 @@ def floors(
     deadline: limits.Deadline,
 ) -> Floors:
     """Sums of squares on some of the quotes: leaving the others out can only widen a bound."""
-    used, growths = _thinned(sides), discount.growths
+    used, growths = spread_out(sides, _STRIKES), discount.growths
     growth = var("1/D", values=growths) if len(growths) > 1 else gamble(growths[0])
     problem = Problem.over([], [sides[j].gamble(growth) for j in used], payoff, likelihood)
     low, high, method, notes = inference.floors(problem, payoff, likelihood, degree, deadline)

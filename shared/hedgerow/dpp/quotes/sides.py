@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
+from hedgerow.dpp import limits
 from hedgerow.dpp.cells import TOP, Place
 from hedgerow.dpp.gambles import Gamble, maximum, var
 from hedgerow.dpp.rational import ONE, ZERO, Rational, show
@@ -23,6 +24,10 @@ class Quote(NamedTuple):
     bid: float | None = None
     ask: float | None = None
     style: str | None = None
+
+    @property
+    def is_priced(self) -> bool:
+        return is_quoted(self.bid) or is_quoted(self.ask)
 
     @property
     def fault(self) -> str | None:
@@ -92,6 +97,15 @@ def sides_of(quotes: Iterable[Quote]) -> list[Side]:
     return sides
 
 
+def spread_out(sides: Sequence[Side], count: int) -> list[int]:
+    """The sides at so many evenly chosen strikes, and the last call's ask, which caps the tail."""
+    strikes = sorted({side.strike for side in sides})
+    chosen = np.linspace(0, len(strikes) - 1, count).round().astype(int)
+    caps = [side.strike for side in sides if side.is_call and side.sign == ASK]
+    kept = {strikes[i] for i in chosen} | {max(caps, default=strikes[0])}
+    return [j for j, side in enumerate(sides) if side.strike in kept]
+
+
 def tabulate(
     sides: Sequence[Side], places: Sequence[Place], growths: Sequence[Rational]
 ) -> np.ndarray:
@@ -100,6 +114,8 @@ def tabulate(
     A gamble is linear in 1 / D, so what holds at both ends of its range holds all through it.
     """
     assert places[-1] == TOP
+    entries = len(sides) * len(places) * len(growths)
+    limits.within(entries, limits.TABLE_ENTRIES, "breakpoints times quotes in one hedge")
     prices = [x for x, _ in places[:-1]]
     rows = []
     for sign, is_call, strike, price in sides:

@@ -1,70 +1,90 @@
-"""P(S > c) under call quotes, with no solver.
+"""What convexity alone says about the prices of one type of option, with no solver.
 
-The price curve C is convex, and -C' is a probability. So P(S > c) is at most the slope down to
-C(c) from any ask on the left, and at least the slope from C(c) down to any ask on the right.
-Both hold with any lower bound in place of C(c), and the best comes from continuing such a slope
-past some bid. Floats choose the quotes. Each formula is valid for any choice, and is evaluated
-in fractions.
+The call price C is convex in the strike, and its fall, -C', is D times a probability. So from any
+floor under C(k), the fall at k is at least that down to any ask on the right. Continued leftward,
+that line is a floor under C again. A mirror image gives the same from the other side, and a put is
+a call with its strike negated. All of it is in fractions, and holds for any choice of quotes.
 """
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterator, Sequence
 
 from hedgerow.dpp.quotes.sides import ASK, BID, Side
 from hedgerow.dpp.rational import ONE, ZERO, Rational
 
-Points = tuple[list[Rational], list[Rational]]
+Point = tuple[Rational, Rational]
+"""A strike and a price. Lists of them are in the order of their strikes."""
 
 
-def _floats(points: Points) -> np.ndarray:
-    return np.array([[float(x) for x in part] for part in points])
+def binding(sides: Sequence[Side], discount: Rational) -> list[Side]:
+    """The sides that the others of their type do not imply, if D is at most `discount`."""
+    kept = []
+    for is_call in (True, False):
+        bids, asks = (_points(sides, is_call, sign) for sign in (BID, ASK))
+        points, hull = sorted(bids), _hull(sorted(asks))
+        for _ in range(2):
+            points = [point for point, _, is_own in _sweep(points, hull) if is_own][::-1]
+            points, hull = _mirrored(points, discount), _mirrored(hull, discount)
+        kept += [bids[point] for point in points] + [asks[point] for point in hull]
+    return [sides[j] for j in sorted(kept)]
 
 
-def _slopes(floors: Points, asks: Points) -> Points:
-    """Bounds on -C' at each strike of `floors`, at which C is at least the price beside it."""
-    (strikes, prices), (ask_strikes, ask_prices) = _floats(floors), _floats(asks)
-    if not len(ask_strikes):
-        return [ZERO] * len(strikes), [ONE] * len(strikes)
-    gaps = strikes[:, None] - ask_strikes
-    with np.errstate(all="ignore"):
-        slopes = (ask_prices - prices[:, None]) / gaps
-    rights = np.where(gaps < 0, slopes, -np.inf).argmax(axis=1).tolist()
-    lefts = np.where(gaps > 0, slopes, np.inf).argmin(axis=1).tolist()
-    at, ask = asks
-    least = [
-        max(ZERO, (price - ask[a]) / (at[a] - k)) if at[a] > k else ZERO
-        for k, price, a in zip(*floors, rights, strict=True)
-    ]
-    most = [
-        min(ONE, (ask[a] - price) / (k - at[a])) if at[a] < k else ONE
-        for k, price, a in zip(*floors, lefts, strict=True)
-    ]
-    return least, most
-
-
-def _price_floors(thresholds: list[Rational], bids: Points, asks: Points) -> list[Rational]:
-    if not bids[0]:
-        return [ZERO] * len(thresholds)
-    least, most = _slopes(bids, asks)
-    strikes, prices = _floats(bids)
-    gaps = strikes - np.array([float(c) for c in thresholds])[:, None]
-    best = (prices + gaps * np.where(gaps > 0, *_floats((least, most)))).argmax(axis=1).tolist()
-    at, bid = bids
-    return [
-        max(ZERO, bid[j] + (at[j] - c) * (least[j] if at[j] > c else most[j]))
-        for c, j in zip(thresholds, best, strict=True)
-    ]
-
-
-def exceedance(calls: Sequence[Side], growth: Rational, thresholds: list[Rational]) -> Points:
+def exceedance(
+    calls: Sequence[Side], discount: Rational, thresholds: list[Rational]
+) -> tuple[list[Rational], list[Rational]]:
     """The lower and upper probability of S > c at each threshold."""
-    bids, asks = (
-        (
-            [s.strike for s in calls if s.sign == sign],
-            [s.price * growth for s in calls if s.sign == sign],
-        )
-        for sign in (BID, ASK)
-    )
-    lower, upper = _slopes((thresholds, _price_floors(thresholds, bids, asks)), asks)
-    return [ONE if c < 0 else p for c, p in zip(thresholds, lower, strict=True)], upper
+    floors = dict.fromkeys(thresholds, ZERO) | dict(sorted(_points(calls, True, BID)))
+    points, hull = sorted(floors.items()), _hull(sorted(_points(calls, True, ASK)))
+    points = [point for point, _, _ in _sweep(points, hull)][::-1]
+    from_left = list(_sweep(_mirrored(points, discount), _mirrored(hull, discount)))
+    upper = {-strike: 1 - fall / discount for (strike, _), fall, _ in from_left}
+    points = _mirrored([point for point, _, _ in from_left][::-1], discount)
+    lower = {strike: fall / discount for (strike, _), fall, _ in _sweep(points, hull)}
+    return [ONE if c < 0 else lower[c] for c in thresholds], [upper[c] for c in thresholds]
+
+
+def _points(sides: Sequence[Side], is_call: bool, sign: int) -> dict[Point, int]:
+    return {
+        (side.strike if is_call else -side.strike, side.price): j
+        for j, side in enumerate(sides)
+        if side.is_call == is_call and side.sign == sign
+    }
+
+
+def _mirrored(points: list[Point], discount: Rational) -> list[Point]:
+    """The curve whose fall at -k is `discount` less this one's at k. It is its own inverse."""
+    return [(-strike, price + discount * strike) for strike, price in reversed(points)]
+
+
+def _fall(left: Point, right: Point) -> Rational:
+    return (left[1] - right[1]) / (right[0] - left[0])
+
+
+def _hull(asks: list[Point]) -> list[Point]:
+    """The corners of the greatest convex curve under the asks."""
+    hull: list[Point] = []
+    for ask in asks:
+        if hull and hull[-1][0] == ask[0]:
+            continue
+        while len(hull) > 1 and _fall(hull[-2], hull[-1]) <= _fall(hull[-1], ask):
+            hull.pop()
+        hull.append(ask)
+    return hull
+
+
+def _sweep(floors: list[Point], hull: list[Point]) -> Iterator[tuple[Point, Rational, bool]]:
+    """From the right: each floor as those before raise it, its least fall, and if it was not."""
+    corner, fall, last = len(hull) - 1, ZERO, None
+    for point in reversed(floors):
+        strike, price = point
+        if last and (implied := last[1] + fall * (last[0] - strike)) >= price:
+            yield (strike, implied), fall, False
+            continue
+        last = point
+        if hull and hull[corner][0] > strike:
+            fall = max(fall, _fall(point, hull[corner]))
+            while corner and hull[corner - 1][0] > strike:
+                if _fall(point, hull[corner - 1]) < _fall(point, hull[corner]):
+                    break
+                corner -= 1
+                fall = max(fall, _fall(point, hull[corner]))
+        yield point, fall, True

@@ -81,10 +81,19 @@ def least_on_box(polynomial: Polynomial, cell: Cell) -> Rational | None:
     return total
 
 
+def _least_on_cell(polynomial: Polynomial, cell: Cell) -> Rational | None:
+    """The best bound after taking away a multiple of one inequality, as from x + y on x + y > 1."""
+    edges = (p for p, _ in cell.inequalities() if len(p.axes) > 1 or p.degree > 1)
+    shares = ((polynomial.terms.get(max(p.terms), ZERO) / p.leading, p) for p in edges)
+    rests = [polynomial, *(polynomial - p.times(share) for share, p in shares if share > 0)]
+    floors = (least_on_box(rest, cell) for rest in rests)
+    return max((floor for floor in floors if floor is not None), default=None)
+
+
 def stakeless_floor(patches: Sequence[Patch]) -> Rational | None:
     """A lower bound that needs no gamble and no solver, such as 0 for a probability."""
     weighed = [patch for patch in patches if patch.weight.terms]
     floors: list[Rational] = [
-        least_on_box(patch.payoff.over(patch.weight), patch.cell) for patch in weighed
+        _least_on_cell(patch.payoff.over(patch.weight), patch.cell) for patch in weighed
     ]
     return None if any(floor is None for floor in floors) else min(floors, default=None)

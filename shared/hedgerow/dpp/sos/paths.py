@@ -2,17 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from gmpy2 import mpq, sign
 
 from hedgerow.dpp.cells import Cell, Interval
 from hedgerow.dpp.polynomials import Polynomial, Substitution
 from hedgerow.dpp.rational import ONE, ZERO, Rational
+from hedgerow.dpp.sos.frames import Frame
 
 Path = list[Polynomial]
 
 _MOST_TRIED = 400
+_AROUND = [mpq(sixteenths, 16) for sixteenths in (0, -1, 1, -16, 16, -64, 64)]
 
 
 def _stops(interval: Interval) -> list[Rational]:
@@ -39,10 +41,10 @@ def _directions(cell: Cell) -> Iterator[dict[int, int]]:
                 yield dict(zip(axes, steps, strict=True))
 
 
-def _with_edges(path: Path, cell: Cell) -> Iterator[Path]:
+def _with_edges(path: Path, edges: Iterable[Polynomial]) -> Iterator[Path]:
     """The path, and the same moved onto or beside each edge of the form y = f(the others)."""
     yield path
-    for edge in cell.signs:
+    for edge in edges:
         for axis in edge.axes:
             slope = edge.coefficient(axis)
             if slope and sum(monomial[axis] > 0 for monomial in edge.terms) == 1:
@@ -59,15 +61,20 @@ def ends_inside(path: Path, cell: Cell) -> bool:
     )
 
 
-def rays(cell: Cell) -> Iterator[Path]:
+def rays(cell: Cell, valleys: Sequence[Polynomial] = ()) -> Iterator[Path]:
+    """Straight paths, and those along the cell's edges or the zeros of the `valleys`."""
+    edges = [*cell.signs, *valleys]
     starts = list(zip(*map(_stops, cell.box), strict=True))[:2]
     for steps, start in itertools.product(itertools.islice(_directions(cell), _MOST_TRIED), starts):
         line = [Polynomial.line(1, 0, x, mpq(steps.get(axis, 0))) for axis, x in enumerate(start)]
-        yield from (path for path in _with_edges(line, cell) if ends_inside(path, cell))
+        yield from (path for path in _with_edges(line, edges) if ends_inside(path, cell))
 
 
-def points(cell: Cell) -> Iterator[Path]:
-    stops = (dict.fromkeys(_stops(interval)) for interval in cell.box)
-    for point in itertools.islice(itertools.product(*stops), _MOST_TRIED):
+def points(cell: Cell, frame: Frame | None = None) -> Iterator[Path]:
+    """A grid over the box, or else around the centre of a frame."""
+    stops = [_stops(interval) for interval in cell.box]
+    if frame:
+        stops = [[centre + scale * step for step in _AROUND] for centre, scale in frame]
+    for point in itertools.islice(itertools.product(*map(dict.fromkeys, stops)), _MOST_TRIED):
         if ends_inside(path := [Polynomial.number(1, x) for x in point], cell):
             yield path

@@ -14,26 +14,26 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from hedgerow.dpp.cells import Cell
 from hedgerow.dpp.exact.simplex import Table, minimise
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.polynomials import Substitution
 from hedgerow.dpp.rational import ONE, ZERO, Rational
-from hedgerow.dpp.sos import paths
+from hedgerow.dpp.sos import frames, paths
 from hedgerow.dpp.sos.patches import Patch
 
 # The coefficients of one power of the distance: in the payoff, the weight and each gamble.
 Term = tuple[Rational, ...]
+Expansion = tuple[Term, ...]
 
 _MOST_PATHS = 400
 _MOST_ROUNDS = 12
 
 
 def _expansions(
-    patches: Sequence[Patch], walk: Callable[[Cell], Iterator[paths.Path]], deadline: Deadline
-) -> Iterator[tuple[Term, ...]]:
+    patches: Sequence[Patch], walk: Callable[[Patch], Iterator[paths.Path]], deadline: Deadline
+) -> Iterator[Expansion]:
     """For each path, its terms that are not all zero, from the highest power down."""
-    walked = ((patch, path) for patch in patches for path in walk(patch.cell))
+    walked = ((patch, path) for patch in patches for path in walk(patch))
     for patch, path in itertools.islice(walked, _MOST_PATHS):
         deadline.check()
         along = list(map(Substitution(path), (patch.payoff, patch.weight, *patch.gambles)))
@@ -52,11 +52,29 @@ def _weightless_mixture(
     return [terms[column] for column in minimise(table, deadline).masses]
 
 
+def _along_valleys(patch: Patch) -> Iterator[paths.Path]:
+    """Rays on which the payoff or a gamble is level across one axis, as (x - 2y)^2 is on x = 2y."""
+    polynomials = dict.fromkeys([patch.payoff, *patch.gambles])
+    slopes = dict.fromkeys(p.derivative(axis) for p in polynomials for axis in p.axes)
+    valleys = [slope for slope in slopes if len(slope.axes) > 1]
+    return paths.rays(patch.cell, valleys) if valleys else iter(())
+
+
 def is_unbounded(patches: Sequence[Patch], deadline: Deadline) -> bool:
-    if not (rays := list(_expansions(patches, paths.rays, deadline))):
+    rays = list(_expansions(patches, lambda patch: paths.rays(patch.cell), deadline))
+    if not rays:
         return False
     weightless = [patch for patch in patches if not patch.weight.terms]
-    known = dict.fromkeys(point for (point,) in _expansions(weightless, paths.points, deadline))
+    points = list(_expansions(weightless, lambda patch: paths.points(patch.cell), deadline))
+    if _outruns(rays, points, deadline):
+        return True
+    frame = frames.candidates(patches)[0]
+    points += _expansions(weightless, lambda patch: paths.points(patch.cell, frame), deadline)
+    return _outruns([*rays, *_expansions(patches, _along_valleys, deadline)], points, deadline)
+
+
+def _outruns(rays: list[Expansion], points: list[Expansion], deadline: Deadline) -> bool:
+    known = dict.fromkeys(point for (point,) in points)
     for _ in range(_MOST_ROUNDS):
         known |= dict.fromkeys(ray[0] for ray in rays)
         terms = list(known)
