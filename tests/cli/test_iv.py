@@ -3,7 +3,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from hedgerow import implied_vol
+from hedgerow import InputError, implied_vol
 from hedgerow.logs import read_log
 from hedgerow.options.implied_table import with_implied_vols
 
@@ -51,6 +51,11 @@ def test_a_bad_cell_spoils_only_its_row(tmp_path):
     invalid = "invalid value"
     assert out["status"].to_list() == ["ok", invalid, "missing value", invalid, invalid, "ok"]
     assert out["iv"].null_count() == 4
+
+
+def test_a_file_that_is_mostly_unreadable_fails(tmp_path):
+    with pytest.raises(InputError, match="1 of 1 rows cannot be read\\. In row 0, type: 'Kauf'"):
+        convert(tmp_path, "type,price,spot,strike,years\nKauf,5,100,100,1")
 
 
 def test_the_input_is_never_overwritten(cli, tmp_path):

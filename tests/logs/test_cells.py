@@ -71,6 +71,9 @@ def test_an_ambiguous_mark_needs_a_choice(events):
         "March 14th, 2024, 11:30 AM EDT",
         "Thu, 14 Mar 2024 15:30:00 GMT",
         "Mar 14 2024 @ 11:30 ET",
+        "20240314T153000Z",
+        "20240314153000",
+        202403141530,
         "1710430200",
         "1710430200000",
         1710430200_000_000_000,
@@ -89,11 +92,23 @@ def test_a_date_beside_a_time_of_day_in_a_zone():
 
 
 @pytest.mark.parametrize(
-    "cell", ["soon", "2024-02-30", "2024-03-14 25:00", "24-03-14T15:30:00Z x", "1e300"]
+    "cell", ["soon", "2024-02-30", "2024-03-14 25:00", "24-03-14T15:30:00Z x", "1e300", "Jun 24"]
 )
 def test_a_bad_time_spoils_only_its_row(cell):
     events = read(advice(time=["2024-03-14T15:30:00Z", cell, "2024-03-15", "2024-03-16"]))
     assert events["problem"].to_list() == [None, f"time: '{cell}' is not a time", None, None]
+
+
+@pytest.mark.parametrize("cell", ["2024-03", "Mar 2024", "March-2024"])
+def test_a_month_stands_for_its_first_day(cell):
+    assert read(advice(date=[cell]))["time"][0] == datetime(2024, 3, 1, tzinfo=UTC)
+
+
+def test_a_number_beside_a_date_is_a_time_of_day_or_else_asked_about():
+    events = read(advice(date=[20240314, 20240315], time=[153000, 93000]))
+    assert events["time"].dt.to_string("%d %H:%M").to_list() == ["14 15:30", "15 09:30"]
+    with pytest.raises(InputError, match="--column time="):
+        read(advice(date=[20240314, 20240315], time=[55870, 34200]))
 
 
 def test_day_or_month_first_is_told_by_any_date_or_else_asked():
@@ -118,6 +133,13 @@ def test_percent_or_fraction():
     assert read(trades(iv="55%"), iv="percent")["iv"][0] == 0.55
     assert read(trades(**{"IV (%)": 55}))["iv"][0] == 0.55
     assert read(trades(iv=6), iv="fraction")["iv"][0] == 6
+
+
+def test_rates_in_percent():
+    with pytest.raises(InputError, match="--assume rates=percent"):
+        read(trades(iv=0.5, rate=0.5))
+    assert read(trades(iv=0.5, rate=0.5), rates="percent")["rate"][0] == 0.005
+    assert read(trades(iv=0.5, rate=0.5), rates="fraction")["rate"][0] == 0.5
 
 
 @pytest.mark.parametrize("named", [{}, {"underlying": "BTC"}])

@@ -1,4 +1,5 @@
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -11,10 +12,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hedgerow import InputError
 from hedgerow.events.schemas import SCHEMAS
-from hedgerow.logs import limits, read_log
+from hedgerow.logs import read_log, text
 
 CLEAN = (
     "time,underlying,expiry,strike,type,price,forward\n"
@@ -73,15 +76,26 @@ SAME = {
     "other words": CLEAN.replace("put", "PE").replace("call", " C"),
     "thousands": CLEAN.replace("16500", '"16,500"').replace("17410.25", '"$17,410.25"'),
     "a stray quote": f'{HEADER},note\n{FIRST},5" nail\n{SECOND},\n',
+    "a wrapped name": CLEAN.replace("strike", '"Strike\nPrice"'),
+    "bare quotes between tabs": f'{HEADER},note\n{FIRST},"5\n{SECOND},"a" b\n'.replace(",", "\t"),
+    "a ticker in two cases": CLEAN.replace("TXÖ", "txö", 1),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "zip": zipped(CLEAN),
     "Parquet": written(FRAME.write_parquet),
+    "categories": written(FRAME.cast({"type": pl.Categorical}).write_parquet),
     "gzipped Parquet": gzip.compress(written(FRAME.write_parquet)),
     "JSON Lines": FRAME.write_ndjson(),
     "JSON array": json.dumps(json.loads(FRAME.write_json()), indent=2),
+    "Deribit's replies": "\n".join(
+        f'{{"jsonrpc": "2.0", "result": {{"trades": [{line}]}}}}'
+        for line in FRAME.write_ndjson().splitlines()
+    ),
+    "an indented reply": json.dumps(
+        {"jsonrpc": "2.0", "result": json.loads(FRAME.write_json())}, indent=2
+    ),
     "xlsx": workbook(notes=[["none"]], log=[["A title"], [], FRAME.columns, *WALL_ROWS]),
 }
 
@@ -144,12 +158,65 @@ def test_a_bad_line_of_json_spoils_only_itself(events):
     assert [[pair["expert"] for pair in row] for row in read["advice"]] == [["a"], [], ["b"]]
 
 
+ADVICE = [{"b": 2.5, "a": 1.0}, {}, {"c": 3.0, "a": None}]
+OUTCOMES = {"outcome": [1, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("source", "columns"),
+    [
+        (
+            "".join(
+                json.dumps({"outcome": n + 1, "advice": a}) + "\n" for n, a in enumerate(ADVICE)
+            ),
+            {},
+        ),
+        (json.dumps([{"outcome": n + 1, "y": a} for n, a in enumerate(ADVICE)]), {"advice": "y"}),
+        (pd.DataFrame(OUTCOMES | {"advice": ADVICE}), {}),
+        (pa.table(OUTCOMES | {"advice": pa.array(ADVICE)}), {}),
+        (pa.table(OUTCOMES | {"advice": pa.array(ADVICE, pa.map_(pa.utf8(), pa.float64()))}), {}),
+    ],
+    ids=["JSON Lines", "another key", "dicts", "struct", "map"],
+)
+def test_a_mapping_of_advice_reads_like_columns(save, source, columns):
+    source = save(source, "advice") if isinstance(source, str) else source
+    wide = save("outcome,a,b,c\n1,1,2.5,\n2,,,\n3,,,3\n")
+    assert read_log(source, columns=columns).events == read_log(wide).events
+    if not columns:
+        chosen = {"advice": "c,a"}
+        assert read_log(source, columns=chosen).events == read_log(wide, columns=chosen).events
+
+
+def test_bad_advice_in_a_mapping_spoils_its_row(events):
+    values = ['{"a": "0.5"}', '{"a": "x"}', '{"a": Infinity}', "[1]", '{"a": "NA"}']
+    read = events("\n".join(f'{{"outcome": 1, "advice": {value}}}' for value in values))
+    assert read["problem"].is_null().to_list() == [True, False, False, False, True]
+    assert read["advice"].list.len().to_list() == [1, 0, 0, 0, 0]
+
+
+@given(st.lists(st.text('aé𐀀",\n', max_size=4), min_size=1, max_size=25), st.booleans())
+def test_where_blocks_are_cut_does_not_matter(tmp_path_factory, middles, stray):
+    students = [f"<{middle}>" for middle in middles]
+    path = tmp_path_factory.getbasetemp() / "cut.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [["student", "question", "correct"], *([s, 1, 1] for s in students)]
+        )
+        file.write('5" nail,1,1' * stray)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "BLOCK", 64)
+        log = read_log(path)
+        assert log.events["student"].to_pylist() == students + ['5" nail'] * stray
+        assert log.cells([len(students) - 1])["student"][0] == students[-1]
+
+
 def test_a_workbook_keeps_its_errors_and_its_digits(events):
     day = datetime(2024, 1, 2)
     rows = [["date", "outcome", "a"], [day, "#DIV/0!", "n/a"], [day, 1, 1 / 3]]
     read = events(workbook(log=rows))
     assert read["problem"].to_list() == ["outcome: '#ERROR!' is not a number", None]
     assert read["advice"][1][0]["value"] == 1 / 3
+    assert events(workbook(log=[rows[0], [day, 1, "n/a"], rows[2]]))["problem"].count() == 0
 
 
 def test_two_sheets_of_events_need_a_choice(events):
@@ -169,9 +236,8 @@ def test_two_sheets_of_events_need_a_choice(events):
         (SAME["xlsx"][:2000], "not a zip file"),
         (zipped(CLEAN, CLEAN), "holds 2 files"),
         (f'{HEADER}\n"{FIRST}\n{SECOND}\n', "quotation mark on line 2"),
-        ("[{" + '"a":[' * 5000, "cannot read"),
-        (gzip.compress(b"\n" * (limits.SMALL_BYTES + 1)), "larger than the limit"),
-        (",".join(["outcome", *map(str, range(limits.MAX_COLUMNS))]), "limit of 20,000 columns"),
+        (CLEAN.encode("utf-16-le"), "--assume encoding=utf-16-le"),
+        ("{}\n{}\n", "no line of it"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -180,13 +246,6 @@ def test_an_unusable_file_gets_one_line_that_names_it(events, content, cause):
         events(content)
     assert "log.csv" in str(error.value)
     assert "\n" not in str(error.value)
-
-
-@pytest.mark.parametrize("variant", ["tabs", "Parquet", "JSON Lines"])
-def test_too_many_rows_are_refused(monkeypatch, events, variant):
-    monkeypatch.setattr(limits, "MAX_ROWS", 1)
-    with pytest.raises(InputError, match="limit of 1 rows"):
-        events(SAME[variant])
 
 
 def test_a_missing_file_or_a_folder(tmp_path):

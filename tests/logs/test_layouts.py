@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -109,11 +110,68 @@ def test_nse_quotes_take_their_book_from_the_name_of_the_file(events):
     assert events(text, assume={"expiry": "2026-08-04", "underlying": "NIFTY"}).equals(read)
 
 
-def test_cboe_s_puts_are_never_taken_for_its_calls(events):
-    with pytest.raises(InputError):
-        events(
-            "Puts,Bid,Ask,Strike,Calls,Bid,Ask\nSPX220617P03900000,1,2,3900,SPX220617C03900000,3,4"
-        )
+@pytest.mark.parametrize(
+    "rows",
+    [
+        # The heading tells the sides of one row, and the prices tell those of several.
+        ["CALLS,,,,,,PUTS", "CHNG IN OI,LTP,BID,ASK,STRIKE,BID,ASK", "1,1,9,10,100,1,2"],
+        ["CHNG IN OI,LTP,BID,ASK,STRIKE,BID,ASK", "1,1,9,10,100,1,2", "1,1,3,4,110,5,6"],
+        ["Bid,Ask,Strike,Bid,Ask", "9,10,100,1,2", "3,4,110,5,6"],
+        ["Calls,Bid,Ask,Strike,Puts,Bid,Ask", "X220617C00100000,9,10,100,X220617P00100000,1,2"],
+    ],
+)
+def test_puts_are_never_taken_for_calls(events, rows):
+    read = events("\n".join(rows))
+    assert read["type", "bid", "ask"].rows()[:2] == [("call", 9, 10), ("put", 1, 2)]
+    assert events("\n".join(",".join(row.split(",")[::-1]) for row in rows)).equals(read)
+
+
+def test_sides_that_nothing_tells_apart_need_a_choice(events):
+    text = "Bid,Ask,Strike,Bid,Ask\n1,2,100,9,10"
+    with pytest.raises(InputError, match="which side has the calls"):
+        events(text)
+    chosen = {"put_bid": "bid", "put_ask": "ask", "call_bid": "bid#2", "call_ask": "ask#2"}
+    assert events(text, columns=chosen)["type", "bid"].rows() == [("call", 9), ("put", 1)]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_chain_whose_repeated_names_a_frame_has_changed(save, library):
+    path = save("BID,ASK,STRIKE,BID,ASK\n9,10,100,1,2\n3,4,110,5,6\n")
+    assert read_log(library.read_csv(path)).events == read_log(path).events
+
+
+def test_cboe_s_end_of_day_quotes_keep_roots_apart(events):
+    read = events(
+        "underlying_symbol,quote_date,root,expiration,strike,option_type,trade_volume,"
+        "bid_1545,ask_1545\n^SPX,2023-08-25,SPXW,2023-09-15,4400,C,0,1,2\n"
+        "^SPX,2023-08-25,SPX,2023-09-15,4400,C,0,3,4\nSPY,2023-08-25,SPY,2023-09-15,440,C,0,5,6\n"
+    )
+    assert read["underlying", "expiry", "style"].rows() == [
+        ("SPXW", utc(2023, 9, 15, 20), "european"),
+        ("SPX", utc(2023, 9, 15, 13, 30), "european"),
+        ("SPY", utc(2023, 9, 15, 20), "american"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "kept", "dropped"), [("cancelled", "FALSE", "TRUE"), ("Status", "filled", "Canceled")]
+)
+def test_cancelled_trades_are_dropped_from_any_layout(events, name, kept, dropped):
+    row = "1,2,100,C,100,0.2"
+    text = f"time,expiry,strike,type,spot,iv,{name}\n{row},{dropped}\n{row},{kept}\n{row},\n"
+    assert events(text)["row"].to_list() == [1, 2]
+
+
+def test_assistments_of_2015(events):
+    read = events("user_id,log_id,sequence_id,correct\n5,12,70,0\n5,11,71,1\n")
+    assert read["question", "correct"].rows() == [("71", 1), ("70", 0)]
+
+
+def test_datashop_s_skills_in_brackets_are_not_lists(events):
+    skills = ["[SkillRule: Add; {a+b, c}]", "[SkillRule: Isolate x, y]"]
+    header = "Anon Student Id\tProblem Name\tCorrect First Attempt\tKC(Default)\n"
+    read = events(f"{header}s\tp\t1\t{'~~'.join(skills)}\ns\tp\t1\t{skills[0]}\n")
+    assert read["tags"].to_list() == [skills, skills[:1]]
 
 
 def test_yfinance_quotes_are_as_of_their_latest_trade(events):

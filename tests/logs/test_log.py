@@ -45,6 +45,14 @@ def test_cells_come_back_across_files_and_blank_rows(save):
     assert log.cells([]).is_empty()
 
 
+def test_sources_may_hold_a_column_in_different_types():
+    log = read_log(
+        [answers([1]).with_columns(tags=pl.lit(tags)) for tags in ("a b", ["c"], "[1 2]")]
+    )
+    assert log.events["tags"].to_pylist() == [["a b"], ["c"], ["1", "2"]]
+    assert len(log.cells()) == 3
+
+
 def test_the_order_of_experts_columns_does_not_matter(events):
     read = events(",outcome,b,a,comment\n0,1,2,,fine\n1,,3,4,\n")
     assert read.equals(events("a,b,outcome\n,2,1\n4,3,\n"))

@@ -35,6 +35,8 @@ def main() -> None:
         build_app()(prog_name="hedgerow")
     except (InputError, OSError) as error:
         _refuse(str(error))
+    except MemoryError:
+        _refuse("there is not enough memory for this input")
     except ModuleNotFoundError as error:
         _refuse(f"{error}: this command needs Hedgerow installed with its [services] extra")
 

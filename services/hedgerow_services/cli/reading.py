@@ -21,7 +21,8 @@ AssumeOption = Annotated[
         "--assume",
         metavar="NAME=VALUE",
         help="Settle what the file does not say: dates=day-first|month-first, "
-        "decimal=point|comma, iv=fraction|percent, prices=cash|coin, zone=America/New_York, "
+        "decimal=point|comma, iv=fraction|percent, rates=fraction|percent, "
+        "prices=cash|coin, zone=America/New_York, "
         "expiry-time=16:00, expiry=DATE, underlying=NAME, encoding=cp1252, sheet=NAME, "
         "footer=totals|events.",
     ),

@@ -22,8 +22,7 @@ def print_scores(result: Replay) -> None:
     for heading in (f"Mean {loss} loss", "Mean absolute error", "Hedgerow's loss over it"):
         table.add_column(heading, justify="right")
     ours = summary["mean_loss"]
-    name = "Hedgerow"
-    table.add_row(name, f"{ours:.7g}", f"{summary['mean_absolute_error']:.5g}", "", style="bold")
+    table.add_row("Hedgerow", f"{ours:.7g}", f"{summary['mean_absolute_error']:.5g}", style="bold")
     for name, theirs in summary["baselines"].items():
         error = summary["baseline_absolute_errors"][name]
         table.add_row(

@@ -12,38 +12,47 @@ from hedgerow.events.schemas import TEXT
 from hedgerow.logs.cells import Cells, Columns, as_text, check_decoded, is_missing, unread_rows
 from hedgerow.logs.layout import listed, place_of
 from hedgerow.logs.numbers import TRUTH, flag_non_numbers, parse_numbers
+from hedgerow.logs.sheet import plain
 from hedgerow.logs.times import read_instants
 
 _EXPERT = "expert "
 """An expert's role is this and its name."""
-_MAPPING = f"{_EXPERT}advice"
 # pandas writes its index with no name, and reads it back as "Unnamed: 0".
 _INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
 def expert_places(names: list[str], taken: set[int], chosen: Sequence[str]) -> dict[str, int]:
     """The role and place of each column of advice."""
-    if "advice" in names and (not chosen or set(chosen).isdisjoint(names)):
-        places = [names.index("advice")]
-    elif chosen:
-        short = [name.removeprefix("advice.") for name in names]
-        places = [place_of(name.removeprefix("advice."), short) for name in chosen]
-    else:
-        places = [at for at, name in enumerate(names) if name.startswith("advice.")]
-        places = places or [at for at in range(len(names)) if at not in taken]
+    holder = plain(chosen[0] if len(chosen) == 1 else "advice")
+    short = [_without(holder, name) for name in names]
+    inner = [at for at, name in enumerate(names) if short[at] != name]
+    if not chosen or (inner and holder != "advice"):
+        places = inner or [at for at in range(len(names)) if at not in taken]
         places = [at for at in places if not _INDEX.fullmatch(names[at])]
+    elif "advice" in names and set(chosen).isdisjoint(names):
+        places = [names.index("advice")]
+    else:
+        short = [_without("advice", name) for name in names]
+        places = [place_of(_without("advice", name), short) for name in chosen]
     experts: dict[str, int] = {}
     for at in places:
-        if experts.setdefault(_EXPERT + names[at].removeprefix("advice."), at) != at:
+        if experts.setdefault(_EXPERT + short[at], at) != at:
             raise InputError(f"two experts are called {names[at]!r}")
     return experts
+
+
+def _without(holder: str, name: str) -> str:
+    """The name of a column, less that of the object or struct that holds it."""
+    outer, dot, inner = name.partition(".")
+    return inner if dot and plain(outer) == holder else name
 
 
 def read_advice(cells: Cells) -> Columns:
     """A row's experts are in order of name, so that the file's order cannot change a last bit."""
     columns = read_instants(cells, "time", "outcome_time") | cells.texts("stream", "target")
-    if _MAPPING in cells and cells.columns[_MAPPING].dtype in (pl.List, pl.Map):
-        return columns | _from_mappings(cells)
+    for role, column in cells.columns.items():
+        if role.startswith(_EXPERT) and _holds_pairs(column.dtype):
+            return columns | _from_mappings(cells, column)
     return columns | _from_columns(cells, may_be_empty="target" in columns)
 
 
@@ -83,18 +92,21 @@ def _ends_in_sums(outcomes: np.ndarray, table: np.ndarray) -> bool:
     return len(summed) > 1 and all(np.isclose(c[-1], np.nansum(c[:-1]), 1e-3) for c in summed)
 
 
-def _from_mappings(cells: Cells) -> Columns:
-    mappings = cells.columns.pop(_MAPPING)
+def _holds_pairs(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.List):
+        return isinstance(dtype.inner, pl.Struct) and len(dtype.inner.fields) == 2
+    return isinstance(dtype, pl.Map)
+
+
+def _from_mappings(cells: Cells, mappings: pl.Series) -> Columns:
     mappings = mappings.map.entries() if mappings.dtype == pl.Map else mappings
-    entries = mappings.explode(empty_as_null=False, keep_nulls=False)
-    if entries.dtype != pl.Struct or len(entries.struct.fields) != 2:
-        raise InputError("the column 'advice' holds lists, where names with numbers were expected")
-    keys, values = entries.struct.unnest()
-    names, which = _coded(as_text(keys).fill_null(""), cells.experts)
+    keys, values = mappings.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
+    chosen = [name for name in cells.experts if name != mappings.name]
+    names, which = _coded(as_text(keys).fill_null(""), chosen)
     rows = np.repeat(np.arange(cells.rows), mappings.list.len().fill_null(0).to_numpy())
     if which.has_nulls():
-        chosen = which.is_not_null()
-        which, values, rows = which.filter(chosen), values.filter(chosen), rows[chosen]
+        kept = which.is_not_null()
+        which, values, rows = which.filter(kept), values.filter(kept), rows[kept]
     outcome = cells.take("outcome")
     columns = parse_numbers(cells, outcome | {"advice": values}, TRUTH)
     numbers = columns.pop("advice")

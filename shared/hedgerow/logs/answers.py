@@ -7,8 +7,10 @@ from hedgerow.logs.lists import Listed, decoded, read_lists
 from hedgerow.logs.numbers import TRUTH, read_numbers
 from hedgerow.logs.times import read_instants
 
-_MARKS = TRUTH | dict.fromkeys(["correct", "right", "ok"], "1")
-_MARKS |= dict.fromkeys(["incorrect", "wrong", "error", "bug", "hint", "initial_hint"], "0")
+_MARKS = TRUTH | dict.fromkeys(["correct", "right", "ok", "✓", "✔"], "1")
+_MARKS |= dict.fromkeys(
+    ["incorrect", "wrong", "error", "bug", "hint", "initial_hint", "✗", "✘"], "0"
+)
 
 
 def read_answers(cells: Cells) -> Columns:

@@ -15,6 +15,7 @@ class Assumptions(NamedTuple):
     dates: str | None = None
     decimal: str | None = None
     iv: str | None = None
+    rates: str | None = None
     prices: str | None = None
     zone: str | None = None
     expiry_time: datetime.time | None = None
@@ -42,6 +43,7 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "dates": _choice("day-first", "month-first"),
     "decimal": _choice("point", "comma"),
     "iv": _choice("fraction", "percent"),
+    "rates": _choice("fraction", "percent"),
     "prices": _choice("cash", "coin"),
     "zone": (lambda name: ZoneInfo(name).key, "a time zone such as America/New_York"),
     "expiry-time": (

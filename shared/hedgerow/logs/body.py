@@ -76,12 +76,12 @@ def read_body(sheet: Sheet, places: Mapping[str, int], footer: str | None) -> Bo
 
 
 def _rows_that_are(texts: Mapping[str, str], columns: Columns) -> np.ndarray:
-    """The places of the rows with these cells. A cell with no text counts as ""."""
+    """The places of the rows with these cells. A cell of nothing but dashes counts as ""."""
 
     def matches(role: str, cells: pl.Series) -> pl.Series:
         if cells.dtype != pl.String:
             return cells.is_null() & (texts[role] == "")
-        found = cells.str.contains(rf"^[\s\ufeff]*{pl.escape_regex(texts[role])}\s*$")
+        found = cells.str.contains(rf"^[\s\ufeff]*{pl.escape_regex(texts[role]) or '-*'}\s*$")
         return found.fill_null(texts[role] in ("", _BEYOND))
 
     first, *others = sorted(texts, key=lambda role: columns[role].null_count())

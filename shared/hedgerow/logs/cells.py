@@ -26,7 +26,8 @@ class Cells:
     stated: Assumptions
     """What the user says, where `assume` adds what the layout says."""
     may_group_with_points: bool
-    title: str
+    heading: str
+    """The title, and then the names of the columns."""
     experts: list[str]
     """Those that the user has chosen, if any."""
     problems: pl.Series | None = None

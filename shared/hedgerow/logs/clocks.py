@@ -21,6 +21,7 @@ def split_times(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     [['3/14/24', '3/15/24'], [' 3:30 PM', ' 0:00']]
     """
     text = pl.lit(as_text(column)).str.normalize("NFKC").str.strip_chars()
+    text = text.str.replace(r"^(\d{8})[T -](\d\d)(\d\d)(\d\d)", "$1 $2:$3:$4")
     clock = pl.col("text").str.extract(f"{_START}.*", 0)
     dates, clocks = (
         pl.select(text=text)

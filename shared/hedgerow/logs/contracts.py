@@ -26,13 +26,24 @@ def read_contracts(cells: Cells) -> Columns:
         kinds = cells.words("type", flags, "is not true or false")
     else:
         kinds = cells.words("type", _TYPES, "is not call or put")
-    columns = cells.texts("underlying") | ({} if kinds is None else {"type": kinds}) | named
+    columns = {role: _in_one_case(names) for role, names in cells.texts("underlying").items()}
+    columns |= ({} if kinds is None else {"type": kinds}) | named
     times = read_times(cells, "time", "expiry", "last_trade")
     expiry = times.pop("expiry", None)
     columns |= instants(cells, times)
     if expiry is not None:
         columns["expiry"] = _expiries(cells, expiry, columns)
     return columns
+
+
+def _in_one_case(tickers: pl.Series) -> pl.Series:
+    """`spy` beside `SPY` is the same underlying."""
+    distinct = tickers.unique()
+    capitals = distinct.str.to_uppercase()
+    twins = capitals.is_duplicated()
+    return (
+        tickers.replace(distinct.filter(twins), capitals.filter(twins)) if twins.any() else tickers
+    )
 
 
 def _from_symbols(cells: Cells) -> Columns:

@@ -45,7 +45,12 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
         .str.replace(r"(?i)([a-z]{3})[a-z]*", " $1 ")
         .str.replace_all(r"[-/.,\s]+", " ")
         .str.strip_chars()
+        # A month stands for its first day.
+        .str.replace(r"^(\d{4} \w{1,3})$", "$1 1")
+        .str.replace(r"^([^\d ]{3} \d{4})$", "1 $1")
     )
+    # A space in a spelling matches nothing as well, so `Jun 24` would pass for 2 June 2004.
+    words = pl.when(words.str.contains(r"^\d{8}$|^\w+ \w+ \w+$")).then(words)
     readings = [
         words.str.to_date(spelling, strict=False)
         for spelling in (f"{_ORDERS[order]} %y", f"{_ORDERS[order]} %Y", *_PLAIN)

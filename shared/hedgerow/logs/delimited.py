@@ -19,21 +19,8 @@ _HEADER_SEARCH_CHARACTERS = 200_000
 
 def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
     """Every cell is read as text, so that `007` stays `007`."""
-    head = next(text.blocks())
-    end = head.find("\n", _HEADER_SEARCH_CHARACTERS)
-    lines = head[:end].split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
-    place, separator = max(
-        itertools.product(range(len(lines)), _SEPARATORS),
-        key=lambda choice: header_score(_split(lines[choice[0]], choice[1]), known),
-    )
-    names = [name.strip() for name in _split(lines[place], separator)]
-    if "\0" in (lines[place] if header_score(names, known)[0] else next(text.pieces(4096))):
-        raise InputError(
-            "it is not CSV, TSV, JSON Lines, Parquet or xlsx; if it is text, add "
-            "--assume encoding=utf-16-le, or whichever encoding it has"
-        )
+    names, separator, title, above = _header(text, known)
     limits.check_shape(0, len(names))
-    above = place + 1
     rows, regular = 0, True
     for block in _row_blocks(text, above):
         rows += block.count("\n")
@@ -44,18 +31,14 @@ def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
         limits.check_spread(rows * len(places), 2 * text.file.size)
         # Polars loses rows to any quotes but RFC 4180's, and people also type `5" nail`.
         blocks = _row_blocks(text, above) if regular else _requoted(text, above, separator)
+        schema = {str(at): pl.String for at in range(max(places) + 1)}
+        header = f"{separator.join(schema)}\n".encode()
         for block in blocks:
             cells = pl.scan_csv(
-                # The first line stands for the header, lest Polars unpack what looks like gzip.
-                b"\n" + block.encode(),
-                has_header=False,
-                skip_lines=1,
+                header + block.encode(),
                 separator=separator,
-                schema={str(at): pl.String for at in range(max(places) + 1)},
-                missing_columns="insert",
-                extra_columns="ignore",
+                schema=schema,
                 truncate_ragged_lines=True,
-                raise_if_empty=False,
             )
             yield cells.select(map(str, places)).collect()
 
@@ -63,18 +46,38 @@ def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
         names,
         rows,
         read,
-        "\n".join(lines[:place]),
+        title,
         can_overflow=True,
         has_blank_rows=True,
         may_group_with_points=separator == ";",
     )
 
 
-def _split(line: str, separator: str) -> list[str]:
+def _header(text: Text, known: Set[str]) -> tuple[list[str], str, str, int]:
+    """Its names and separator, the title above it, and how many lines both take."""
+    head = next(text.blocks())
+    head = head[: head.find("\n", _HEADER_SEARCH_CHARACTERS)]
+    lines = list(itertools.islice(io.StringIO(head + "\n"), HEADER_SEARCH_ROWS))
+    place, separator = max(
+        itertools.product(range(len(lines)), _SEPARATORS),
+        key=lambda choice: header_score(_first_row(lines[choice[0] :], choice[1])[0], known),
+    )
+    names, height = _first_row(lines[place:], separator)
+    if "\0" in (lines[place] if header_score(names, known)[0] else next(text.pieces(4096))):
+        raise InputError(
+            "it is not CSV, TSV, JSON Lines, Parquet or xlsx; if it is text, add "
+            "--assume encoding=utf-16-le, or whichever encoding it has"
+        )
+    return [name.strip() for name in names], separator, "".join(lines[:place]), place + height
+
+
+def _first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """Its cells, and how many lines it takes, since a spreadsheet's names may be wrapped."""
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        return next(rows), rows.line_num
     except csv.Error:
-        return []
+        return [], 1
 
 
 def _row_blocks(text: Text, above: int) -> Iterator[str]:

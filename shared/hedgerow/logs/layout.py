@@ -23,8 +23,6 @@ class Layout:
     """Each is a list of roles, with spaces between, of which one must have a column."""
     marks: str = ""
     """Names that a file must have to be of this layout."""
-    ordered: bool = False
-    """Whether the marks must come in that order."""
     assume: Assumptions = field(default_factory=Assumptions)
     title: str = "(?!)"
     """A pattern for the file's name and title, whose named groups are roles."""
@@ -33,7 +31,7 @@ class Layout:
     """Whether rows may be longer than the header."""
     style: str | None = None
     us_listed: bool = False
-    """Whether the underlying is an OCC root, which tells the time of settlement."""
+    """Whether the underlying is an OCC root, which tells the style and time of settlement."""
     skips: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For each reason why a row is not an event: a role, and a pattern for its cell."""
     tag_separator: str = r"~~|[;|]"
@@ -65,10 +63,7 @@ class Layout:
         return [need for need in self.needs if roles.isdisjoint(need.split())]
 
     def fits(self, keys: Sequence[str]) -> bool:
-        marks = list(map(_key, self.marks.split()))
-        if not set(marks) <= set(keys):
-            return False
-        return not self.ordered or marks == sorted(marks, key=keys.index)
+        return set(map(_key, self.marks.split())) <= set(keys)
 
     def constants(self, title: str) -> dict[str, str]:
         match = re.search(self.title, title)

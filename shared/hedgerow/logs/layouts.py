@@ -6,7 +6,7 @@ from dataclasses import replace
 from hedgerow.logs.assumptions import Assumptions
 from hedgerow.logs.layout import Layout
 
-_TIME = "time timestamp datetime date_time trade_time quote_time quote_datetime ts"
+_TIME = "time timestamp datetime date_time trade_time quote_time quote_datetime quote_readtime ts"
 _ENVELOPE = {
     "id": "id",
     "kind": "kind",
@@ -15,9 +15,11 @@ _ENVELOPE = {
     "order": "",
 }
 _CONTRACT = _ENVELOPE | {
-    "underlying": "underlying underlying_symbol root ticker",
-    "symbol": "instrument_name contract_symbol option_symbol instrument symbol contract",
-    "expiry": "expiry expiration expiry_datetime expiry_date expiration_date maturity exdate",
+    "underlying": "underlying root underlying_symbol ticker",
+    "symbol": "instrument_name contract_symbol option_symbol contract_name instrument symbol "
+    "contract option",
+    "expiry": "expiry expiration expiry_datetime expiry_date expiration_date expire_date "
+    "maturity exdate",
     "strike": "strike strike_price",
     "type": "type option_type call_put put_call cp_flag cp right is_call kind",
     "forward": "forward forward_price futures_price future_price",
@@ -25,7 +27,7 @@ _CONTRACT = _ENVELOPE | {
 }
 _NAMED = ("strike symbol", "type symbol")
 _DERIBIT = Assumptions(prices="coin", iv="percent")
-_CBOE = Assumptions(zone="America/New_York", dates="month-first")
+_CBOE = Assumptions(zone="America/New_York")
 
 TRADES = Layout(
     "trades",
@@ -41,6 +43,12 @@ TRADES = Layout(
         "spot_bid": "underlying_bid",
         "spot_ask": "underlying_ask",
         "strikes": "strikes",
+        "cancelled": "cancelled canceled is_cancelled is_canceled",
+        "status": "status trade_status",
+    },
+    skips={
+        "cancelled": ("cancelled", r"[1-9].*|true|t|yes|y|x|cancell?ed"),
+        "cancelled by status": ("status", r"cancel(l?ed)?|bust(ed)?"),
     },
     needs=(*_NAMED, "time date", "expiry symbol", "spot forward spot_bid", "price iv"),
 )
@@ -59,6 +67,8 @@ DERIBIT_TRADES = replace(
     assume=_DERIBIT,
 )
 
+DERIBIT_UNNUMBERED = replace(DERIBIT_TRADES, marks="instrument_name index_price direction")
+
 CBOE_TRADES = replace(
     TRADES,
     name="Cboe DataShop trades",
@@ -73,14 +83,13 @@ CBOE_TRADES = replace(
     assume=_CBOE,
     ragged=True,
     us_listed=True,
-    skips={"cancelled": ("cancelled", "[1-9].*")},
     remark="spot is the middle of the underlying's quote",
 )
 
 
 def _as_prices(trades: Layout) -> Layout:
     """The same files, read for their prices alone, with a row out for every row in."""
-    unused = ("iv", "reference", "id", "kind", "order", "strikes")
+    unused = ("iv", "reference", "id", "kind", "order", "strikes", "cancelled", "status")
     columns = {role: names for role, names in trades.columns.items() if role not in unused}
     needs = (*_NAMED, "years time date", "years expiry symbol", "spot forward spot_bid", "price")
     return replace(
@@ -115,6 +124,17 @@ DERIBIT_QUOTES = replace(
     assume=_DERIBIT,
 )
 
+TARDIS_QUOTES = replace(DERIBIT_QUOTES, marks="symbol local_timestamp underlying_index")
+
+CBOE_SHOP_QUOTES = replace(
+    QUOTES,
+    name="Cboe DataShop quotes",
+    marks="underlying_symbol root option_type trade_volume",
+    columns={**QUOTES.columns, "bid": "bid bid_1545 bid_eod", "ask": "ask ask_1545 ask_eod"},
+    assume=_CBOE,
+    us_listed=True,
+)
+
 YFINANCE = replace(
     QUOTES,
     name="yfinance quotes",
@@ -134,15 +154,17 @@ CHAIN = Layout(
     needs=("strike", "call_bid", "call_ask", "put_bid", "put_ask"),
 )
 
-# pandas calls a second `bid` `bid.1`.
+_SECOND = "{0}#2 {0}.1 {0}_duplicated_0 {0}_price#2"
+"""A repeated name as a file has it, and as pandas and polars rename it."""
+
 MIRRORED = replace(
     CHAIN,
     columns={
         **CHAIN.columns,
         "left_bid": "bid bid_price",
         "left_ask": "ask ask_price",
-        "right_bid": "bid#2 bid.1 bid_price#2 bid_price.1",
-        "right_ask": "ask#2 ask.1 ask_price#2 ask_price.1",
+        "right_bid": _SECOND.format("bid"),
+        "right_ask": _SECOND.format("ask"),
     },
     needs=(
         "strike",
@@ -151,15 +173,10 @@ MIRRORED = replace(
 )
 
 CBOE_QUOTES = replace(
-    CHAIN,
+    MIRRORED,
     name="Cboe delayed quotes",
-    marks="calls bid puts",
-    ordered=True,
-    columns={
-        **CHAIN.columns,
-        **{"symbol": "calls", "call_bid": "bid", "call_ask": "ask"},
-        **{"put_bid": "bid#2 bid.1", "put_ask": "ask#2 ask.1"},
-    },
+    marks="calls puts",
+    columns={**MIRRORED.columns, "symbol": "calls"},
     assume=_CBOE,
     title=r"(?P<time>[A-Z][a-z]+ \d+,? \d{4}(?:,| @| at) \d+:\d\d(?: [AP]M)?(?: [A-Z]+T\b)?)",
 )
@@ -181,7 +198,8 @@ ANSWERS = Layout(
         "time": f"{_TIME} answered_at start_time",
         "course": "course course_id",
         "student": "student student_id user_id user learner learner_id uid anon_student_id",
-        "question": "question question_id item_id item problem_id problem exercise_id qid",
+        "question": "question question_id item_id item problem_id problem exercise_id qid "
+        "content_id",
         "correct": "correct is_correct answered_correctly correctness outcome score",
         "tags": "tags tag",
         "skill": "skill_id skills skill skill_name kc concept_id",
@@ -221,6 +239,17 @@ ASSISTMENTS = replace(
     marks="order_id problem_id",
     columns={**ANSWERS.columns, "order": "order_id", "answer": "order_id"},
     tag_separator=r"(?<=\d)[_,](?=\d)",
+)
+
+ASSISTMENTS_2015 = replace(
+    ANSWERS,
+    name="ASSISTments 2015 answers",
+    marks="user_id log_id sequence_id",
+    columns={
+        **ANSWERS.columns,
+        "question": f"{ANSWERS.columns['question']} sequence_id",
+        "order": "log_id",
+    },
 )
 
 DATASHOP = replace(
@@ -263,9 +292,13 @@ ADVICE = Layout(
     needs=("outcome",),
 )
 
+_TRADES = (DERIBIT_TRADES, DERIBIT_UNNUMBERED, CBOE_TRADES)
+
 LAYOUTS = (
-    *(DERIBIT_TRADES, CBOE_TRADES, DERIBIT_QUOTES, YFINANCE, CBOE_QUOTES, NSE_QUOTES),
-    *(GROCKIT, ASSISTMENTS, DATASHOP, FORGET_SE),
+    *_TRADES,
+    *(DERIBIT_QUOTES, TARDIS_QUOTES, CBOE_QUOTES, CBOE_SHOP_QUOTES),
+    *(YFINANCE, NSE_QUOTES),
+    *(GROCKIT, ASSISTMENTS, DATASHOP, FORGET_SE, ASSISTMENTS_2015),
     *(TRADES, QUOTES, CHAIN, MIRRORED, ANSWERS, ADVICE),
-    *map(_as_prices, (DERIBIT_TRADES, CBOE_TRADES, TRADES)),
+    *map(_as_prices, (*_TRADES, TRADES)),
 )

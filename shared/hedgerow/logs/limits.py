@@ -35,9 +35,11 @@ def check_spread(cells: int, written: int, remedy: str = "") -> None:
         )
 
 
-def check_size(size: int, limit: int = MAX_BYTES) -> None:
+def check_size(size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(f"unpacked, it is larger than the limit of {limit >> 20:,} MiB")
+        fixed = limit in (MAX_BYTES, MAX_DOCUMENT_BYTES)
+        most = f"{limit >> 20:,} MiB" if fixed else f"{MAX_EXPANSION} times its own size"
+        raise InputError(f"unpacked, it is larger than the limit of {most}")
 
 
 def room_for(packed: int, most: int = MAX_BYTES) -> int:

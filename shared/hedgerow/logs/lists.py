@@ -16,7 +16,9 @@ Coded = tuple[list[list[str]], np.ndarray]
 """The distinct lists, which are far fewer than the rows, and which of them each row has."""
 
 _DECODED_AT_ONCE = 1 << 18
-_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))"""
+# Some of DataShop's skills are in brackets too, as in `[SkillRule: Isolate x, y]`.
+_LIST = re.compile(r"""\[(?:\s*['"\d].*|[^:\]]*)\]""", re.DOTALL)
+_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([\d.]+(?= +\d|$)|[^,]+))"""
 
 
 class Listed(NamedTuple):
@@ -75,7 +77,7 @@ def split(cell: str, separator: str) -> list[str]:
     (['a,b', '7'], ['a', 'b'], ['22', '33'])
     """
     cell = cell.strip()
-    if cell.startswith("[") and cell.endswith("]"):
+    if _LIST.fullmatch(cell):
         try:
             names = [str(name) for name in msgspec.json.decode(cell, type=list[str | int | float])]
         except msgspec.DecodeError:

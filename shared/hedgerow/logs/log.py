@@ -13,7 +13,7 @@ from hedgerow.errors import InputError
 from hedgerow.events.schemas import NUMBER, SCHEMAS, TRADES
 from hedgerow.logs.answers import one_per_answer
 from hedgerow.logs.assumptions import parse_assumptions
-from hedgerow.logs.cells import Columns, as_arrow
+from hedgerow.logs.cells import Columns, as_arrow, as_text
 from hedgerow.logs.lists import decoded
 from hedgerow.logs.ordering import replay_order, sort_keys
 from hedgerow.logs.origin import Origin
@@ -50,7 +50,13 @@ class Log:
                     )
                 )
             first += origin.rows
-        return pl.concat(frames, how="diagonal_relaxed")[again]
+        return pl.concat(_alike(frames), how="diagonal_relaxed")[again]
+
+
+def _alike(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """With text for each column that has one type in one source and another in the next."""
+    types = Counter(name for name, _ in {item for f in frames for item in f.schema.items()})
+    return [f.with_columns(as_text(c) for c in f if types[c.name] > 1) for f in frames]
 
 
 def read_log(

@@ -12,6 +12,7 @@ TRUTH |= dict.fromkeys(["false", "f", "no", "n"], "0")
 
 # Whole numbers in groups of three, or in India's groups of two before the last three.
 _GROUPED = r"[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}"
+_SAMPLE = 10_000
 _SIGNS = {"point": (r"\.", ","), "comma": (",", r"\.")}
 
 
@@ -63,20 +64,27 @@ def _as_one(columns: Columns, convert: Callable[[pl.Series], pl.Series]) -> Colu
 
 
 def _from_text(cells: Cells, text: pl.Series, words: Mapping[str, str]) -> pl.Series:
-    numbers = text.cast(pl.Float64, strict=False)
-    awkward = text.clear()
-    if numbers.null_count() > text.null_count():
-        awkward = text.filter(numbers.is_null()).drop_nulls().unique()
-    mark = cells.assume.decimal
-    if mark is None and (cells.may_group_with_points or awkward.str.contains(",").any()):
-        mark = _decimal_mark(_tidied(text.filter(text.str.contains("[,.]")), words))
+    numbers, mark = text.cast(pl.Float64, strict=False), cells.assume.decimal
+    if mark is None and (
+        cells.may_group_with_points or _awkward(text, numbers).str.contains(",").any()
+    ):
+        mark = _decimal_mark(text.filter(text.str.contains("[,.]")), words)
     if mark == "comma":
         cells.note("decimal commas")
-        return _parsed(_tidied(text, words), mark)
+        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        numbers = numbers.set(text.str.contains(".", literal=True), None)
+    awkward = _awkward(text, numbers).unique()
     if awkward.is_empty():
         return numbers
-    parsed = _parsed(_tidied(awkward, words), "point")
+    parsed = _parsed(_tidied(awkward, words), mark or "point")
     return numbers.fill_null(text.replace_strict(awkward, parsed, default=None))
+
+
+def _awkward(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The cells that are more than a bare number."""
+    if numbers.null_count() == text.null_count():
+        return text.clear()
+    return text.filter(numbers.is_null() & text.is_not_null())
 
 
 def divided(numbers: pl.Series, divisor: float) -> pl.Series:
@@ -112,15 +120,20 @@ def _pattern(mark: str) -> str:
     return rf"^[+-]?(?:\d*|{_GROUPED.format(group)})(?:{decimal}\d*)?(?:e[+-]?\d+)?%?$"
 
 
-def _decimal_mark(text: pl.Series) -> str:
-    """The mark with which more of these cells are numbers."""
-    point, comma = (text.str.contains(_pattern(mark)) for mark in _SIGNS)
-    if point.sum() == comma.sum() and comma.any():
+def _decimal_mark(text: pl.Series, words: Mapping[str, str]) -> str:
+    """The mark with which more of these cells are numbers. A clear lead in a sample settles it."""
+    for voters in (text.sample(min(len(text), _SAMPLE), seed=0), text):
+        tidy = _tidied(voters, words)
+        point, comma = (tidy.str.contains(_pattern(mark)) for mark in _SIGNS)
+        lead = int(comma.sum()) - int(point.sum())
+        if abs(lead) > _SAMPLE // 20:
+            break
+    if lead == 0 and comma.any():
         raise InputError(
-            f"the mark in {text.filter(comma)[0]!r} could be for thousands or for decimals: "
+            f"the mark in {tidy.filter(comma)[0]!r} could be for thousands or for decimals: "
             "add --assume decimal=point or --assume decimal=comma"
         )
-    return "comma" if comma.sum() > point.sum() else "point"
+    return "comma" if lead > 0 else "point"
 
 
 def _parsed(text: pl.Series, mark: str) -> pl.Series:

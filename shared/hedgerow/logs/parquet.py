@@ -24,11 +24,11 @@ def parquet_sheet(file: PlainFile) -> Sheet:
     def read(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         room, step = limits.room_for(file.packed_size), _CELLS_AT_ONCE // len(places)
         limits.check_size(sum(sizes[top] for top in {_top(names[at]) for at in places}), room)
-        wanted = scan.select(pl.nth(places))
+        wanted, text = scan.select(pl.nth(places)), 0
         for first in range(0, max(metadata.num_rows, 1), step):
             piece = wanted.slice(first, step).collect()
-            limits.check_size(size := sum(map(_text_bytes, piece)), room)
-            room -= size
+            text += sum(map(_text_bytes, piece))
+            limits.check_size(text, room)
             piece.columns = list(map(str, places))
             yield piece
 
@@ -52,7 +52,9 @@ def _top(path: str) -> str:
 def _text_bytes(column: pl.Series) -> int:
     """Parquet and Polars keep one copy of a repeated text, but the events will have them all."""
     dtype = column.dtype
-    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary):
+    if dtype in (pl.Categorical, pl.Enum):
+        return int(column.cat.len_bytes().cast(pl.Int64).sum())
+    if dtype in (pl.String, pl.Binary):
         return int(column.cast(pl.Binary).bin.size().cast(pl.Int64).sum())
     if dtype == pl.Struct:
         return sum(map(_text_bytes, column.struct.unnest()))

@@ -52,7 +52,8 @@ def read_part(
     constants = layout.constants(f"{Path(name_of(source)).name}\n{sheet.title}") | given
     for role in constants.keys() & layout.columns.keys() - raw.keys():
         raw[role] = pl.repeat(constants[role], rows, eager=True).alias(role)
-    cells = Cells(layout, raw, rows, assume, sheet.may_group_with_points, sheet.title, experts)
+    heading = "\n".join([sheet.title, *sheet.names])
+    cells = Cells(layout, raw, rows, assume, sheet.may_group_with_points, heading, experts)
     cells.note(layout.name, layout.remark, *notes)
     _flag_damaged_rows(cells)
     reasons = _reasons_to_skip(cells)

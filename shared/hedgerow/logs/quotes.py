@@ -8,6 +8,7 @@ from hedgerow.errors import InputError
 from hedgerow.logs.cells import Cells, Columns
 from hedgerow.logs.contracts import read_contracts
 from hedgerow.logs.numbers import read_numbers
+from hedgerow.logs.symbols import us_style
 from hedgerow.logs.units import in_cash
 
 _STYLES = {"american": "american", "a": "american", "european": "european", "e": "european"}
@@ -32,6 +33,8 @@ def read_quotes(cells: Cells) -> Columns:
     columns |= in_cash(cells, columns, sides, ["forward", "spot"])
     if (style := cells.words("style", _STYLES, "is not american or european")) is not None:
         columns["style"] = style
+    elif cells.layout.us_listed and "underlying" in columns:
+        columns["style"] = us_style(columns["underlying"])
     elif cells.layout.style:
         columns["style"] = pl.repeat(cells.layout.style, cells.rows, eager=True)
     if "time" not in columns and "last_trade" in columns:
@@ -49,20 +52,20 @@ def read_quotes(cells: Cells) -> Columns:
 
 
 def _calls_are_left(cells: Cells, columns: Columns) -> bool:
-    """A call's price falls as the strike rises, and a put's rises. Failing that, a banner tells."""
+    """A call's price falls as the strike rises, and a put's rises. Failing that, words tell."""
     slopes = [(columns[role].diff() * columns["strike"].diff()).sign() for role in _BY_PLACE]
     votes = pl.concat([-slopes[0], -slopes[1], slopes[2], slopes[3]]).drop_nulls().to_numpy()
     shape = votes.sum() if abs(votes.sum()) > max(abs(votes).sum() / 2, 1) else 0
-    banner = re.findall(r"\b(call|put)s?\b", cells.title.lower())[-2:]
-    if not shape and sorted(banner) != ["call", "put"]:
+    words = re.findall(r"\b(call|put)s?\b", cells.heading.lower())[-2:]
+    if not shape and sorted(words) != ["call", "put"]:
         raise InputError(
-            "neither a banner nor the prices show which side has the calls: add --column "
+            "neither the heading nor the prices show which side has the calls: add --column "
             "call_bid=bid --column call_ask=ask --column 'put_bid=bid#2' --column 'put_ask=ask#2'"
             ", or the other way round"
         )
-    left = shape > 0 if shape else banner[0] == "call"
+    left = shape > 0 if shape else words[0] == "call"
     cells.note(
-        f"calls are on the {'left' if left else 'right'}, by the {'prices' if shape else 'banner'}"
+        f"calls are on the {'left' if left else 'right'}, by the {'prices' if shape else 'heading'}"
     )
     return left
 

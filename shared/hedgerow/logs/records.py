@@ -21,18 +21,10 @@ Record = dict[str, Any]
 
 _CHUNK_CHARACTERS = 16_000_000
 _CHUNK_ROWS = 16_384
+_DEPTH = "about 1,000"
+"""The decoders stop at Python's limit on recursion."""
 _SPARSE_ADVICE = '; experts that mostly sleep belong in an object called "advice"'
 _decode = msgspec.json.Decoder(Record).decode
-
-
-class _Trades(msgspec.Struct):
-    trades: list[msgspec.Raw]
-
-
-class _Reply(msgspec.Struct):
-    """A reply of Deribit's API, as it is saved."""
-
-    result: list[msgspec.Raw] | _Trades
 
 
 def lines_sheet(text: Text) -> Sheet:
@@ -40,17 +32,17 @@ def lines_sheet(text: Text) -> Sheet:
 
 
 def document_sheet(text: Text) -> Sheet:
+    """An array of objects, or one object that is spread over many lines."""
     limits.check_size(text.file.size, limits.MAX_DOCUMENT_BYTES)
-    document = "".join(text.pieces(BLOCK))
+    document = "".join(text.pieces(BLOCK)).lstrip()
     try:
-        found = msgspec.json.decode(document, type=list[msgspec.Raw] | _Reply)
+        array = document if document.startswith("[") else f"[{document}]"
+        items = msgspec.json.decode(array, type=list[msgspec.Raw])
     except RecursionError:
-        raise InputError("its JSON is nested deeper than the limit of about 1,000") from None
+        raise InputError(f"its JSON is nested deeper than the limit of {_DEPTH}") from None
     except msgspec.DecodeError as error:
         raise InputError(f"it is neither JSON Lines nor an array of objects: {error}") from None
-    result = found.result if isinstance(found, _Reply) else found
-    items = result.trades if isinstance(result, _Trades) else result
-    if max(map(len, items), default=0) > limits.MAX_LINE:
+    if max(map(len, items)) > limits.MAX_LINE:
         raise InputError(f"it has an object longer than the limit of {limits.MAX_LINE:,} bytes")
     return _sheet((bytes(item).decode() for item in items), text.file.size)
 
@@ -60,13 +52,16 @@ def _sheet(lines: Iterable[str], size: int) -> Sheet:
     names: set[str] = set()
     rows = 0
     for chunk in _chunks(lines):
-        rows += len(chunk)
-        records = list(map(_record, chunk))
-        frames.append(pl.DataFrame(list(_columns(records, rows, size)), height=len(chunk)))
+        records = [record for line in chunk for record in _unwrapped(_record(line))]
+        rows += len(records)
+        columns = list(_columns(records, rows, size))
+        frames.append(pl.DataFrame(columns or [column_of(UNREADABLE, ["{}"] * len(records))]))
         names.update(frames[-1].columns)
         _check_shape(rows, len(names), size)
     if names <= {UNREADABLE}:
-        raise InputError("no line of it is a whole JSON object, nested less than about 1,000 deep")
+        raise InputError(
+            f"no line of it is a whole JSON object within the nesting limit of {_DEPTH}"
+        )
     return columns_sheet(pl.concat(frames, how="diagonal_relaxed").get_columns())
 
 
@@ -90,9 +85,21 @@ def _record(line: str) -> Record:
         pass
     try:
         # Python writes NaN, which JSON does not have.
-        return _decode(msgspec.json.encode(json.loads(line)))
+        record = json.loads(line, parse_constant=lambda word: None if word == "NaN" else word)
+        return _decode(msgspec.json.encode(record))
     except (ValueError, msgspec.DecodeError, RecursionError):
         return {UNREADABLE: line[:200].strip()}
+
+
+def _unwrapped(record: Record) -> list[Record]:
+    """A saved reply of Deribit's API stands for the trades or quotes in it."""
+    if "jsonrpc" not in record:
+        return [record]
+    result = record.get("result")
+    items = result.get("trades", [result]) if isinstance(result, dict) else result
+    if isinstance(items, list) and all(isinstance(item, dict) for item in items):
+        return items
+    return [{UNREADABLE: str(record)[:200]}]
 
 
 def _columns(records: list[Record], rows: int, size: int, prefix: str = "") -> Iterator[pl.Series]:
@@ -106,7 +113,8 @@ def _columns(records: list[Record], rows: int, size: int, prefix: str = "") -> I
         elif not prefix and dict in set(map(type, values)):
             inner = [value if isinstance(value, dict) else {} for value in values]
             yield from _columns(inner, rows, size, f"{name}.")
-            yield column_of(name, [None if isinstance(v, dict) else v for v in values])
+            others = column_of(name, [None if isinstance(v, dict) else v for v in values])
+            yield from [others] if others.count() else []
         else:
             yield column_of(prefix + name, values)
 

@@ -23,7 +23,6 @@ from hedgerow.logs.text import Text
 from hedgerow.logs.unpacking import is_workbook, unpacked
 from hedgerow.logs.workbook import workbook_sheet
 
-_JSON_DOCUMENT = r'\[\s*{|{ *\n|{.{0,200}"result": *[\[{]\s*(?:{|"trades")'
 _DAMAGE = (
     OSError,
     EOFError,
@@ -67,6 +66,8 @@ def open_sheet(source: Any, known: Set[str], assume: Assumptions) -> Sheet:
     start = next(filter(None, map(str.lstrip, text.pieces(1 << 16))), "")
     if not start:
         raise InputError("it is empty")
-    if re.match(_JSON_DOCUMENT, start):
+    if re.match(r"\[\s*{|{ *\n", start):
         return document_sheet(text)
-    return lines_sheet(text) if re.match(r'{\s*["}]', start) else delimited_sheet(text, known)
+    if re.match(r'(.*\n\s*)?{\s*["}]', start):  # The first line may be damaged.
+        return lines_sheet(text)
+    return delimited_sheet(text, known)

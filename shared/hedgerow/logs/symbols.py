@@ -12,18 +12,8 @@ _OCC = r"^(?:O:)?(?P<root>[A-Z][A-Z0-9.]{0,5}) *(?P<date>\d{6})(?P<type>[CP])(?P
 
 # Index options are European, and the first few settle on the opening prices.
 _MORNING_ROOTS = ["SPX", "NDX", "RUT", "DJX", "VIX", "VIXW"]
-_EUROPEAN_ROOTS = [
-    *_MORNING_ROOTS,
-    "SPXW",
-    "SPXPM",
-    "SPXQ",
-    "XSP",
-    "NDXP",
-    "XND",
-    "RUTW",
-    "MRUT",
-    "XEO",
-]
+_EUROPEAN_ROOTS = [*_MORNING_ROOTS, "SPXW", "SPXPM", "SPXQ", "XSP", "XEO"]
+_EUROPEAN_ROOTS += ["NDXP", "XND", "RUTW", "MRUT"]
 
 
 def parse_symbols(symbols: pl.Series) -> pl.DataFrame:
@@ -40,7 +30,6 @@ def parse_symbols(symbols: pl.Series) -> pl.DataFrame:
     deribit_date = deribit["date"].str.to_date("%d%b%y", strict=False).cast(WALL)
     occ_date = occ["date"].str.to_date("%y%m%d", strict=False).cast(WALL)
     strike = deribit["strike"].str.replace("D", ".").cast(pl.Float64, strict=False)
-    european = deribit["root"].is_not_null() | occ["root"].is_in(_EUROPEAN_ROOTS)
     contracts = pl.DataFrame(
         {
             "symbol": distinct,
@@ -50,15 +39,22 @@ def parse_symbols(symbols: pl.Series) -> pl.DataFrame:
             ),
             "strike": strike.fill_null(divided(occ["strike"].cast(pl.Float64, strict=False), 1000)),
             "type": deribit["type"].fill_null(occ["type"]).replace({"C": "call", "P": "put"}),
-            "style": european.cast(pl.String).replace({"true": "european", "false": "american"}),
+            "style": us_style(occ["root"]).set(deribit["root"].is_not_null(), "european"),
         }
     )
     rows = symbols.to_frame("symbol")
     return rows.join(contracts, "symbol", "left", maintain_order="left").drop("symbol")
 
 
+def us_style(roots: pl.Series) -> pl.Series:
+    european = roots.str.to_uppercase().is_in(_EUROPEAN_ROOTS).cast(pl.String)
+    return european.replace({"true": "european", "false": "american"})
+
+
 def us_settlement(midnights: pl.Series, roots: pl.Series) -> pl.Series:
     """When options listed in the United States settle on their last day."""
-    minutes = pl.when(roots.is_in(_MORNING_ROOTS)).then(9 * 60 + 30).otherwise(16 * 60)
+    minutes = (
+        pl.when(roots.str.to_uppercase().is_in(_MORNING_ROOTS)).then(9 * 60 + 30).otherwise(16 * 60)
+    )
     wall = pl.select(pl.lit(midnights) + pl.duration(minutes=minutes)).to_series()
     return in_zone(wall, "America/New_York")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hedgerow.errors import InputError
 from hedgerow.logs.cells import Cells, as_text, is_missing, unread_rows
 from hedgerow.logs.clocks import parse_clocks, split_times
 from hedgerow.logs.dates import date_order, parse_dates
@@ -82,12 +83,29 @@ def _join_date(cells: Cells) -> None:
     if "time" not in cells:
         cells.columns["time"] = date
         return
-    clock = cells.columns["time"]
-    if clock.dtype in (pl.String, pl.Time):
-        text = as_text(clock).str.strip_chars()
-        if text.drop_nulls().head(100).str.contains(r"^\d\d?:\d\d").any():
-            day = as_text(date).str.replace(r"[ T]00:00:00[.0]*$", "")
-            cells.columns["time"] = (day.fill_null("") + " " + text).alias(clock.name)
+    column = cells.columns["time"]
+    if (clock := _time_of_day(column)) is not None:
+        day = as_text(date).str.replace(r"[ T]00:00:00[.0]*$", "")
+        cells.columns["time"] = (day.fill_null("") + " " + clock).alias(column.name)
+
+
+def _time_of_day(column: pl.Series) -> pl.Series | None:
+    """The column as text such as 09:30:00, or None if its times have their own dates."""
+    if column.dtype in (pl.Datetime, pl.Date):
+        return None
+    sample = as_text(column.drop_nulls().head(100)).str.strip_chars()
+    if sample.str.contains(r"^\d\d?:\d\d").any():
+        return as_text(column).str.strip_chars()
+    numbers = as_text(column).cast(pl.Float64, strict=False)
+    if not numbers.count() or (numbers >= 240000).any() or numbers.is_between(*_SERIAL_DAYS).all():
+        return None
+    clock = as_text(numbers).str.zfill(6).str.replace(r"^(\d\d)([0-5]\d)([0-5]\d)$", "$1:$2:$3")
+    if not (clock.str.contains(":").all() and (numbers >= 10000).any()):
+        raise InputError(
+            f"the column {column.name!r} is not a time of day such as 09:30:00 or 93000: add "
+            "--column time= to go by the dates alone, or --column date= to take it as seconds"
+        )
+    return clock
 
 
 def _nulls(like: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -131,10 +149,11 @@ def _counted(cells: Cells, column: pl.Series) -> Times:
         return _typed(_nulls(column, WALL))
     low, high = numbers.min(), numbers.max()
     assert isinstance(low, float) and isinstance(high, float)  # noqa: PT018
-    if low >= 19000101 and high <= 21001231:
-        dates = as_text(numbers).str.to_date("%Y%m%d", strict=False)
-        if 2 * (dates.null_count() - numbers.null_count()) < numbers.count():
-            return _typed(dates)
+    for scale, spelling in ((1, "%Y%m%d"), (1e4, "%Y%m%d%H%M"), (1e6, "%Y%m%d%H%M%S")):
+        if 1900_00_00 < low / scale <= high / scale < 2101_00_00:
+            times = as_text(numbers).str.to_datetime(spelling, time_unit="us", strict=False)
+            if 2 * times.count() > numbers.count():
+                return _typed(times)
     if _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1] and _counts_days(cells, column, numbers):
         cells.note(f"{column.name} counts days as a spreadsheet does")
         milliseconds = ((numbers - _SERIAL_EPOCH) * (DAY / 1000)).round().cast(pl.Int64)

@@ -6,7 +6,7 @@ from hedgerow.logs.cells import Cells, Columns
 from hedgerow.logs.contracts import read_contracts
 from hedgerow.logs.lists import Listed, decoded, read_lists
 from hedgerow.logs.numbers import divided, read_numbers
-from hedgerow.logs.units import as_fraction, in_cash, says_percent
+from hedgerow.logs.units import in_cash, rates_as_fractions, says_percent, vols_as_fractions
 
 _NUMBERS = ("strike", "spot", "forward", "price", "iv", "rate", "dividend_yield", "reference")
 _MICROSECONDS_PER_YEAR = 365 * 86_400e6
@@ -20,10 +20,10 @@ def read_trades(cells: Cells) -> Columns:
         columns["spot"] = (columns["spot_bid"] + columns.get("spot_ask", columns["spot_bid"])) / 2
     for role in ("iv", "reference"):
         if role in raw and not says_percent(raw[role]):
-            columns[role] = as_fraction(cells, columns[role])
+            columns[role] = vols_as_fractions(cells, columns[role])
     for role in ("rate", "dividend_yield"):
-        if role in raw and "%" in raw[role].name and not says_percent(raw[role]):
-            columns[role] = divided(columns[role], 100)
+        if role in raw and not says_percent(raw[role]):
+            columns[role] = rates_as_fractions(cells, columns[role])
     if "price" in columns:
         # An exchange turns coin into volatility at the forward.
         columns |= in_cash(cells, columns, ["price"], ["forward", "spot"])

@@ -3,20 +3,21 @@
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.logs.cells import Cells, Columns
+from hedgerow.logs.cells import Cells, Columns, as_text
 from hedgerow.logs.numbers import divided
 
-_COINS = ["BTC", "ETH", "SOL"]
+_COINS = "(?i)^(BTC|ETH|SOL)$"
 _TYPICAL_VOL_LIMIT = 4.0
 """Most of a log's volatilities are below this as fractions, and above it in percent."""
+_TYPICAL_RATE_LIMIT = 0.25
 
 
 def says_percent(column: pl.Series) -> bool:
     """Whether cells carry their own percent signs, which reading them takes into account."""
-    return column.dtype == pl.String and bool(column.head(1000).str.contains("%").any())
+    return bool(as_text(column.drop_nulls().head(1000)).str.contains("%").any())
 
 
-def as_fraction(cells: Cells, vols: pl.Series) -> pl.Series:
+def vols_as_fractions(cells: Cells, vols: pl.Series) -> pl.Series:
     unit = cells.assume.iv or ("percent" if "%" in vols.name else "fraction")
     typical = _median(vols)
     if typical and not cells.stated.iv and (typical > _TYPICAL_VOL_LIMIT) != (unit == "percent"):
@@ -24,15 +25,30 @@ def as_fraction(cells: Cells, vols: pl.Series) -> pl.Series:
             f"the column {vols.name!r} has a median of {typical:g}, which is unlikely as a {unit}: "
             "add --assume iv=percent or --assume iv=fraction"
         )
-    if unit == "fraction":
-        return vols
-    cells.note(f"{vols.name} is in percent")
-    return divided(vols, 100)
+    return _from_unit(cells, vols, unit)
+
+
+def rates_as_fractions(cells: Cells, rates: pl.Series) -> pl.Series:
+    unit = cells.assume.rates or ("percent" if "%" in rates.name else None)
+    typical = rates.abs().median()
+    if unit is None and isinstance(typical, float) and typical >= _TYPICAL_RATE_LIMIT:
+        raise InputError(
+            f"the column {rates.name!r} has a median of {typical:g}, which is unlikely as a "
+            "fraction: add --assume rates=percent or --assume rates=fraction"
+        )
+    return _from_unit(cells, rates, unit)
+
+
+def _from_unit(cells: Cells, column: pl.Series, unit: str | None) -> pl.Series:
+    if unit != "percent":
+        return column
+    cells.note(f"{column.name} is in percent")
+    return divided(column, 100)
 
 
 def in_cash(cells: Cells, columns: Columns, prices: list[str], levels: list[str]) -> Columns:
     """The columns `prices`, times the first of `levels` that a row has if they are in coin."""
-    if not _in_coin(cells, columns, prices[-1]):
+    if not _in_coin(cells, columns, prices):
         return {}
     known = [columns[role] for role in levels if role in columns]
     if not known:
@@ -49,13 +65,14 @@ def in_cash(cells: Cells, columns: Columns, prices: list[str], levels: list[str]
     return {role: columns[role] * level for role in prices}
 
 
-def _in_coin(cells: Cells, columns: Columns, role: str) -> bool:
+def _in_coin(cells: Cells, columns: Columns, roles: list[str]) -> bool:
     if cells.stated.prices:
         return cells.stated.prices == "coin"
-    prices, said = columns[role], cells.layout.assume.prices == "coin"
+    said, sides = cells.layout.assume.prices == "coin", [columns[role] for role in roles]
     if "underlying" in columns:
-        coins = columns["underlying"].is_in(_COINS)
-        prices = prices.filter(coins) if coins.any() else prices.clear()
+        coins = columns["underlying"].str.contains(_COINS)
+        sides = [side.filter(coins) for side in sides]
+    prices = pl.concat(sides)
     typical = _median(prices)
     if said:
         doubtful = typical > 5

@@ -54,11 +54,11 @@ def unpacked(source: str | os.PathLike[str]) -> PlainFile:
     else:
         file = PlainFile(path.resolve())
     size, head = file.size, file.head(8)
-    limits.check_size(size)
+    limits.check_size(size, limits.MAX_BYTES)
     for magic, opener in _OPENERS.items():
         if head.startswith(magic) and not is_workbook(file):
-            with opener(file.path) as stream:
-                file = _spool(stream, limits.room_for(size))
+            with file.path.open("rb") as packed, opener(packed) as stream:
+                file = _spool(stream, packed)
     file.packed_size = size
     return file
 
@@ -71,8 +71,8 @@ def is_workbook(file: PlainFile) -> bool:
 
 
 @contextmanager
-def _only_member(path: Path) -> Iterator[IO[bytes]]:
-    with zipfile.ZipFile(path) as archive:
+def _only_member(packed: IO[bytes]) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(packed) as archive:
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
         names = [name for name in names if not name.endswith("/")]
         if len(names) != 1:
@@ -85,19 +85,21 @@ def _only_member(path: Path) -> Iterator[IO[bytes]]:
             yield member
 
 
-_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zX": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, compression="zstd"),
+    b"\x28\xb5\x2f\xfd": lambda packed: pa.input_stream(packed, compression="zstd"),
     _ZIP: _only_member,
 }
 
 
-def _spool(stream: IO[bytes], limit: int = limits.MAX_BYTES) -> PlainFile:
+def _spool(stream: IO[bytes], packed: IO[bytes] | None = None) -> PlainFile:
+    """A copy. What is `packed` is stopped as soon as the part read so far expands too much."""
     with tempfile.NamedTemporaryFile(prefix="hedgerow-", delete=False) as copy:
         file = PlainFile(Path(copy.name), temporary=True)
         while block := stream.read(_BLOCK):
-            limits.check_size(copy.tell() + len(block), limit)
+            room = limits.room_for(packed.tell()) if packed else limits.MAX_BYTES
+            limits.check_size(copy.tell() + len(block), room)
             copy.write(block)
     return file

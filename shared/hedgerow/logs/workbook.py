@@ -1,5 +1,7 @@
 """Excel workbooks."""
 
+import logging
+import re
 from collections import defaultdict
 from collections.abc import Set
 
@@ -11,6 +13,9 @@ from hedgerow.logs.cells import as_text
 from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, columns_sheet, header_score
 from hedgerow.logs.unpacking import PlainFile
 from hedgerow.logs.workbook_size import check_workbook
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def workbook_sheet(file: PlainFile, known: Set[str], wanted: str | None) -> Sheet:
@@ -46,7 +51,7 @@ def _body(book: fastexcel.ExcelReader, name: str, skip: int) -> list[pl.Series]:
     # An error such as #DIV/0! arrives as an empty cell, which would mean an ask or a sleeper.
     errors = defaultdict(list)
     for failure in failures.errors if failures else []:
-        if "Error(NA)" not in failure.detail:
+        if re.search(r"Error\((?!NA\))", failure.detail):
             errors[failure.offset_position[1]].append(failure.offset_position[0])
     for place, rows in errors.items():
         columns[place] = as_text(columns[place]).scatter(rows, "#ERROR!")

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from hedgerow.errors import InputError
 from hedgerow.logs import Log
 from hedgerow.options.implied import STATUSES, implied_vol_and_status
 from hedgerow.options.implied_kernels import INVALID
@@ -16,6 +17,7 @@ def with_implied_vols(log: Log) -> pl.DataFrame:
     A column that already has one of those names is kept as `input iv` or `input status`.
     """
     events = pl.DataFrame(log.events)
+    _check_readable(events)
     rate, payout = (events[name].fill_null(0) for name in ("rate", "dividend_yield"))
     vols, codes = implied_vol_and_status(
         events["price"],
@@ -41,6 +43,15 @@ def with_implied_vols(log: Log) -> pl.DataFrame:
         iv=pl.Series(iv, nan_to_null=True),
         status=pl.Series([*STATUSES, NOT_A_TRADE]).gather(status),
     )
+
+
+def _check_readable(events: pl.DataFrame) -> None:
+    problems = events.select("row", "problem").drop_nulls()
+    if 2 * len(problems) > len(events):
+        row, problem = problems.row(0)
+        raise InputError(
+            f"{len(problems):,} of {len(events):,} rows cannot be read. In row {row}, {problem}"
+        )
 
 
 def _make_way(cells: pl.DataFrame, name: str) -> pl.DataFrame:
