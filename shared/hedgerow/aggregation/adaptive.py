@@ -25,7 +25,9 @@ from hedgerow.aggregation.steps import (
     Awake,
     Merged,
     Steps,
+    blank_results,
     charge,
+    cleared,
     make_room,
     mean_advice,
     share_weight,
@@ -57,7 +59,9 @@ class AdaptiveRule(NamedTuple):
         return _EXPERT, _LEARNER
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        return Merged(*_run(tuple(self.game), self.share, tuple(steps), experts, learners))
+        results = blank_results(steps)
+        _run(tuple(self.game), self.share, tuple(steps), experts, learners, results)
+        return Merged(*results)
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
         return experts["regret"]
@@ -109,10 +113,15 @@ def _pass_down(blends: Blends, awake: Awake, count: int) -> None:
 
 @kernel
 def _run(
-    rules: tuple, share: float, columns: tuple, experts: np.ndarray, learners: np.ndarray
-) -> tuple:
+    rules: tuple,
+    share: float,
+    columns: tuple,
+    experts: np.ndarray,
+    learners: np.ndarray,
+    results: tuple,
+) -> None:
     game, steps = Game(*rules), Steps(*columns)
-    awake, merged = make_room(steps, BLENDS)
+    awake, merged = make_room(steps, BLENDS), cleared(results)
     blends = make_blends(len(awake.advice))
     for step in range(len(steps.outcomes)):
         count = wake(game, steps, step, awake)
@@ -141,4 +150,3 @@ def _run(
         if share > 0:
             share_weight(awake, count, experts, share, eta)
         blending.learn(game, blends, awake, count, experts, learner, outcome, 1 - share)
-    return merged.forecasts, merged.losses, merged.shares

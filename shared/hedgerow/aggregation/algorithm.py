@@ -19,7 +19,9 @@ from hedgerow.aggregation.steps import (
     Awake,
     Merged,
     Steps,
+    blank_results,
     charge,
+    cleared,
     make_room,
     mean_advice,
     own_losses,
@@ -63,8 +65,9 @@ class AggregatingAlgorithm(NamedTuple):
         return np.dtype(EXPERT_FIELDS + SCORE_FIELDS), np.dtype(LEARNER_FIELDS)
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        game, columns = tuple(self.game), tuple(steps)
-        return Merged(*_run(game, self.eta, self.c, self.share, columns, experts, learners))
+        game, columns, results = tuple(self.game), tuple(steps), blank_results(steps)
+        _run(game, self.eta, self.c, self.share, columns, experts, learners, results)
+        return Merged(*results)
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
         return experts["regret"]
@@ -127,9 +130,10 @@ def _run(
     columns: tuple,
     experts: np.ndarray,
     learners: np.ndarray,
-) -> tuple:
+    results: tuple,
+) -> None:
     game, steps = Game(*rules), Steps(*columns)
-    awake, merged = make_room(steps, 0)
+    awake, merged = make_room(steps, 0), cleared(results)
     terms = np.empty((2, len(awake.advice)))
     for step in range(len(steps.outcomes)):
         count = wake(game, steps, step, awake)
@@ -149,4 +153,3 @@ def _run(
             expert.score += ours / c - theirs
         if share > 0:
             share_weight(awake, count, experts, share, eta)
-    return merged.forecasts, merged.losses, merged.shares

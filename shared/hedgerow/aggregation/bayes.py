@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.aggregation.games import Game, capped, loss
-from hedgerow.aggregation.steps import EXPERT_FIELDS, LEARNER_FIELDS, Merged, Steps, attend
+from hedgerow.aggregation.steps import (
+    EXPERT_FIELDS,
+    LEARNER_FIELDS,
+    Merged,
+    Steps,
+    attend,
+    blank_results,
+)
 from hedgerow.compiled import inline, kernel, tight
 
 # A weight is `weight` x TINY^`depth`, so that an expert can come back from any distance.
@@ -28,7 +35,9 @@ class BayesRule(NamedTuple):
         return _EXPERT, np.dtype(LEARNER_FIELDS)
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        return Merged(*_run(tuple(self.game), tuple(steps), experts, learners))
+        results = blank_results(steps)
+        _run(tuple(self.game), tuple(steps), experts, learners, results)
+        return Merged(*results)
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
         return _regrets(experts, self.game.unit)
@@ -96,24 +105,17 @@ def _multiply(expert: Any, factor: float) -> None:
         expert.weight, expert.depth = expert.weight * TINY, expert.depth - 1
 
 
-@kernel
-def _run(rules: tuple, columns: tuple, experts: np.ndarray, learners: np.ndarray) -> tuple:
-    steps = Steps(*columns)
-    forecasts, losses = np.full(len(steps.outcomes), np.nan), np.full(len(steps.outcomes), np.nan)
-    shares = np.empty(len(steps.advice))
-    _play(Game(*rules), steps, experts, learners, Merged(forecasts, losses, shares))
-    return forecasts, losses, shares
-
-
 @tight
-def _play(
-    game: Game, steps: Steps, experts: np.ndarray, learners: np.ndarray, merged: Merged
+def _run(
+    rules: tuple, columns: tuple, experts: np.ndarray, learners: np.ndarray, results: tuple
 ) -> None:
+    game, steps, merged = Game(*rules), Steps(*columns), Merged(*results)
     for step in range(len(steps.outcomes)):
         total, weighted = _mix(game, steps, step, experts, 0, merged.shares)
         if total < TINY:
             top = _least_depth(steps, step, experts)
             total, weighted = _mix(game, steps, step, experts, top, merged.shares)
+        merged.forecasts[step] = merged.losses[step] = np.nan
         if total == 0:
             continue
         for entry in _entries(steps, step):

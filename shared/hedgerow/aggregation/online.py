@@ -1,6 +1,7 @@
 """Merging advice one step at a time."""
 
 import math
+import struct
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.aggregation.dense import check_priors, dense_settings, numbers, standing
-from hedgerow.aggregation.games import first_refused, losses
+from hedgerow.aggregation.games import first_refused, is_refused, losses
 from hedgerow.aggregation.rules import own_experts_rule
 from hedgerow.aggregation.steps import Merged, Steps
 from hedgerow.columns import frozen
@@ -134,7 +135,7 @@ class Aggregator:
             self._read(advice, learns)
         except (TypeError, ValueError) as error:
             raise InputError(f"unusable advice or outcome: {error}") from error
-        if learns and first_refused(game, self._steps.outcomes, False) >= 0:
+        if learns and is_refused.py_func(game, self._outcome.item(), False):
             raise InputError(f"the outcome is {outcome:g}, not {game.wanted(False)}")
         merged = self._rule.run(self._steps, self._experts, self._learner)
         forecast = merged.forecasts.item()
@@ -151,7 +152,11 @@ class Aggregator:
         # `learn` usually follows `predict` with the same advice, which need not be read again.
         if values is not None and values == self._values:
             return
-        self._values, self._advice[:] = None, advice if values is None else values
+        self._values = None
+        if values is None:
+            self._advice[:] = advice
+        else:
+            _fill(self._advice, values)
         if (place := first_refused(self._rule.game, self._steps.advice, True)) >= 0:
             value, wanted = self._advice[place], self._rule.game.wanted(True)
             raise InputError(f"expert {names[place]!r} advises {value:g}, not {wanted}")
@@ -162,3 +167,11 @@ class Aggregator:
         experts = self._experts[1 : len(priors) + 1]
         values = standing(self._rule, experts, self._learner, priors)[which]
         return dict(zip(self._rows, values.tolist(), strict=True))
+
+
+def _fill(array: np.ndarray, values: list) -> None:
+    """`struct` reads a list of floats three times as fast as NumPy, but does not take None."""
+    try:
+        struct.pack_into(f"{len(values)}d", array, 0, *values)
+    except struct.error:
+        array[:] = values

@@ -47,6 +47,12 @@ class Merged(NamedTuple):
     """Per entry, its part of the weight behind the forecast."""
 
 
+def blank_results(steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for a `Merged`. It is quicker to hand a kernel arrays than to get new ones back."""
+    count = len(steps.outcomes)
+    return np.empty(count), np.empty(count), np.empty(len(steps.advice))
+
+
 class Rule(Protocol):
     """A way of merging advice, with a bound on the regret against each expert."""
 
@@ -60,7 +66,7 @@ class Rule(Protocol):
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
         """Forecast each step in turn, and then learn its outcome.
 
-        Kernels take and return plain tuples: named ones would double the cost of a single step.
+        Kernels take plain tuples: named ones would double the cost of a single step.
         """
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
@@ -117,13 +123,20 @@ class Awake(NamedTuple):
 
 
 @inline
-def make_room(steps: Steps, spare: int) -> tuple[Awake, Merged]:
+def make_room(steps: Steps, spare: int) -> Awake:
     count, widest = len(steps.outcomes), 1
     for step in range(count):
         widest = max(widest, steps.starts[step + 1] - steps.starts[step] + 1 + spare)
     entries, rows = np.empty(widest, np.uint64), np.empty(widest, np.uint64)
-    merged = Merged(np.full(count, np.nan), np.full(count, np.nan), np.zeros(len(steps.advice)))
-    return Awake(entries, rows, np.empty(widest), np.empty(widest), np.empty(widest)), merged
+    return Awake(entries, rows, np.empty(widest), np.empty(widest), np.empty(widest))
+
+
+@inline
+def cleared(results: tuple) -> Merged:
+    """The results of steps on which nobody is awake."""
+    merged = Merged(*results)
+    merged.forecasts[:], merged.losses[:], merged.shares[:] = np.nan, np.nan, 0.0
+    return merged
 
 
 @inline
