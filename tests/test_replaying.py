@@ -4,6 +4,10 @@ import pytest
 from benchmarks.peers import paper_loop
 
 import hedgerow
+from hedgerow.logs import read_log
+from hedgerow.pipelines import Pipeline
+from hedgerow.replaying import replay_log
+from hedgerow.settings import Settings
 from hedgerow.simulation import simulate_answers, simulate_trades
 
 STATICS = ["answers/statics_train.csv", "answers/statics_test.csv"]
@@ -38,6 +42,20 @@ def test_the_bound_holds_on_every_real_log(real_data, preset):
 
 def test_the_paper_preset_is_the_plain_method():
     forecasts = hedgerow.replay(simulate_trades(3000, seed=4), "paper").forecasts
+    plain = paper_loop(forecasts.select("expiry", "strike", "type", "outcome").rows())
+    np.testing.assert_allclose(forecasts["forecast"].to_numpy(), plain, rtol=1e-10)
+
+
+def test_strikes_that_never_repeat_find_their_neighbours_in_books_that_come_and_go():
+    random, days = np.random.default_rng(2), np.linspace(0, 40, 4000)
+    trades = {
+        "time": 1.9e9 + 86400 * days,
+        "expiry": 1.9e9 + 86400 * 4 * (days // 4 + random.integers(1, 4, len(days))),
+        "strike": 100 * np.exp(random.normal(size=len(days)) ** 3 / 10),
+        "iv": random.uniform(0.1, 0.9, len(days)),
+    }
+    log = read_log(pl.DataFrame(trades).with_columns(type=pl.lit("put"), forward=100.0))
+    forecasts = replay_log(log, Pipeline("trades", Settings("paper")), batch_rows=50).forecasts
     plain = paper_loop(forecasts.select("expiry", "strike", "type", "outcome").rows())
     np.testing.assert_allclose(forecasts["forecast"].to_numpy(), plain, rtol=1e-10)
 

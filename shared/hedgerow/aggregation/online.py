@@ -172,6 +172,6 @@ class Aggregator:
 def _fill(array: np.ndarray, values: list) -> None:
     """`struct` reads a list of floats three times as fast as NumPy, but does not take None."""
     try:
-        struct.pack_into(f"{len(values)}d", array, 0, *values)
+        struct.pack_into(f"{len(values)}d", array.data, 0, *values)
     except struct.error:
         array[:] = values

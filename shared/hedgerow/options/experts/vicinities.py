@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.compiled import inline, kernel
 from hedgerow.family import Family, Panels
-from hedgerow.options.ladder import Ladders, link, neighbours, record
+from hedgerow.options.ladder import Ladders, Shortcuts, link, record, search
 from hedgerow.options.trades import Trades
 from hedgerow.state import BLANK, Store
 from hedgerow.state.keys import pair, scramble
@@ -37,8 +37,9 @@ class Vicinities(Family[Trades]):
         book_rows, rows = self._ladders.rows(events)
         books, rungs = self._ladders.books, self._ladders.rungs
         starts, runs, relinked = _advise(
-            books.records, rungs.records, book_rows, rows, events, self._diameters
-        )
+            books.records, rungs.records, self._ladders.shortcuts(), book_rows, rows,
+            events, self._diameters,
+        )  # fmt: skip
         rungs.touch(relinked)
         keys, lowest, highest, advice = (column[: starts[-1]] for column in runs)
         return Panels(starts, keys, advice, {"lowest": lowest, "highest": highest})
@@ -88,6 +89,7 @@ def _later(window: Window, kind: int, one: int, other: int) -> np.uint64:
 def _advise(
     books: np.ndarray,
     rungs: np.ndarray,
+    shortcuts: Shortcuts,
     book_rows: np.ndarray,
     rows: np.ndarray,
     trades: Trades,
@@ -101,11 +103,14 @@ def _advise(
     starts, relinked = np.zeros(count + 1, np.int64), np.zeros((count, 2), np.int64)
 
     for i in range(count):
-        book, side = books[book_rows[i]], np.int64(trades.is_call[i])
-        _extend(window, centre, centre, rungs[rows[i]], side)
+        book, rung, side = books[book_rows[i]], rungs[rows[i]], np.int64(trades.is_call[i])
+        _extend(window, centre, centre, rung, side)
         window.strikes[centre] = trades.strike[i]
-        below, above = nearest = neighbours(rungs, book, rows[i], trades.strike[i])
-        first, last = centre, centre
+        is_new = rung.strike != trades.strike[i]
+        nearest: Any = np.int64(rung.below), np.int64(rung.above)
+        if is_new:
+            nearest = search(rungs, shortcuts, book.latest, trades.strike[i])
+        (below, above), first, last = nearest, centre, centre
         while first > 0 and below != BLANK:
             _extend(window, first - 1, first, rungs[below], side)
             first, below = first - 1, rungs[below].below
@@ -128,8 +133,8 @@ def _advise(
         starts[i + 1] = run
         if not trades.learns[i]:
             continue
-        if rungs[rows[i]].strike != trades.strike[i]:
+        if is_new:
             link(rungs, rows[i], trades.strike[i], nearest[0], nearest[1])
             relinked[i, 0], relinked[i, 1] = nearest
-        record(book, rungs[rows[i]], rows[i], side, trades.vol[i])
+        record(book, rung, rows[i], side, trades.vol[i])
     return starts, runs, relinked
