@@ -6,6 +6,7 @@ What cannot be understood becomes a row with a `problem`, so that it is rejected
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -22,7 +23,7 @@ _EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 
 _MICROSECOND = timedelta(microseconds=1)
 # Epoch milliseconds, read as seconds, lie far beyond this: the year 5138.
 _LAST_SECOND = 1e11
-_NAMES = pa.large_list(TEXT)
+_NAMES, _ADVICE = pa.large_list(TEXT), SCHEMAS["advice"].field("advice").type
 
 Problems = dict[int, str]
 """By row."""
@@ -63,12 +64,24 @@ def conform(kind: str, batch: pa.RecordBatch) -> pa.RecordBatch:
         try:
             column = batch.column(field.name)
             column.validate(full=True)
+            column = column.cast(_castable(column.type))
             if field.type == TIME and _is_number(column.type):
                 column = _epoch_times(field.name, column)
             columns.append(column.cast(field.type, safe=field.type != TIME))
         except (pa.ArrowException, KeyError) as error:
             raise InputError(f"the column {field.name!r} is not {field.type}: {error}") from error
     return pa.RecordBatch.from_arrays(columns, schema=SCHEMAS[kind])
+
+
+def _castable(type: pa.DataType) -> pa.DataType:
+    """Arrow cannot expand a dictionary of string views, which polars makes of a category."""
+    if pa.types.is_dictionary(type) and type.value_type == pa.string_view():
+        return pa.dictionary(type.index_type, TEXT)
+    if pa.types.is_large_list(type):
+        return pa.large_list(_castable(type.value_type))
+    if pa.types.is_struct(type):
+        return pa.struct([(field.name, _castable(field.type)) for field in type])
+    return type
 
 
 def _epoch_times(name: str, column: pa.Array) -> pa.Array:
@@ -121,7 +134,7 @@ def _columns(kind: str, events: Sequence[Event], problems: Problems) -> Columns:
         elif type == TIME:
             batch[name] = _times(name, values, problems)
         elif values.count(None) < count:
-            batch[name] = _arrow(name, type, values)
+            batch[name] = _arrow(type, values)
     if problems:
         batch["problem"] = pa.array([problems.get(row) for row in range(count)], TEXT)
     return batch
@@ -138,15 +151,25 @@ def _sent(kind: str) -> dict[str, pa.DataType]:
     return {f.name: f.type for f in SCHEMAS[kind] if f.name in MESSAGES[kind].__struct_fields__}
 
 
-def _arrow(name: str, type: pa.DataType, values: list[Any]) -> pa.Array:
+def _arrow(type: pa.DataType, values: list[Any]) -> pa.Array:
     """A name may have been sent as a whole number."""
     if type == TEXT:
         values = [value if value is None else str(value) for value in values]
-    elif name == "advice":
-        values = [None if advice is None else list(advice.items()) for advice in values]
     elif type == _NAMES:
         values = [None if names is None else list(map(str, names)) for names in values]
+    elif type == _ADVICE:
+        return _advice(values)
     return pa.array(values, type)
+
+
+def _advice(values: list[dict | None]) -> pa.Array:
+    """Arrow reads two flat lists far faster than lists of pairs."""
+    given = [advice or {} for advice in values]
+    names = pa.array(list(chain.from_iterable(given)), TEXT)
+    numbers = pa.array(list(chain.from_iterable(map(dict.values, given))), NUMBER)
+    starts = np.cumsum([0, *map(len, given)])
+    items = pa.StructArray.from_arrays([names, numbers], fields=list(_ADVICE.value_type))
+    return pa.LargeListArray.from_arrays(starts, items, mask=pa.array([v is None for v in values]))
 
 
 def _times(name: str, values: list[Any], problems: Problems) -> np.ndarray:
