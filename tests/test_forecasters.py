@@ -2,6 +2,7 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import hedgerow
@@ -49,6 +50,14 @@ def test_a_row_of_a_pandas_frame_is_an_event():
     assert forecaster.predict(frame.iloc[1]) == pytest.approx(0.2)
     with pytest.raises(hedgerow.InputError, match="give its price or iv"):
         forecaster.learn(frame.iloc[1])
+
+
+def test_any_blank_is_absent_and_any_collection_is_a_list():
+    forecaster, plain = hedgerow.ExamForecaster(), hedgerow.ExamForecaster()
+    forecaster.learn(student=1, question=2, correct=False, time=pd.NaT, course=pd.NA, tags=range(2))
+    plain.learn(student=1, question=2, correct=0, tags=[0, 1])
+    for questions in (range(2, 4), {2: "a", 3: "b"}.keys(), pl.Series([2, 3]), pd.Index([2, 3])):
+        assert forecaster.chances(1, questions) == plain.chances(1, [2, 3])
 
 
 def test_a_smile_has_the_forecast_and_price_at_any_strike():

@@ -1,7 +1,10 @@
 """The ways in which the library compiles a function."""
 
+import sys
+
 import numpy as np
 from numba import njit
+from numba.core import event
 
 # Kernels allocate megabytes for each batch. glibc would return them to the system every time, and
 # faulting them in again can cost more than the kernel. Having once freed a block this large, it
@@ -16,3 +19,21 @@ inline = njit(cache=True, nogil=True, error_model="numpy", inline="always")
 
 # For a hot loop that allocates nothing, and so can do without reference counts altogether.
 tight = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+
+
+class _Notice(event.Listener):
+    """Tells a person at a terminal why the first run is slow."""
+
+    given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        ours = compiling.data["dispatcher"].py_func.__module__.startswith("hedgerow.")
+        if ours and not self.given and sys.stderr and sys.stderr.isatty():
+            print("Hedgerow is compiling kernels for this kind of job, once.", file=sys.stderr)
+            self.given = True
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -15,12 +15,17 @@ if TYPE_CHECKING:
     from hedgerow.replaying import Replay
 
 Event = Mapping[str, Any] | None
+_PANDAS_BLANKS = ("NAType", "NaTType")
 
 
 def _merged(event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """NaN, which is how a row of a pandas frame leaves any field empty, counts as absent."""
     merged = {**({} if event is None else event), **fields}
-    return {name: v for name, v in merged.items() if not (isinstance(v, float) and v != v)}
+    return {name: value for name, value in merged.items() if not _is_empty(value)}
+
+
+def _is_empty(value: Any) -> bool:
+    """Whether this is one of the ways in which a row of a pandas frame leaves a field empty."""
+    return value != value if isinstance(value, float) else type(value).__name__ in _PANDAS_BLANKS
 
 
 class Forecaster:

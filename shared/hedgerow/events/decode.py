@@ -3,7 +3,7 @@
 What cannot be understood becomes a row with a `problem`, so that it is rejected in its place.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from itertools import chain
@@ -100,6 +100,8 @@ def _plain(value: object) -> object:
     for method in ("isoformat", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
+    if isinstance(value, Iterable):
+        return list(value)
     raise TypeError(f"a {type(value).__name__} is not a number, text or time")
 
 

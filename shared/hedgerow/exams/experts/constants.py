@@ -15,8 +15,8 @@ class Constants(Family[Answers]):
 
     members = tuple(f"at {chance:g}" for chance in GRID)
 
-    def __init__(self, per: str, prior: float = 1.0) -> None:
-        self.name, self.scope, self.owned, self.priors = per, (per,), per == "student", prior
+    def __init__(self, per: str) -> None:
+        self.name, self.scope, self.owned = per, (per,), per == "student"
         self._grids = np.empty((0, len(GRID)))
 
     def advise(self, events: Answers, earlier: Mapping[str, Panels]) -> Panels:

@@ -21,8 +21,8 @@ _SCOPES = {
 class Counts(Family[Answers]):
     """One expert for each course, student or question, or for each student and tag."""
 
-    def __init__(self, store: Store, per: str, name: str | None = None, prior: float = 1.0) -> None:
-        self.name, self.priors = name or f"{per} count", prior
+    def __init__(self, store: Store, per: str, name: str | None = None) -> None:
+        self.name = name or f"{per} count"
         self.scope, self.owned = _SCOPES[per], "student" in _SCOPES[per]
         self._per = per
         self._counts = store.table(self.name, [("successes", "f8"), ("answers", "f8")])

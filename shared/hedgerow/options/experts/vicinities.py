@@ -28,8 +28,7 @@ class Vicinities(Family[Trades]):
     scope = ("expiry", "lowest", "highest")
     owned = True
 
-    def __init__(self, store: Store, diameters: tuple[int, ...], prior: float = 1.0) -> None:
-        self.priors = prior
+    def __init__(self, store: Store, diameters: tuple[int, ...]) -> None:
         self._diameters = np.unique(diameters)
         self._ladders = Ladders(store, self.name)
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from hedgerow.compiled import kernel
 from hedgerow.family import Family, Panels
-from hedgerow.options.experts.contracts import contract_keys
 from hedgerow.options.experts.smile.books import open_book
 from hedgerow.options.experts.smile.curve import bounded
 from hedgerow.options.experts.smile.state import BOOK, CONTRACT, SOURCES, STATES, STREAM, WINGS
 from hedgerow.options.experts.smile.step import Trade, learn, predict
 from hedgerow.options.trades import MAX_VOL, Trades
-from hedgerow.state import Store
+from hedgerow.state import Store, combine, number_keys
 
 # What the filter knew of each trade, for later families. Sizes are shares of the volatility.
 VIEW = np.dtype(
@@ -45,7 +44,8 @@ class Smile(Family[Trades]):
         self._contracts = store.table("smile contracts", CONTRACT)
 
     def advise(self, events: Trades, earlier: Mapping[str, Panels]) -> Panels:
-        keys = contract_keys(events)
+        signed_strikes = np.where(events.is_call, events.strike, -events.strike)
+        keys = combine(events.book, number_keys(signed_strikes))
         streams = self._streams.rows(events.stream, events.stream, events.learns)
         books = self._books.rows(events.book, events.book, events.learns)
         contracts = self._contracts.rows(keys, events.book, events.learns)
