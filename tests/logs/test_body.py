@@ -45,6 +45,8 @@ def test_what_is_not_data_is_left_out(save, clean, untidy):
         ANSWERS + "this line is junk\n",
         "question,student,correct\nmean,7,1\nmode,7,1\nmean,8,1\n",
         "stream,date,a,outcome\nnorth,2024-01-01,1,2\ntotal,2024-01-01,1,2\n",
+        "skill,student,question,correct\nmode,7,1,1\nmean,8,2,1\n",
+        "ticker,strike,type,bid,ask\nSPY,1,C,1,2\nALL,1,C,1,2\n",
         "a,outcome\n(1),(2)\n3,4\n",
     ],
 )

@@ -22,29 +22,31 @@ _INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
 def expert_places(names: list[str], taken: set[int], chosen: Sequence[str]) -> dict[str, int]:
-    """The role and place of each column of advice."""
-    holder = plain(chosen[0] if len(chosen) == 1 else "advice")
-    short = [_without(holder, name) for name in names]
-    inner = [at for at, name in enumerate(names) if short[at] != name]
-    if not chosen or (inner and holder != "advice"):
-        places = inner or [at for at in range(len(names)) if at not in taken]
-        places = [at for at in places if not _INDEX.fullmatch(names[at])]
+    """The role and place of each column of advice. One name may choose a whole object."""
+    members = _members(chosen[0], names) if len(chosen) == 1 and chosen[0] not in names else {}
+    if members:
+        columns = members
+    elif not chosen:
+        others = {at: name for at, name in enumerate(names) if at not in taken}
+        columns = _members("advice", names) or others
+        columns = {at: name for at, name in columns.items() if not _INDEX.fullmatch(name)}
     elif "advice" in names and set(chosen).isdisjoint(names):
-        places = [names.index("advice")]
+        columns = {names.index("advice"): "advice"}
     else:
-        short = [_without("advice", name) for name in names]
-        places = [place_of(_without("advice", name), short) for name in chosen]
+        short = [name.removeprefix("advice.") for name in names]
+        places = (place_of(name.removeprefix("advice."), short) for name in chosen)
+        columns = {at: short[at] for at in places}
     experts: dict[str, int] = {}
-    for at in places:
-        if experts.setdefault(_EXPERT + short[at], at) != at:
-            raise InputError(f"two experts are called {names[at]!r}")
+    for at, name in columns.items():
+        if experts.setdefault(_EXPERT + name, at) != at:
+            raise InputError(f"two experts are called {name!r}")
     return experts
 
 
-def _without(holder: str, name: str) -> str:
-    """The name of a column, less that of the object or struct that holds it."""
-    outer, dot, inner = name.partition(".")
-    return inner if dot and plain(outer) == holder else name
+def _members(holder: str, names: list[str]) -> dict[int, str]:
+    """The place and key of each column `holder.key`, which comes from an object or a struct."""
+    parts = {at: name.split(".", 1) for at, name in enumerate(names) if "." in name}
+    return {at: key for at, (outer, key) in parts.items() if plain(outer) == plain(holder)}
 
 
 def read_advice(cells: Cells) -> Columns:

@@ -1,39 +1,18 @@
 """A sheet's rows of data, without blank rows, repeated headers, units, totals and footnotes."""
 
-import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from hedgerow.errors import InputError
 from hedgerow.logs import limits
-from hedgerow.logs.cells import MISSING, Columns, folded
+from hedgerow.logs.cells import Columns
+from hedgerow.logs.edges import summaries, units_row
 from hedgerow.logs.sheet import Sheet
 
-_EDGE = 10
-"""How many rows at the head and at the foot are looked at."""
-_EDGE_COLUMNS = 200
 _BEYOND = "after the last column"
-_NAMES = ("stream", "target", "course", "student", "question", "underlying")
-_TOTAL = re.compile(
-    r"(grand |sub[ -]?)?(totals?|sum|average|avg|mean|median|count|overall|all"
-    r"|summe|gesamt\w*|totale|totaal|итого|всего|合計|合计|总计)( *[:(].*)?"
-)
-_FOOTNOTE = re.compile(
-    r"[*©]|# |\(?\d+ (rows?|records?)\b|(data )?(sources?|notes?|generated|exported|downloaded"
-    r"|printed|created|copyright|disclaimer|confidential|page|end of)\b.*[ :]"
-)
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|0 ?[/-] ?1|iso.?8601|(in )?([%$€£¥₹°].?|percent|pct|fraction|points?|pts|units?"
-    r"|usd[tc]?|eur|gbp|jpy|inr|twd|cny|btc|eth|utc|gmt|m?s|sec(ond)?s?|days?|years?|date(time)?"
-    r"|y{4}\W?mm.*|[kmg]wh?|kg|[kcm]?m|m/s|deg ?[cf]|count|text|string|number|(float|int)\d*)"
-)
-
-Row = dict[str, str]
-"""For each role, its cell in lower case, or "" if that is missing."""
 
 
 class Body(NamedTuple):
@@ -47,7 +26,7 @@ class Body(NamedTuple):
 def read_body(sheet: Sheet, places: Mapping[str, int], footer: str | None) -> Body:
     """`footer` is what the user says of the last rows: "totals" or "events"."""
     limits.check_shape(0, len(sheet.names))
-    limits.check_shape(sheet.rows, len(set(places.values())))
+    limits.check_shape(sheet.rows, len(set(places.values()) - {len(sheet.names)}))
     # The label of a total is often in a first column that has no role.
     wanted = dict(places) if 0 in places.values() else {"label": 0, **places}
     frame = pl.concat(sheet.read(sorted(set(wanted.values()))))
@@ -58,15 +37,13 @@ def read_body(sheet: Sheet, places: Mapping[str, int], footer: str | None) -> Bo
         kept[_rows_that_are(dict.fromkeys(places, ""), columns)] = False
         kept[_rows_that_are({role: names[at] for role, at in places.items()}, columns)] = False
     notes = []
-    head = _rows(columns, np.flatnonzero(kept)[:_EDGE])
-    if head and _holds_units(*head.values()):
-        place, units = next(iter(head.items()))
-        kept[place] = False
+    if units := units_row(columns, np.flatnonzero(kept)):
+        kept[kept.argmax()] = False
         notes.append("the row under the header holds units")
         for role, at in places.items():
             names[at] += " (%)" if re.search("%|percent|pct", units[role]) else ""
     if footer != "events":
-        for place, label in _summaries(columns, np.flatnonzero(kept), footer == "totals"):
+        for place, label in summaries(columns, np.flatnonzero(kept), footer == "totals"):
             kept[place] = False
             notes.append(f"the row {label[:40]!r} is not an event")
     mask = None if kept.all() else pl.Series(kept)
@@ -87,83 +64,9 @@ def _rows_that_are(texts: Mapping[str, str], columns: Columns) -> np.ndarray:
     first, *others = sorted(texts, key=lambda role: columns[role].null_count())
     places = matches(first, columns[first]).arg_true()
     for role in others:
-        if len(places):
-            places = places.filter(matches(role, columns[role].gather(places)))
-    return places.to_numpy()
-
-
-def _rows(columns: Columns, places: np.ndarray) -> dict[int, Row]:
-    def text(cell: object) -> str:
-        word = str(cell).strip().lower()
-        return "" if word in MISSING else word
-
-    first = itertools.islice(columns.items(), _EDGE_COLUMNS)
-    simple = {role: cells for role, cells in first if not cells.dtype.is_nested()}
-    rows = pl.DataFrame(simple)[places].rows() if simple else []
-    return {
-        place: dict.fromkeys(columns, "") | dict(zip(simple, map(text, row), strict=True))
-        for place, row in zip(places.tolist(), rows, strict=False)
-    }
-
-
-def _holds_units(first: Row, *below: Row) -> bool:
-    """Whether a row has no number, and has a unit where the rows below have numbers or times."""
-    cells = {role: cell for role, cell in first.items() if cell and role != "label"}
-    units = {role for role, cell in cells.items() if _UNIT.fullmatch(cell)}
-    if any(re.search(r"\d", cells[role]) for role in cells.keys() - units):
-        return False
-    return any(
-        re.search(r"\d", row[role]) and not _UNIT.fullmatch(row[role])
-        for role in units.difference(_NAMES)
-        if not re.fullmatch(r"\([\d.,]+\)|[$€£¥₹]\d", cells[role])
-        for row in below
-    )
-
-
-def _summaries(columns: Columns, places: np.ndarray, sure: bool) -> Iterator[tuple[int, str]]:
-    """The place and label of each total or footnote at the foot, and of a total at the head."""
-    if len(places) < 2:
-        return
-    (top, first), *foot = _rows(columns, np.append(places[0], places[1:][-_EDGE:])).items()
-    for place, row in reversed(foot):
-        if not (_is_footnote(row) or _is_total(row, columns, sure)):
+        if not len(places):
             break
-        role, label = _label(row)
-        yield place, label
-        if label == "grand total":
-            # A spreadsheet's subtotals stand between the groups that they sum.
-            labels = folded(columns[role])
-            subtotals = labels.str.contains(r". total$|^sub[ -]?total") & (labels != label)
-            yield from ((at, "subtotal") for at in subtotals.arg_true())
-    if _label(first)[0] not in _NAMES and _is_total(first, columns, sure):
-        yield top, _label(first)[1]
-
-
-def _label(row: Row) -> tuple[str, str]:
-    """The role and text of the first cell that is filled."""
-    return next(((role, cell) for role, cell in row.items() if cell), ("", ""))
-
-
-def _is_footnote(row: Row) -> bool:
-    first, *others = row.values()
-    return not any(others) and bool(_FOOTNOTE.match(first))
-
-
-def _is_total(row: Row, columns: Columns, sure: bool) -> bool:
-    role, label = _label(row)
-    if not _TOTAL.fullmatch(label):
-        return False
-    if sure:
-        return True
-    if (folded(columns[role]) == label).sum() > 1:
-        return False
-    if role not in _NAMES:
-        return True
-    if row.get("time") or row.get("date"):
-        return False
-    if any(row.get(needed) == "" for needed in ("time", "date", "student", "question", "strike")):
-        return True
-    raise InputError(
-        f"its last row, {label!r}, could be a summary or an event of that {role}: "
-        "add --assume footer=totals or --assume footer=events"
-    )
+        cells = columns[role].gather(places)
+        if texts[role] or cells.null_count() < len(cells):
+            places = places.filter(matches(role, cells))
+    return places.to_numpy()

@@ -14,6 +14,7 @@ from hedgerow.logs.sheet import HEADER_SEARCH_ROWS, Sheet, header_score
 from hedgerow.logs.text import BLOCK, Text
 
 _SEPARATORS = ",\t;|"
+_COLUMNS_PER_BLOCK = 2500
 _HEADER_SEARCH_CHARACTERS = 200_000
 
 
@@ -32,15 +33,14 @@ def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
         # Polars loses rows to any quotes but RFC 4180's, and people also type `5" nail`.
         blocks = _row_blocks(text, above) if regular else _requoted(text, above, separator)
         schema = {str(at): pl.String for at in range(max(places) + 1)}
-        header = f"{separator.join(schema)}\n".encode()
-        for block in blocks:
+        header, unread = f"{separator.join(schema)}\n", schema.keys() - set(map(str, places))
+        # Polars pays for each column at each call, so a wide file is given in larger pieces.
+        while piece := list(itertools.islice(blocks, 1 + len(places) // _COLUMNS_PER_BLOCK)):
+            source = b"".join(map(str.encode, [header, *piece]))
             cells = pl.scan_csv(
-                header + block.encode(),
-                separator=separator,
-                schema=schema,
-                truncate_ragged_lines=True,
+                source, separator=separator, schema=schema, truncate_ragged_lines=True
             )
-            yield cells.select(map(str, places)).collect()
+            yield cells.drop(unread).collect()
 
     return Sheet(
         names,

@@ -18,9 +18,8 @@ _BY_PLACE = ("left_bid", "left_ask", "right_bid", "right_ask")
 
 def read_quotes(cells: Cells) -> Columns:
     columns = read_contracts(cells)
-    columns |= read_numbers(
-        cells, cells.take("strike", "forward", "spot", "days", *_SIDES, *_BY_PLACE)
-    )
+    numbers = cells.take("strike", "forward", "spot", "days", *_SIDES, *_BY_PLACE)
+    columns |= read_numbers(cells, numbers)
     for role in columns.keys() & {*_SIDES, *_BY_PLACE}:
         columns[role] = columns[role].set((columns[role] == 0).fill_null(False), None)
     if columns.keys() >= set(_BY_PLACE):
@@ -31,24 +30,32 @@ def read_quotes(cells: Cells) -> Columns:
     sides = [role for role in _SIDES if role in columns]
     # At the forward, a price in coin is an undiscounted expectation.
     columns |= in_cash(cells, columns, sides, ["forward", "spot"])
+    return columns | _style(cells, columns) | _time(cells, columns)
+
+
+def _style(cells: Cells, columns: Columns) -> Columns:
     if (style := cells.words("style", _STYLES, "is not american or european")) is not None:
-        columns["style"] = style
-    elif cells.layout.us_listed and "underlying" in columns:
-        columns["style"] = us_style(columns["underlying"])
-    elif cells.layout.style:
-        columns["style"] = pl.repeat(cells.layout.style, cells.rows, eager=True)
-    if "time" not in columns and "last_trade" in columns:
+        return {"style": style}
+    if cells.layout.us_listed and "underlying" in columns:
+        return {"style": us_style(columns["underlying"])}
+    if cells.layout.style:
+        return {"style": pl.repeat(cells.layout.style, cells.rows, eager=True)}
+    return {}
+
+
+def _time(cells: Cells, columns: Columns) -> Columns:
+    """When the quotes stood, if no column says so but another implies it."""
+    if "time" in columns:
+        return {}
+    if "last_trade" in columns:
         cells.note("the quotes are as of the latest trade")
-        columns["time"] = (
-            columns["last_trade"].sort(descending=True, nulls_last=True).gather([0] * cells.rows)
-        )
-    elif "time" not in columns and {"days", "expiry"} <= columns.keys():
+        trades = columns["last_trade"]
+        return {"time": pl.repeat(trades.max(), cells.rows, dtype=trades.dtype, eager=True)}
+    if {"days", "expiry"} <= columns.keys():
         cells.note(f"the quotes are as of {columns['days'].name} before expiry")
-        days = pl.duration(
-            seconds=(pl.lit(columns["days"]).clip(-1e5, 1e5) * 86_400).cast(pl.Int64)
-        )
-        columns["time"] = pl.select(pl.lit(columns["expiry"]) - days).to_series()
-    return columns
+        seconds = (columns["days"].clip(-1e5, 1e5) * 86_400).cast(pl.Int64)
+        return {"time": columns["expiry"] - (seconds * 10**6).cast(pl.Duration("us"))}
+    return {}
 
 
 def _calls_are_left(cells: Cells, columns: Columns) -> bool:
@@ -64,9 +71,8 @@ def _calls_are_left(cells: Cells, columns: Columns) -> bool:
             ", or the other way round"
         )
     left = shape > 0 if shape else words[0] == "call"
-    cells.note(
-        f"calls are on the {'left' if left else 'right'}, by the {'prices' if shape else 'heading'}"
-    )
+    side, evidence = "left" if left else "right", "prices" if shape else "heading"
+    cells.note(f"calls are on the {side}, by the {evidence}")
     return left
 
 

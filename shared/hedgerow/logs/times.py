@@ -96,11 +96,11 @@ def _time_of_day(column: pl.Series) -> pl.Series | None:
     sample = as_text(column.drop_nulls().head(100)).str.strip_chars()
     if sample.str.contains(r"^\d\d?:\d\d").any():
         return as_text(column).str.strip_chars()
-    numbers = as_text(column).cast(pl.Float64, strict=False)
-    if not numbers.count() or (numbers >= 240000).any() or numbers.is_between(*_SERIAL_DAYS).all():
+    numbers = (column if column.dtype.is_numeric() else as_text(column)).cast(float, strict=False)
+    if (numbers >= 24_00_00).any() or numbers.is_between(*_SERIAL_DAYS).all():
         return None
     clock = as_text(numbers).str.zfill(6).str.replace(r"^(\d\d)([0-5]\d)([0-5]\d)$", "$1:$2:$3")
-    if not (clock.str.contains(":").all() and (numbers >= 10000).any()):
+    if not (clock.str.contains(":").all() and (numbers >= 1_00_00).any()):
         raise InputError(
             f"the column {column.name!r} is not a time of day such as 09:30:00 or 93000: add "
             "--column time= to go by the dates alone, or --column date= to take it as seconds"
