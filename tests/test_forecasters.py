@@ -1,4 +1,7 @@
+import copy
+import pickle
 from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -58,6 +61,42 @@ def test_any_blank_is_absent_and_any_collection_is_a_list():
     plain.learn(student=1, question=2, correct=0, tags=[0, 1])
     for questions in (range(2, 4), {2: "a", 3: "b"}.keys(), pl.Series([2, 3]), pd.Index([2, 3])):
         assert forecaster.chances(1, questions) == plain.chances(1, [2, 3])
+
+
+def test_values_may_come_as_csv_pandas_numpy_or_a_database_gives_them():
+    plain, forecaster = hedgerow.VolForecaster(), hedgerow.VolForecaster()
+    plain.learn(BOOK, underlying="7", strike=100, type="put", price=5.5)
+    given = {"underlying": 7.0, "strike": "100", "price": Decimal("5.5"), "iv": ""}
+    forecaster.learn(BOOK, time=np.datetime64("2030-01-01", "ns"), type="put", **given)
+    ask = BOOK | {"underlying": "7", "strike": 100, "type": "put"}
+    assert forecaster.predict(ask) == plain.predict(ask) > 0
+    assert forecaster.predict(ask, underlying="007") is None
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_goes_on_as_its_original_does(clone):
+    steps = [({"a": step / 9, "b": 0.5}, step % 2) for step in range(9)]
+    for model, events in [
+        (hedgerow.Aggregator(), steps),
+        (hedgerow.ExamForecaster(), [(event,) for event in simulate_answers(9).to_dicts()]),
+        (
+            hedgerow.VolForecaster(),
+            [(BOOK | {"strike": k, "type": "put", "iv": k / 400},) for k in range(90, 99)],
+        ),
+    ]:
+        for event in events[:3]:
+            model.learn(*event)
+        twin = clone(model)
+        assert [twin.learn(*e) for e in events[3:]] == [model.learn(*e) for e in events[3:]]
+
+
+@pytest.mark.parametrize(
+    ("expert", "cause"),
+    [(hedgerow.Expert, "not as its class"), (hedgerow.Expert(), "`name`"), (id, "no `Family`")],
+)
+def test_what_is_no_expert_is_refused(expert, cause):
+    with pytest.raises(hedgerow.InputError, match=cause):
+        hedgerow.ExamForecaster(experts=[expert])
 
 
 def test_a_smile_has_the_forecast_and_price_at_any_strike():
@@ -123,6 +162,7 @@ def test_a_forgotten_student_is_a_stranger_and_is_not_in_the_state(preset, tmp_p
         ({}, "give its price or iv"),
         ({"iv": 0.2, "time": "soon"}, "'soon', not ISO 8601"),
         ({"iv": 0.2, "type": "straddle"}, "type"),
+        ({"iv": 0.2, "id": "\ud800"}, "surrogates"),
     ],
 )
 def test_an_unusable_event_raises(fields, cause):

@@ -24,8 +24,10 @@ def _merged(event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_empty(value: Any) -> bool:
-    """Whether this is one of the ways in which a row of a pandas frame leaves a field empty."""
-    return value != value if isinstance(value, float) else type(value).__name__ in _PANDAS_BLANKS
+    """Whether this is how a row from pandas or the `csv` module leaves a field empty."""
+    if isinstance(value, float | str):
+        return value != value or value == ""
+    return type(value).__name__ in _PANDAS_BLANKS
 
 
 class Forecaster:

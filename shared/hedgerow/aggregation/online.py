@@ -99,6 +99,11 @@ class Aggregator:
         merger._learner = np.frombuffer(saved.stages[0]["learner"], merger._learner.dtype).copy()
         return merger
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In a copy, the step's arrays are no longer views of the ones that are written to.
+        self.__dict__.update(state)
+        self._seat([], join=False)
+
     def _begin(self, settings: Settings, prior: dict[Name, float]) -> None:
         self._settings, self._prior = settings, prior
         self._rule = own_experts_rule(settings, prefer_algorithm=True)

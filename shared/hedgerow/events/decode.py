@@ -44,11 +44,11 @@ def decode_json(kind: str, payloads: Sequence[bytes]) -> pa.RecordBatch:
 
 
 def decode_mapping(kind: str, fields: Mapping[str, object]) -> Columns:
-    """One event from Python values, such as datetimes and NumPy numbers."""
+    """One event from Python values, such as datetimes, NumPy numbers and numbers as text."""
     try:
         plain = msgspec.to_builtins(dict(fields), enc_hook=_plain, str_keys=True)
-        return _columns(kind, [msgspec.convert(plain, MESSAGES[kind])], {})
-    except (TypeError, msgspec.ValidationError) as error:
+        return _columns(kind, [msgspec.convert(plain, MESSAGES[kind], strict=False)], {})
+    except (TypeError, ValueError) as error:
         raise InputError(f"unusable event: {error}") from error
 
 
@@ -97,6 +97,8 @@ def _is_number(type: pa.DataType) -> bool:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
     for method in ("isoformat", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()

@@ -1,7 +1,7 @@
 """Consulting a pool of experts and baselines on a batch of events."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,8 +33,10 @@ class Pool(Generic[Events]):
         baselines: Sequence[Family],
         recruits: Sequence[Recruit],
     ) -> None:
-        families = [*preset, *(make(store) for make in recruits if not isinstance(make, Expert))]
+        families = [*preset, *(_make(r, store) for r in recruits if not isinstance(r, Expert))]
         plain = [expert for expert in recruits if isinstance(expert, Expert)]
+        if not all(hasattr(each, "name") for each in (*families, *plain)):
+            raise InputError("every expert needs a `name`")
         unit = max(max(Description.of(family).priors) for family in preset)
         self._plain = {Description(e.name, ("",), (e.prior * unit,), (), False): e for e in plain}
         self._families = {Description.of(family): family for family in families}
@@ -60,6 +62,15 @@ class Pool(Generic[Events]):
         for description, expert in self._plain.items():
             columns[ADVICE + expert.name] = Advised.of(description, _consult(expert, batch))
         return columns
+
+
+def _make(recruit: Any, store: Store) -> Family:
+    if isinstance(recruit, type) and issubclass(recruit, Expert):
+        raise InputError(f"pass an expert as an object, {recruit.__name__}(), not as its class")
+    family = recruit(store)
+    if not isinstance(family, Family):
+        raise InputError(f"{recruit!r} is not an `Expert`, and makes no `Family`")
+    return family
 
 
 def _consult(expert: Expert, batch: Columns) -> Panels:
