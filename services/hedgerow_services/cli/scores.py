@@ -19,7 +19,7 @@ def print_scores(result: Replay) -> None:
     losses = {"trades": "square", "answers": "log10"}
     loss = losses.get(summary["kind"], result.pipeline.settings.loss)
     table = Table("Forecaster", box=box.SIMPLE_HEAD)
-    for heading in (f"Mean {loss} loss", "Mean absolute error", "Hedgerow's loss over it"):
+    for heading in (f"Mean {loss} loss", "Mean absolute error", "Our loss over it"):
         table.add_column(heading, justify="right")
     ours = summary["mean_loss"]
     table.add_row("Hedgerow", f"{ours:.7g}", f"{summary['mean_absolute_error']:.5g}", style="bold")
