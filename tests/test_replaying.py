@@ -68,6 +68,18 @@ def test_two_halves_give_what_the_whole_gives(simulate, tmp_path):
     assert joined.equals(hedgerow.replay(log).forecasts["forecast"])
 
 
+@pytest.mark.parametrize("simulate", [simulate_trades, simulate_answers])
+def test_a_list_of_dicts_is_a_log(simulate):
+    log = simulate(200, seed=1)
+    assert hedgerow.replay(log.to_dicts()).forecasts.equals(hedgerow.replay(log).forecasts)
+
+
+def test_dicts_may_differ_in_their_keys():
+    events = [{"advice": {"a": 1, "b": 3}, "outcome": 2, "stream": np.nan}, {"advice": {"b": 5}}]
+    forecasts = hedgerow.replay(events).forecasts.select("stream", "forecast", "outcome")
+    assert forecasts.rows() == [("default", 2, 2), ("default", 5, None)]
+
+
 class Peeker(hedgerow.Expert):
     """Knows the simulated volatilities, which the events that it is shown do not hold."""
 

@@ -1,5 +1,7 @@
-"""The tables of polars, Arrow and pandas."""
+"""The tables of polars, Arrow and pandas, and lists of dicts."""
 
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -17,7 +19,18 @@ def frame_sheet(frame: Any) -> Sheet:
         return columns_sheet(as_frame(frame).get_columns())
     if type(frame).__module__.partition(".")[0] == "pandas" and hasattr(frame, "columns"):
         return columns_sheet([_column(str(name), cells) for name, cells in _indexed(frame).items()])
-    raise InputError(f"expected a path, or a pandas, polars or Arrow table, not {type(frame)}")
+    if is_rows(frame):
+        names = dict.fromkeys(chain.from_iterable(frame))
+        return columns_sheet([_of_values(str(n), [row.get(n) for row in frame]) for n in names])
+    raise InputError(
+        f"expected a path, a list of dicts, or a pandas, polars or Arrow table, not {type(frame)}"
+    )
+
+
+def is_rows(source: Any) -> bool:
+    """Whether this is one log with a dict for each event, and not a list of logs."""
+    is_list = isinstance(source, list | tuple) and len(source) > 0
+    return is_list and all(isinstance(row, Mapping) for row in source)
 
 
 def _indexed(frame: Any) -> Any:
@@ -37,5 +50,9 @@ def _column(name: str, cells: Any) -> pl.Series:
             return pl.Series(name, pa.array(cells, from_pandas=True))
         except (pa.ArrowException, OverflowError):
             pass
-    values = cells.astype(object).where(cells.notna(), None).tolist()
+    return _of_values(name, cells.astype(object).where(cells.notna(), None).tolist())
+
+
+def _of_values(name: str, values: list[Any]) -> pl.Series:
+    values = [None if isinstance(value, float) and value != value else value for value in values]
     return advice_column(values) if name == "advice" else column_of(name, values)

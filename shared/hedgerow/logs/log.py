@@ -14,6 +14,7 @@ from hedgerow.events.schemas import NUMBER, SCHEMAS, TRADES
 from hedgerow.logs.answers import one_per_answer
 from hedgerow.logs.assumptions import parse_assumptions
 from hedgerow.logs.cells import Columns, as_arrow, as_text
+from hedgerow.logs.frames import is_rows
 from hedgerow.logs.lists import decoded
 from hedgerow.logs.ordering import replay_order, sort_keys
 from hedgerow.logs.origin import Origin
@@ -66,7 +67,7 @@ def read_log(
     columns: Mapping[str, str] | None = None,
     assume: Mapping[str, str] | None = None,
 ) -> Log:
-    """Read a path, "-" for standard input, a frame, or a list of these.
+    """Read a path, "-" for standard input, a frame, a list of these, or a list of dicts.
 
     `kind` is "trades", "answers", "advice" or "quotes", and is told by the columns if not given.
     The kind "prices" is trades in their own order, with `years` to expiry and no volatility.
@@ -79,7 +80,8 @@ def read_log(
     assumptions = parse_assumptions(assume or {})
     parts: list[Part] = []
     rows = 0
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    several = isinstance(sources, list | tuple) and not is_rows(sources)
+    for source in sources if several else [sources]:
         with blaming(name_of(source)):
             parts.append(read_part(source, rows, kind, columns or {}, assumptions))
             if parts[-1].kind != parts[0].kind:
