@@ -127,6 +127,61 @@ def test_a_crossed_quote_is_an_arbitrage(style):
     assert abs(repair.repaired - repair.quoted) == 1
 
 
+def test_prices_that_differ_beyond_15_digits_are_equal():
+    assert dpp.Chain([(100, "put", 0.1 + 0.2, 0.3, "american")]).ask("P(S < 99)").upper >= 0.3
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_an_arbitrage_below_the_solver_s_tolerance_is_proved(others):
+    box = [
+        (100, "call", 8 + 1e-10, 9),
+        (100, "put", 7, 8),
+        (102, "call", 6, 7),
+        (102, "put", 9, 10),
+    ]
+    quotes = box + [quote for quote in black_chain(spread=0.5) if quote[0] != 100] * others
+    with pytest.raises(dpp.SureLossError) as raised:
+        dpp.Chain(quotes)
+    assert raised.value.proof.profit == pytest.approx(1e-10)
+
+
+def test_model_prices_with_no_spread_are_no_arbitrage():
+    answer = dpp.Chain(black_chain(spread=0)).ask("E(S)")
+    assert (answer.lower, answer.upper) == pytest.approx((100, 100))
+
+
+def test_a_dense_chain_keeps_only_what_binds():
+    strikes, random = np.linspace(50, 200, 3001), np.random.default_rng(0)
+    calls = option_price(0.2, strike=strikes, years=1, is_call=True, forward=100)
+    quotes = [
+        (strike, type, max(price - below, 0), price + above)
+        for type, prices in (("call", calls), ("put", calls + strikes - 100))
+        for strike, price, (below, above) in zip(
+            strikes, prices, random.uniform(0.01, 0.05, (3001, 2)), strict=True
+        )
+    ]
+    chain = dpp.Chain(quotes)
+    assert len(chain.sides) < len(quotes) / 2
+    answer = chain.ask("P(S > 110)")
+    assert answer.lower < norm.cdf(math.log(100 / 110) / 0.2 - 0.1) < answer.upper
+    # The distribution that attains the bound also fits every quote that was dropped.
+    masses = answer.upper_certificate.distribution
+    prices, shares = np.transpose([(m.outcome["S"], m.probability) for m in masses if m.outcome])
+    escaped = sum(m.moment or 0 for m in masses)
+    for strike, type, bid, ask in quotes:
+        payoffs = np.maximum((prices - strike) * (1 if type == "call" else -1), 0)
+        assert bid - 1e-8 <= payoffs @ shares + escaped * (type == "call") <= ask + 1e-8
+
+
+def test_a_sketch_is_wider_and_says_so(monkeypatch):
+    chain = dpp.Chain(black_chain())
+    assert chain.sketch() is chain
+    monkeypatch.setattr("hedgerow.dpp.quotes.chain._SKETCH_STRIKES", 6)
+    sketched, whole = (each.ask("P(S > 103)") for each in (chain.sketch(), chain))
+    assert sketched.lower < whole.lower < whole.upper < sketched.upper
+    assert "6 of the strikes" in sketched.assumptions[-1]
+
+
 def test_repair_is_the_least_widening():
     with pytest.raises(dpp.SureLossError) as raised:
         dpp.Chain(BUTTERFLY)
@@ -228,6 +283,14 @@ def test_choosing_a_book():
     assert chain.ask("E(max(S - 100, 0))").shown == ("1", "2")
     assert "1 unusable quotes" in chain.assumptions[1]
     assert dpp.read_chain(frame, underlying="b").days == pytest.approx(45 + 11 / 24)
+
+
+def test_a_table_that_is_mostly_unusable_is_refused():
+    frame = pl.DataFrame(
+        {"strike": [-1, 95, 100, 105], "type": "call", "bid": [1, -2, -3, 4], "ask": 5}
+    )
+    with pytest.raises(InputError, match=r"3 of 4 quotes are unusable, most as in data row 2: bid"):
+        dpp.read_chain(frame)
 
 
 def test_every_real_chain_gives_a_curve_or_its_arbitrage(real_data, monkeypatch):

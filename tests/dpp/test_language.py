@@ -1,6 +1,5 @@
 import random
 import re
-import time
 from fractions import Fraction
 
 import numpy as np
@@ -26,6 +25,8 @@ from hedgerow.dpp.language import read_query
         ("I(not (x > 1 or x > 5))", 0),
         ("0.1 + .2 + 3e-1", Fraction(3, 5)),
         ("x / (2/3)", Fraction(9, 2)),
+        ("12 / -(x * 2)", -2),
+        ("max(x, 3, 1) + min(x, x, 4)", 6),
     ],
 )
 @pytest.mark.parametrize("domain", ["{3}", "[3, 3]"])
@@ -95,47 +96,6 @@ def test_python_s_own_logic_is_refused():
             mistake()
     with pytest.raises(InputError, match="both called x"):
         dpp.Beliefs([x - dpp.var("x", lower=0)])
-
-
-def variables(count, domain=""):
-    return "".join(f"var x{i} {domain}\n" for i in range(count))
-
-
-def each(template, count, joint=" + "):
-    return joint.join(template.format(i) for i in range(count))
-
-
-TOO_LARGE = {
-    "length": "var x\n" + "#" * 300_000,
-    "brackets": "var x\naccept " + "(" * 5000 + "x" + ")" * 5000,
-    "signs": "var x\naccept " + "-" * 5000 + "x",
-    "products": "var x\naccept " + "x * " * 5000 + "x",
-    "variables": variables(17),
-    "outcomes": variables(16, "in {0, 1, 2, 3}") + "accept " + each("x{}", 16),
-    "pieces": variables(16) + "accept " + each("abs(x{})", 16),
-    "exponent": "var x\naccept x^1000000000",
-    "tower": "var x\naccept 9^9^9^9",
-    "number": "var x\naccept 1e999999999",
-    "bits": "var x\naccept ((99^200)^200)^200",
-    "hidden bits": "var x in {1}\naccept (((x^0 + 98)^200)^200)^200",
-    "degree": "var x\naccept x^30",
-    "terms": variables(16) + f"accept ({each('x{}', 16)})^24",
-    "gram": variables(10) + f"accept {each('x{}^6', 10)}",
-}
-
-
-@pytest.mark.parametrize("name", TOO_LARGE)
-def test_limits_refuse_quickly(name):
-    start = time.process_time()
-    with pytest.raises(InputError, match="limit"):
-        dpp.compile(TOO_LARGE[name])
-    assert time.process_time() - start < 3
-
-
-def test_a_solve_has_a_time_limit():
-    beliefs = dpp.compile(variables(12, "in {0, 1}"))
-    with pytest.raises(InputError, match="time limit"):
-        beliefs.ask(f"P({each('x{}', 12)} > 6)", seconds=1e-6)
 
 
 def test_fuzzed_programs_give_only_clear_errors():

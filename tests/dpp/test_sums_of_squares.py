@@ -45,6 +45,16 @@ FAR = "var x\nE(x) = 1000\nE(x^2) = 1000001\nE(x^3) = 1000003000\nE(x^4) = 10000
         (PLANE + "assume y >= x^2", "E(x)", None, None),
         (PLANE + "assume y = 2 * x", "E(x * y)", 0, None),
         (PLANE + "assume 0 <= 2 * x <= y <= 3 * x", "E(x)", 0, None),
+        (STANDARD, "E(x | x > 5)", 5, None),
+        # These fall without end only along a valley.
+        (PLANE, "E((y - x^2)^2 - x)", None, None),
+        (PLANE + "E((x - 2 * y)^2) <= 1", "E(x)", None, None),
+        # Cantelli's and Markov's bounds, on events with rational, irrational and double roots.
+        (STANDARD, "P(x^3 > 8)", 0, 0.2),
+        (STANDARD, "P(x^3 > 2)", 0, 1 / (1 + 2 ** (2 / 3))),
+        ("var x >= 0\nE(x) = 1", "P(x^2 > 2)", 0, sqrt(0.5)),
+        (STANDARD, "P((x^2 - 2)^2 * (x - 3) > 0)", 0, 0.1),
+        (STANDARD, "P((x^2 - 2)^2 <= 0)", 0, 0.5),
     ],
 )
 def test_known_bounds(program, query, lower, upper):
@@ -62,6 +72,17 @@ def test_a_likelihood_may_touch_zero_and_not_dip_below_it(likelihood):
     assert dpp.compile(program).assumptions[-1].startswith("observe likelihood")
     with pytest.raises(InputError, match="is negative at some outcomes"):
         dpp.compile(program + " - 1e-12")
+
+
+def test_the_best_of_many_assets_has_one_piece_for_each():
+    assets = [dpp.var(f"x{i}", 0, 1) for i in range(13)]
+    beliefs = dpp.Beliefs([dpp.E(asset) == 0.05 for asset in assets])
+    answer = beliefs.ask(dpp.E(dpp.maximum(*assets)))
+    assert (answer.lower, answer.upper) == pytest.approx((0.05, 0.65), abs=1e-6)
+
+
+def test_an_option_on_a_basket_is_worth_no_less_than_zero():
+    assert dpp.compile(PLANE + "E(x + y) = 0").ask("E(max(x + y - 3, 0))").lower == 0
 
 
 def test_the_hierarchy_tightens():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence, Set
-from typing import NamedTuple
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from gmpy2 import mpq, sign
@@ -13,7 +14,7 @@ from gmpy2 import mpq, sign
 from hedgerow.dpp.exact.simplex import Table, minimise
 from hedgerow.dpp.limits import SOS_DEGREE, Deadline
 from hedgerow.dpp.polynomials import Polynomial
-from hedgerow.dpp.rational import ONE, ZERO, Rational
+from hedgerow.dpp.rational import ONE, ZERO, Rational, bits
 from hedgerow.dpp.roots import Root, real_roots
 
 # A place on the line: (x, 0) is x itself, and (x, -1) and (x, 1) are just below and just above.
@@ -21,9 +22,14 @@ from hedgerow.dpp.roots import Root, real_roots
 Place = tuple[Rational, int]
 Interval = tuple[Place, Place]
 
+A = TypeVar("A")
+B = TypeVar("B")
+
 BOTTOM: Place = (-math.inf, 0)
 TOP: Place = (math.inf, 0)
 ANY_SIGN = frozenset({-1, 0, 1})
+# Isolating roots cannot be interrupted, so the degree times the coefficients' bits is capped.
+_MOST_BITS = 1_500
 
 
 class Cell(NamedTuple):
@@ -106,6 +112,22 @@ class Cell(NamedTuple):
         return not minimise(table, Deadline()).value
 
 
+def overlay(
+    first: Sequence[tuple[Cell, A]], second: Sequence[tuple[Cell, B]], deadline: Deadline
+) -> Iterator[tuple[Cell, A, B]]:
+    """Where the cells of two partitions meet. Only those near along one axis are compared."""
+    axis = next((axis for cell, _ in second for axis in cell.free_axes), 0)
+    ordered = sorted(second, key=lambda piece: piece[0].box[axis][0])
+    lows = [cell.box[axis][0] for cell, _ in ordered]
+    highs = list(itertools.accumulate((cell.box[axis][1] for cell, _ in ordered), max))
+    for cell, a in first:
+        deadline.check()
+        low, high = cell.box[axis]
+        for other, b in ordered[bisect_left(highs, low) : bisect_right(lows, high)]:
+            if both := cell.meet(other):
+                yield both, a, b
+
+
 class _Span(NamedTuple):
     """An interval, and the signs that it is for. One that is not exact holds a little more."""
 
@@ -118,7 +140,10 @@ def _separate_roots(monic: Polynomial, axis: int) -> Sequence[Root] | None:
     """The real roots in order, unless they are too costly or too close to tell apart."""
     if monic.degree == 1:
         return [Root(-monic.constant, -monic.constant, 1)]
-    if monic.degree > SOS_DEGREE:
+    if (
+        monic.degree > SOS_DEGREE
+        or monic.degree * max(map(bits, monic.terms.values())) > _MOST_BITS
+    ):
         return None
     roots = real_roots(monic, axis)
     return roots if all(a.high < b.low for a, b in itertools.pairwise(roots)) else None

@@ -31,7 +31,7 @@ def thresholds_for(chain: Chain, points: int) -> np.ndarray:
 def compare(chain: Chain, forward: float | None = None, points: int = 200) -> Comparison:
     if forward is not None and not 0 < forward < math.inf:
         raise InputError(f"the forward must be a positive number, not {forward:g}")
-    thresholds = thresholds_for(chain, points)
+    chain, thresholds = chain.sketch(), thresholds_for(chain, points)
     lower, upper = chain.curve(thresholds)
     curve, said = _kernel(chain, forward, thresholds)
     title = chain.title or "Option quotes"

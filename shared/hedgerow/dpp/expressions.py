@@ -1,7 +1,5 @@
 """Gives a parsed expression its meaning: a gamble, an event, an expectation or a statement."""
 
-import functools
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,7 +83,7 @@ class Reader:
         if not expectations:
             return total(terms)
         others = [term for term in terms if not isinstance(term, Expectation)]
-        return functools.reduce(operator.add, expectations + others)
+        return _summed(expectations) + total(others) if others else _summed(expectations)
 
     def multiply(self, left: Any, symbol: Token, right: Any) -> Any:
         left, right = _quantity(left), _quantity(right)
@@ -124,6 +122,12 @@ class Reader:
 
     def negate(self, value: Any) -> Event:
         return ~event(value)
+
+
+def _summed(terms: list[Expectation]) -> Expectation:
+    """By halves, since each addition copies both its sides."""
+    middle = len(terms) // 2
+    return _summed(terms[:middle]) + _summed(terms[middle:]) if middle else terms[0]
 
 
 def _quantity(value: Any) -> Any:

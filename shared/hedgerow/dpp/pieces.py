@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.cells import ANY_SIGN, BOTTOM, TOP, Cell, Interval
+from hedgerow.dpp.cells import ANY_SIGN, BOTTOM, TOP, Cell, Interval, overlay
 from hedgerow.dpp.gambles import SIGNS, Event, Gamble, Node, Variable
 from hedgerow.dpp.polynomials import Polynomial
 from hedgerow.dpp.rational import ONE, ZERO, Rational, sized
@@ -78,6 +78,8 @@ class Splitter:
             low, high = cell.box[axis]
             line = (low[0], ZERO) if low == high else (ZERO, ONE)
             return [(cell, Polynomial.line(self.arity, axis, *line))]
+        if node.op == "+" and len(cell.free_axes) == 1:
+            return self._sum(node.args, cell)
         if node.op in ("max", "min"):
             return counted(self._extreme(node, cell))
         pieces = self.split(node.args[0], cell)
@@ -87,6 +89,14 @@ class Splitter:
             self.deadline.check()
             pieces = counted(part for piece in pieces for part in self._step(node, arg, *piece))
         return pieces
+
+    def _sum(self, terms: Sequence[Node], cell: Cell) -> list[Piece]:
+        """On a line, by halves, so that a portfolio of n options takes n log n steps."""
+        if len(terms) == 1:
+            return self.split(terms[0], cell)
+        middle = len(terms) // 2
+        left, right = self._sum(terms[:middle], cell), self._sum(terms[middle:], cell)
+        return counted((part, a + b) for part, a, b in overlay(left, right, self.deadline))
 
     def _extreme(self, node: Node, cell: Cell) -> Iterator[Piece]:
         rows: list[tuple[Cell, tuple[Polynomial, ...]]] = [(cell, ())]

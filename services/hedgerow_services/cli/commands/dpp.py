@@ -10,7 +10,7 @@ from hedgerow.errors import InputError
 from hedgerow_services.cli.reading import AssumeOption, ColumnOption, pairs
 
 if TYPE_CHECKING:
-    from hedgerow.dpp import Answer, Beliefs, Chain
+    from hedgerow.dpp import Beliefs, Chain
 
 SURE_LOSS = 1
 _CURVE_POINTS = 21
@@ -91,6 +91,9 @@ def dpp(
         else:
             book |= {"columns": pairs(column), "assume": pairs(assume)}
             model = dpp.read_chain(file, **book, repair=repair, seconds=seconds)
+            if not texts:
+                model = model.sketch()
+                texts = _across_the_strikes(model)
         queries = [model.read(text) for text in texts]
         answers = [model.ask(query, degree, seconds) for query in queries]
     except dpp.SureLossError as error:
@@ -99,7 +102,9 @@ def dpp(
         print(_json({"sure_loss": error.proof}) if json else "\n".join(lines))
         raise typer.Exit(SURE_LOSS) from None
 
-    result = _result(model, answers)
+    result: dict[str, Any] = {"answers": answers, "assumptions": model.assumptions}
+    if isinstance(model, dpp.Chain):
+        result["repairs"] = model.repairs
     if report:
         from hedgerow.reports.beliefs import write_beliefs_page
 
@@ -122,18 +127,11 @@ def _program_text(file: Path) -> str:
     return program
 
 
-def _result(model: "Beliefs | Chain", answers: list["Answer"]) -> dict[str, Any]:
-    """With no query, a chain gives its curve."""
-    from hedgerow.dpp import Chain
+def _across_the_strikes(chain: "Chain") -> list[str]:
     from hedgerow.dpp.comparison import thresholds_for
 
-    result: dict[str, Any] = {"answers": answers, "assumptions": model.assumptions}
-    if isinstance(model, Chain):
-        result["repairs"] = model.repairs
-        if not answers:
-            levels = sorted({float(f"{c:.4g}") for c in thresholds_for(model, _CURVE_POINTS)})
-            result["answers"] = [model.ask(f"P(S > {c:.15g})") for c in levels]
-    return result
+    levels = sorted({float(f"{c:.4g}") for c in thresholds_for(chain, _CURVE_POINTS)})
+    return [f"P(S > {c:.15g})" for c in levels]
 
 
 def _json(result: dict[str, Any]) -> str:

@@ -78,7 +78,7 @@ class _Evaluator:
         product = np.full(len(outcomes), ONE)
         for factor in factors:
             live = np.flatnonzero(product)
-            product[live] *= self(factor, outcomes[live])
+            product[live] *= self(factor, outcomes if len(live) == len(product) else outcomes[live])
         return product
 
 

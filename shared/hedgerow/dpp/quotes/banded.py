@@ -18,7 +18,7 @@ from hedgerow.errors import InputError
 
 _MOST_ADDED_ATOMS = 600
 # Quotes that agree with this much to spare, in strike gaps, agree beyond the solver's tolerance.
-_ROOM = 100 * highs.TOLERANCE
+ROOM = 100 * highs.TOLERANCE
 
 
 class Suggestion(NamedTuple):
@@ -94,7 +94,7 @@ class Banded:
     """The program in which a call's quotes bound its column, and a put's bound a row."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+        self.layout, self._narrowing = layout, 0.0
         self._puts, put_row = np.unique(layout.node_of[~layout.is_call], return_inverse=True)
         # Where each side's dual value is, among those of the columns C and then the put rows.
         self._place = layout.node_of.copy()
@@ -110,11 +110,11 @@ class Banded:
         self._is_best = layout.prices == np.where(
             layout.signs == BID, floor[self._place], cap[self._place]
         )
-        lower, upper = layout.column_bounds()
-        lower[:n], upper[:n], self._quoted = floor[:n], cap[:n], (floor, cap)
         rows = n + 1 + np.arange(len(self._puts))
         entries = layout.price_entries(rows, self._puts, np.full(len(rows), True))
-        self._model = layout.model((lower, upper), (floor[n:], cap[n:]), entries)
+        self._model = layout.model(layout.column_bounds(), (floor[n:], cap[n:]), entries)
+        self._quoted = floor, cap
+        self.narrow(self._narrowing)
         self.atoms = layout.nodes
         # What one unit of each column is worth: of slope for the ray, and of mass for an atom.
         self._worth = np.append(layout.unit, np.ones(n))
@@ -144,12 +144,14 @@ class Banded:
 
     def has_room(self, deadline: Deadline) -> bool:
         """Whether the quotes would still agree if each were a little narrower."""
-        self._narrow(_ROOM)
+        self.narrow(ROOM)
         found = self.minimise(np.zeros(len(self.atoms) + 1), deadline)
-        self._narrow(0)
+        self.narrow(0)
         return isinstance(found, Suggestion)
 
-    def _narrow(self, amount: float) -> None:
+    def narrow(self, amount: float) -> None:
+        """Moves every quote inward from its price, in the solver's eyes only."""
+        self._narrowing = amount
         n, floor, cap = self.layout.count, self._quoted[0] + amount, self._quoted[1] - amount
         places = np.arange(len(floor), dtype=np.int32)
         model: Any = self._model
@@ -190,7 +192,7 @@ def least_widening(
     rows, count = layout.count + 1 + sides, 1 if evenly else len(sides)
     lower, upper = layout.column_bounds(extra=count)
     first = len(lower) - count
-    lower[first:] = -_ROOM * evenly
+    lower[first:] = -ROOM * evenly
     entries = layout.price_entries(rows, layout.node_of, ~layout.is_call)
     entries.append((rows, first + sides % count, layout.signs))
     model = layout.model((lower, upper), layout.side_bounds(), entries)

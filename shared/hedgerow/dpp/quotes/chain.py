@@ -1,5 +1,6 @@
 """The quotes on one underlying and expiry, as beliefs about its price S at that expiry."""
 
+import copy
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.pieces import Splitter, Weighted
 from hedgerow.dpp.problem import variables_of
 from hedgerow.dpp.quotes import conflicts, polynomial, slopes
+from hedgerow.dpp.quotes.banded import ROOM
 from hedgerow.dpp.quotes.discount import discount_for
 from hedgerow.dpp.quotes.hedging import Hedger
 from hedgerow.dpp.quotes.sides import BID, PRICE, Quote, Side, sides_of, spread_out
@@ -22,8 +24,8 @@ from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest, rational, round_
 from hedgerow.dpp.results import Leg, SureLossError, Widening
 from hedgerow.errors import InputError
 
-# A curve is hundreds of solves, each of which grows with the square of the sides that bind.
-_CURVE_SIDES = 3_000
+# A solve grows with the square of the sides that bind, and a figure is hundreds of solves.
+_SKETCH_STRIKES = 400
 
 
 class Chain(Model):
@@ -83,6 +85,16 @@ class Chain(Model):
             np.array([0.0 - round_down(-max(pair)) for pair in pairs]),
         )
 
+    def sketch(self) -> "Chain":
+        """The chain itself or, if it is very dense, a quicker one with slightly wider bounds."""
+        if len(self.sides) <= 4 * _SKETCH_STRIKES:
+            return self
+        sketch = copy.copy(self)
+        sketch._bind([self.sides[j] for j in spread_out(self.sides, _SKETCH_STRIKES)])
+        said = f"The curves use {_SKETCH_STRIKES} of the strikes, which can only widen them."
+        sketch.assumptions = [*self.assumptions, said]
+        return sketch
+
     def floors(
         self, gamble: Gamble, likelihood: Gamble, degree: int | None, deadline: Deadline
     ) -> Floors:
@@ -120,9 +132,10 @@ class Chain(Model):
         self, levels: list[Rational], deadline: Deadline
     ) -> tuple[list[Rational], list[Rational]]:
         hedger = self._hedger
-        if len(self.sides) > _CURVE_SIDES:
-            kept = spread_out(self.sides, _CURVE_SIDES // 4)
-            hedger = Hedger([self.sides[j] for j in kept], self.discount)
+        if self.repairs:
+            # A repair leaves no room at all, and there the solver stalls now and then.
+            hedger = Hedger(self.sides, self.discount)
+            hedger.banded.narrow(-ROOM)
         queries = [pieces_of(indicator(c < PRICE), CERTAIN, deadline) for c in levels]
 
         def floor(query: Sequence[Weighted], vacuous: Rational) -> Rational:

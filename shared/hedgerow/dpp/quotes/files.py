@@ -1,20 +1,23 @@
 """Picks one book out of a table of quotes."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hedgerow.dpp import limits
 from hedgerow.dpp.quotes.chain import Chain
 from hedgerow.dpp.quotes.sides import Quote
 from hedgerow.errors import InputError
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Book = tuple[str | None, datetime | None]
 Row = dict[str, Any]
 
-_COLUMNS = ["row", "problem", "time", "underlying", "expiry", "forward", *Quote._fields]
+_COLUMNS = ["row", "problem", "time", "forward", *Quote._fields]
+_MOST_LISTED, _MOST_EXAMPLES = 60, 1000
 
 
 def read_chain(
@@ -33,16 +36,22 @@ def read_chain(
     from hedgerow.logs import read_log
 
     log = read_log(source, kind="quotes", columns=columns, assume=assume)
-    books, faults = _sorted_out(log.events.select(_COLUMNS).to_pylist())
-    if not books:
-        raise InputError(f"there is no usable quote{': ' + faults[0] if faults else ''}")
-    book = _choose(books, underlying, expiry)
+    misread = log.events.filter(log.events["problem"].is_valid())
+    examples = misread.slice(0, _MOST_EXAMPLES).select(_COLUMNS).to_pylist()
+    _check_usable(len(misread), len(log.events), examples)
+    readable = log.events.filter(log.events["problem"].is_null())
+    book, events = _book_of(readable, underlying, expiry)
+    quoted = events.select(_COLUMNS).to_pylist()
+    unusable = [row for row in quoted if _fault(row)]
+    _check_usable(len(unusable), len(quoted), unusable)
+
     # The rows are in time order, so a contract's last quote replaces the others.
-    rows = list({(row["strike"], row["type"]): row for row in books[book]}.values())
+    rows = list({(row["strike"], row["type"]): row for row in quoted if not _fault(row)}.values())
     said = [log.note]
-    if faults:
-        said.append(f"{len(faults):,} unusable quotes are left out; the first is {faults[0]}.")
-    if replaced := len(books[book]) - len(rows):
+    if left_out := len(unusable) + len(misread):
+        first = _fault((unusable or examples)[0])
+        said.append(f"{left_out:,} unusable quotes are left out, such as {first}.")
+    if replaced := len(quoted) - len(unusable) - len(rows):
         said.append(f"{replaced:,} quotes are replaced by later ones on the same contract.")
     times = [row["time"] for row in rows if row["time"]]
     if days is None and times and book[1]:
@@ -64,14 +73,31 @@ def _quote(row: Row) -> Quote:
     return Quote(*(row[name] for name in Quote._fields))
 
 
-def _sorted_out(rows: list[Row]) -> tuple[dict[Book, list[Row]], list[str]]:
-    books, faults = defaultdict(list), []
-    for row in rows:
-        if fault := row["problem"] or _quote(row).fault:
-            faults.append(f"data row {row['row'] + 1}: {fault}")
-        else:
-            books[row["underlying"], row["expiry"]].append(row)
-    return books, faults
+def _fault(row: Row) -> str | None:
+    fault = row["problem"] or _quote(row).fault
+    return fault and f"data row {row['row'] + 1}: {fault}"
+
+
+def _check_usable(unusable: int, count: int, examples: list[Row]) -> None:
+    if not count:
+        raise InputError("there are no quotes")
+    if 2 * unusable > count:
+        # A fault opens with the name of its column.
+        columns = [(row["problem"] or _quote(row).fault or "").split()[0] for row in examples]
+        example = _fault(examples[columns.index(statistics.mode(columns))])
+        raise InputError(f"{unusable:,} of {count:,} quotes are unusable, most as in {example}")
+
+
+def _book_of(
+    events: "pa.Table", underlying: str | None, expiry: str | date | None
+) -> tuple[Book, "pa.Table"]:
+    """The chosen book and its events. Only these become Python objects, however long the file."""
+    import polars as pl
+
+    keys = pl.DataFrame(events.select(["underlying", "expiry"]))
+    name, moment = book = _choose(keys.unique(maintain_order=True).rows(), underlying, expiry)
+    is_own = keys["underlying"].eq_missing(name) & keys["expiry"].eq_missing(moment)
+    return book, events.filter(is_own.to_arrow())
 
 
 def _moment(expiry: str | date) -> datetime:
@@ -84,9 +110,10 @@ def _moment(expiry: str | date) -> datetime:
 
 def _choose(books: Iterable[Book], underlying: str | None, expiry: str | date | None) -> Book:
     everything = found = list(books)
+    named: list[Book] = []
     if underlying is not None:
         alike = [book for book in found if (book[0] or "").casefold() == underlying.casefold()]
-        found = [book for book in alike if book[0] == underlying] or alike
+        found = named = [book for book in alike if book[0] == underlying] or alike
     if expiry is not None:
         moment = _moment(expiry)
         that_day = [book for book in found if book[1] and book[1].date() == moment.date()]
@@ -95,7 +122,9 @@ def _choose(books: Iterable[Book], underlying: str | None, expiry: str | date | 
         return found[0]
     if not found:
         wanted = " ".join(str(each) for each in (underlying, expiry) if each is not None)
-        raise InputError(f"there are no quotes for {wanted}; there are {_listed(everything)}")
+        raise InputError(
+            f"there are no quotes for {wanted}; there are {_listed(named or everything)}"
+        )
     options = [
         option
         for option, values in zip(
@@ -107,7 +136,8 @@ def _choose(books: Iterable[Book], underlying: str | None, expiry: str | date | 
 
 
 def _listed(books: list[Book]) -> str:
-    groups = []
+    books = sorted(books, key=lambda book: (str(book[0]), str(book[1])))
+    books, rest, groups = books[:_MOST_LISTED], books[_MOST_LISTED:], []
     for name in sorted({name for name, _ in books}, key=str):
         expiries = sorted(expiry for each, expiry in books if each == name and expiry)
         days = [f"{expiry:%Y-%m-%d}" for expiry in expiries]
@@ -117,4 +147,4 @@ def _listed(books: list[Book]) -> str:
             if shown
             else f"{name or 'quotes'} with no expiry"
         )
-    return "; ".join(groups)
+    return "; ".join(groups) + (f"; and {len(rest):,} more" if rest else "")

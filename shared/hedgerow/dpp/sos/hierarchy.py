@@ -27,12 +27,13 @@ def _degrees(patches: Sequence[Patch], asked: int | None) -> list[int]:
     else:
         least += least % 2
         if asked is None:
-            side, unknowns = size(patches, least + 2)
+            side, unknowns, _ = size(patches, least + 2)
             asked = least + 2 if side <= _CHEAP_SIDE and unknowns <= _CHEAP_UNKNOWNS else least
         degrees = list(range(least, max(asked, least) + 2, 2))
-    side, unknowns = size(patches, degrees[-1])
+    side, unknowns, pairs = size(patches, degrees[-1])
     limits.within(side, limits.SOS_GRAM_SIDE, f"the side of a Gram matrix at degree {degrees[-1]}")
     limits.within(unknowns, limits.SOS_UNKNOWNS, f"unknowns at degree {degrees[-1]}")
+    limits.within(pairs, limits.SOS_PAIRS, f"pairs of unknowns at degree {degrees[-1]}")
     return degrees
 
 

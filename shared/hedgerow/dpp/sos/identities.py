@@ -61,18 +61,25 @@ def _conditions(patch: Patch) -> tuple[list[Polynomial], list[Polynomial]]:
     return positive + pairs, zero
 
 
-def size(patches: Sequence[Patch], degree: int) -> tuple[int, int]:
-    """The side of the largest Gram matrix and the number of unknowns, with nothing built."""
-    largest = unknowns = 0
+class Size(NamedTuple):
+    side: int
+    """Of the largest Gram matrix."""
+    unknowns: int
+    pairs: int
+    """Of unknowns within one Gram matrix. The solver stores a number for each."""
+
+
+def size(patches: Sequence[Patch], degree: int) -> Size:
+    """The size of the semidefinite program, with nothing built."""
+    sides, factors = [], 0
     for patch in patches:
         count = len(patch.cell.free_axes)
         positive, zero = _conditions(patch)
         spare = [degree] + [degree - p.degree for p in positive if p.degree <= degree]
-        sides = [math.comb(count + each // 2, count) for each in spare]
-        largest = max(largest, *sides)
-        unknowns += sum(side * (side + 1) // 2 for side in sides)
-        unknowns += sum(math.comb(count + degree - p.degree, count) for p in zero)
-    return largest, unknowns
+        sides += [math.comb(count + each // 2, count) for each in spare]
+        factors += sum(math.comb(count + degree - p.degree, count) for p in zero)
+    entries = [side * (side + 1) // 2 for side in sides]
+    return Size(max(sides), sum(entries) + factors, sum(count**2 for count in entries))
 
 
 def _unit(pieces: Sequence[Polynomial], home: int) -> Rational:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.cells import Cell
+from hedgerow.dpp.cells import Cell, overlay
 from hedgerow.dpp.pieces import counted
 from hedgerow.dpp.polynomials import Polynomial
 from hedgerow.dpp.problem import Region
@@ -28,12 +28,10 @@ def patches_of(regions: Sequence[Region], deadline: limits.Deadline) -> list[Pat
     for region in regions:
         parts = [Patch(*piece, ()) for piece in region.query]
         for pieces in region.gambles:
-            deadline.check()
+            met = overlay([(part.cell, part) for part in parts], pieces, deadline)
             parts = counted(
                 Patch(cell, part.payoff, part.weight, (*part.gambles, value))
-                for part in parts
-                for other, value in pieces
-                if (cell := part.cell.meet(other))
+                for cell, part, value in met
             )
             size = (len(patches) + len(parts)) * len(region.gambles)
             limits.within(size, limits.SOS_PIECES_TIMES_GAMBLES, "pieces times gambles")
