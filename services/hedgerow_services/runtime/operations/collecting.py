@@ -1,75 +1,79 @@
 """Reading a run's forecasts and rejects back into tables."""
 
-import io
+import asyncio
 import time
-from concurrent.futures import Future
-from typing import Self
+from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 import numpy as np
-import polars as pl
 import pyarrow as pa
-from kafka import KafkaConsumer, TopicPartition
+import pyarrow.json
+from aiokafka import AIOKafkaConsumer
+from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
 from hedgerow.errors import InputError
 from hedgerow.events.replies import Reject
 from hedgerow.events.schemas import REJECTS
 from hedgerow_services.runtime.broker.admin import admin
+from hedgerow_services.runtime.broker.clients import reader
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import MAX_ROWS, ROW_BITS, Tags
 from hedgerow_services.runtime.topics import CHAINS
 
 PATIENCE_SECONDS = 300
 """How long the services may be silent once all is sent. It allows for a restart and a rebuild."""
-_LINES_PER_TABLE = 50_000
+_BYTES_PER_TABLE = 16 << 20
+
+T = TypeVar("T")
 
 
 class Collector:
-    """Make it before anything is sent."""
-
     def __init__(
         self, config: Config, kind: str, run: str, partitions: list[int], schema: pa.Schema
     ) -> None:
         self._config, self._run, self._schema = config, run.encode(), schema
-        self._forecasts = [TopicPartition(config.topic(CHAINS[kind][-1]), p) for p in partitions]
-        self._rejects = [TopicPartition(config.topic("rejects"), p) for p in partitions]
+        self._topics = CHAINS[kind][-1], "rejects"
         self._open = set(partitions)
-        self._lines: dict[int, list[bytes]] = {partition: [] for partition in partitions}
+        self._lines = {partition: bytearray() for partition in partitions}
         self._tables: list[tuple[int, pa.Table]] = []
         self._rejected: list[Reject] = []
 
-    def __enter__(self) -> Self:
-        self._consumer = KafkaConsumer(
-            **self._config.kafka_options(),
-            isolation_level="read_committed",
-            max_poll_records=_LINES_PER_TABLE,
-            fetch_max_wait_ms=100,
-        )
-        if places := self._forecasts + self._rejects:
-            self._consumer.assign(places)
-            for place, offset in self._consumer.end_offsets(places).items():
-                self._consumer.seek(place, offset)
-        return self
+    async def collect(self, send: Callable[[], T], interrupt: Callable[[], None]) -> T:
+        """Send in a thread, and read until the closing record has come through every partition."""
+        partitions = max(self._lines, default=0) + 1
+        async with reader(self._config, self._topics, partitions) as consumer:
+            sending = asyncio.create_task(asyncio.to_thread(send))
+            try:
+                await self._until_closed(consumer, sending)
+                await self._last_rejects(consumer)
+            finally:
+                interrupt()
+                await asyncio.wait([sending])
+                # Marks it as seen, in case another error is on its way out.
+                sending.exception()
+        return sending.result()
 
-    def __exit__(self, *_: object) -> None:
-        self._consumer.close()
-
-    def collect(self, sending: Future) -> None:
-        """Read until the run's closing record has come through every partition."""
+    async def _until_closed(self, consumer: AIOKafkaConsumer, sending: asyncio.Task) -> None:
         heard_at = time.monotonic()
         while self._open:
-            if self._poll() or not sending.done():
+            if await self._poll(consumer) or not sending.done():
                 heard_at = time.monotonic()
             elif error := sending.exception():
                 raise error
             elif time.monotonic() - heard_at > PATIENCE_SECONDS:
                 raise InputError(f"no reply for {PATIENCE_SECONDS} s; see the services' logs")
-        # Every reject is committed by now, but may lie behind another writer's open transaction.
+
+    async def _last_rejects(self, consumer: AIOKafkaConsumer) -> None:
+        """Every reject is committed by now, but may lie behind another writer's transaction."""
+        topic = self._config.topic("rejects")
         with admin(self._config) as client:
-            ends = client.list_partition_offsets(dict.fromkeys(self._rejects, OffsetSpec.LATEST))
-        while any(self._consumer.position(place) < end.offset for place, end in ends.items()):
-            self._poll()
+            places = (TopicPartition(topic, partition) for partition in self._lines)
+            ends = client.list_partition_offsets(dict.fromkeys(places, OffsetSpec.LATEST))
+        for place in filter(ends.__contains__, consumer.assignment()):
+            while await consumer.position(place) < ends[place].offset:
+                await self._poll(consumer)
 
     def results(
         self, homes: np.ndarray, origins: np.ndarray, rows: np.ndarray
@@ -100,22 +104,22 @@ class Collector:
             in_order(rejects, np.concatenate([nothing, *rejected])),
         )
 
-    def _poll(self) -> bool:
+    async def _poll(self, consumer: AIOKafkaConsumer) -> bool:
         """Whether anything of the run came."""
         heard = False
-        event = Tags(run=self._run).headers()
-        closing = Tags(run=self._run, control=b"close").headers()
-        for place, records in self._consumer.poll(timeout_ms=100).items():
+        event = tuple(Tags(run=self._run).headers())
+        closing = tuple(Tags(run=self._run, control=b"close").headers())
+        for (topic, partition), records in (await consumer.getmany(timeout_ms=100)).items():
             values = [record.value for record in records if record.headers == event]
             heard = heard or bool(values)
-            if place in self._rejects:
+            if topic == self._config.topic("rejects"):
                 self._rejected += map(self._reject, values)
-                continue
-            self._lines[place.partition] += values
-            if len(self._lines[place.partition]) >= _LINES_PER_TABLE:
-                self._parse(place.partition)
+            elif values:
+                self._lines[partition] += b"\n".join([*values, b""])
+                if len(self._lines[partition]) >= _BYTES_PER_TABLE:
+                    self._parse(partition)
             if any(record.headers == closing for record in records):
-                self._open.discard(place.partition)
+                self._open.discard(partition)
         return heard
 
     def _reject(self, value: bytes) -> Reject:
@@ -127,10 +131,21 @@ class Collector:
 
     def _parse(self, partition: int) -> None:
         """Lines into a table, whose `row` is still each event's origin."""
-        lines, self._lines[partition] = self._lines[partition], []
+        lines, self._lines[partition] = self._lines[partition], bytearray()
         if not lines:
             return
-        types = pl.DataFrame(self._schema.empty_table()).schema | {"offset": pl.Int64}
-        frame = pl.read_ndjson(io.BytesIO(b"\n".join(lines)), schema=types)
-        frame = frame.with_columns(row=pl.col("offset") * (1 << ROW_BITS) + pl.col("row"))
-        self._tables.append((partition, frame.drop("offset").to_arrow().cast(self._schema)))
+        fields = [*map(_as_parsed, self._schema), ("offset", pa.int64())]
+        table = pyarrow.json.read_json(
+            pa.py_buffer(lines),
+            pyarrow.json.ReadOptions(block_size=len(lines)),
+            pyarrow.json.ParseOptions(pa.schema(fields), unexpected_field_behavior="ignore"),
+        )
+        origins = (np.asarray(table["offset"]) << ROW_BITS) + np.asarray(table["row"])
+        table = table.set_column(self._schema.get_field_index("row"), "row", [origins])
+        self._tables.append((partition, table.drop_columns("offset").cast(self._schema)))
+
+
+def _as_parsed(field: pa.Field) -> pa.Field:
+    """Arrow's parser, which reads times far sooner than polars', makes no large lists."""
+    is_list = pa.types.is_large_list(field.type)
+    return field.with_type(pa.list_(field.type.value_type)) if is_list else field

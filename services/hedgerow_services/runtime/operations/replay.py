@@ -1,16 +1,18 @@
 """A log through the deployed services, as a run of its own."""
 
+import asyncio
 import contextlib
 import time
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from aiokafka.errors import KafkaError
 from kafka import KafkaProducer, errors
 
 from hedgerow.errors import InputError
@@ -65,18 +67,13 @@ def replay(
     run = f"replay-{uuid.uuid4().hex[:12]}"
     partitions = np.unique(homes).tolist()
     sender = _Sender(config, kind, run, partitions)
+    collector = Collector(config, kind, run, partitions, schema)
+    send = partial(sender.send, Opening(settings.named(), live=live), events, homes, due)
     try:
-        with Collector(config, kind, run, partitions, schema) as collector:
-            with ThreadPoolExecutor(1) as pool:
-                opening = Opening(settings.named(), live=live)
-                sending = pool.submit(sender.send, opening, events, homes, due)
-                try:
-                    collector.collect(sending)
-                finally:
-                    sender.interrupted.set()
-            return collector.results(*sending.result(), np.asarray(events.column("row")))
-    except errors.KafkaError as error:
+        origins = asyncio.run(collector.collect(send, sender.interrupted.set))
+    except (errors.KafkaError, KafkaError) as error:
         raise Unreachable(f"the replay through {config.kafka} failed: {error}") from error
+    return collector.results(homes, origins, np.asarray(events.column("row")))
 
 
 class _Sender:
@@ -87,8 +84,8 @@ class _Sender:
 
     def send(
         self, opening: Opening, events: pa.Table, homes: np.ndarray, due: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Open the run, send the events, and close it. Gives each event's partition and origin."""
+    ) -> np.ndarray:
+        """Open the run, send the events, and close it. Gives each event's origin."""
         origins = np.zeros(len(events), np.int64)
         with contextlib.closing(KafkaProducer(**self._config.kafka_options())) as producer:
             self._control(producer, b"open", opening)
@@ -99,7 +96,7 @@ class _Sender:
                         origins[sent] = (receipt.get().offset << ROW_BITS) + np.arange(len(sent))
             finally:
                 self._control(producer, b"close", Closed(self._run))
-        return homes, origins
+        return origins
 
     def _paced(self, due: np.ndarray) -> Iterator[np.ndarray]:
         """The places of the events that are due, a batch at a time."""
