@@ -1,7 +1,6 @@
 """What a checkpoint costs at the slides' 179,106 students, and memory a million records behind."""
 
 import asyncio
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -74,15 +73,11 @@ def memory_when_behind(deployment):
         while (taken := sum(samples(process, "hedgerow_events_total"))) < BEHIND:
             assert time.monotonic() < deadline
             quarter = int(4 * taken / BEHIND)
-            sizes[quarter] = max(sizes.get(quarter, 0), resident_megabytes(process))
+            sizes[quarter] = max(sizes.get(quarter, 0), process.mebibytes())
             time.sleep(0.2)
         process.stop()
         peaks = ", ".join(f"{size:.0f}" for size in sizes.values())
-        print(f"{name}: peak MB in each quarter of a backlog of {BEHIND:,} answers: {peaks}")
-
-
-def resident_megabytes(process):
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(process.child.pid)])) / 1024
+        print(f"{name}: peak MiB in each quarter of a backlog of {BEHIND:,} answers: {peaks}")
 
 
 def main():

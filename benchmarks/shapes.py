@@ -11,12 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 import msgspec
-from tests.services.deployment import PIPELINE, Deployment
-from tests.services.processes import kafka_server, redis_server
+from tests.services.deployment import PIPELINE, Deployment, samples
+from tests.services.processes import kafka_server, redis_server, wait_until
 
 from benchmarks.kafka_load import preload
 from benchmarks.shape_inputs import shapes
@@ -109,36 +110,50 @@ def measure(deployment, shape, way, count, job):
 
 
 def run(deployment, shape):
-    ways = {"topics": on_topics, "HTTP": over_http}
-    ways |= {} if shape.kind == "quotes" else {"`replay --kafka`": replaying}
-    for way, job in ways.items():
-        apart = shape.apart(f"{way} {shape.name}")
-        measure(deployment, shape, way, len(shape.events), job(deployment, apart))
-    asked = shape.apart(f"HTTP {shape.name}")
-    for path, ask in asked.asks.items():
+    """Gives the bytes that the shape's events add to the checkpoints."""
+    count = len(shape.events)
+    if shape.kind != "quotes":
+        measure(deployment, shape, "`replay --kafka`", count, replaying(deployment, shape))
+    before = stored_bytes(deployment)
+    for way, job in {"topics": on_topics, "HTTP": over_http}.items():
+        live = shape.apart(f"{way} {shape.name}")
+        measure(deployment, shape, way, count, job(deployment, live))
+    for path, ask in live.asks.items():
         one_by_one = post(deployment, path, [ask] * ONE_BY_ONE)
-        measure(deployment, shape, f"`{path}`, one by one", ONE_BY_ONE, one_by_one)
-        measure(deployment, shape, f"`{path}`, topics", BACKLOG, backlog(deployment, asked, path))
+        measure(deployment, shape, f"`{path}`, HTTP", ONE_BY_ONE, one_by_one)
+        measure(deployment, shape, f"`{path}`, topics", BACKLOG, backlog(deployment, live, path))
+    return (stored_bytes(deployment) - before) / 2
+
+
+def stored_bytes(deployment):
+    """In Redis, once it has all that the services have committed."""
+    start = time.monotonic()
+
+    def is_current(process):
+        ages = samples(process, "hedgerow_checkpoint_age_seconds")
+        return max(ages, default=0) < time.monotonic() - start
+
+    for process in deployment.services.values():
+        wait_until(partial(is_current, process))
+    return deployment.store.info("memory")["used_memory"]
 
 
 def at_rest(deployment):
-    """What all those streams leave behind."""
-    time.sleep(deployment.config.checkpoint_seconds)
-    print("\n| Service | Memory | Series | A scrape | The next |\n|---|---|---|---|---|")
+    """What all those streams leave in each service, and what it takes to load them again."""
+    print("\n| Service | Memory | Series | A scrape | A restart | Its peak |\n|" + "---|" * 6)
     for name, process in deployment.services.items():
-        scrapes = []
-        for _ in range(2):
-            before = process.processor_seconds()
-            lines = process.get("/metrics").splitlines()
-            scrapes.append(f"{(process.processor_seconds() - before) * 1e3:.0f} ms")
-        series = sum(not line.startswith("#") for line in lines)
-        row(name, f"{process.mebibytes():.0f} MiB", f"{series:,}", *scrapes)
-    print(f"\nRedis holds {deployment.store.info('memory')['used_memory_human']}.")
+        before = process.processor_seconds()
+        series = sum(line[0] != "#" for line in process.get("/metrics").splitlines())
+        scrape, memory = process.processor_seconds() - before, process.mebibytes()
+        process.stop()
+        process.start().wait("/ready")
+        restart = f"{process.processor_seconds():.1f} s", f"{process.mebibytes('VmHWM'):.0f} MiB"
+        row(name, f"{memory:.0f} MiB", f"{series:,}", f"{scrape * 1e3:.0f} ms", *restart)
 
 
 def main(scale="1", words=""):
     chosen = (shape for shape in shapes(float(scale)) if words in shape.name)
-    options = {"partitions": 8, "session_seconds": 30, "checkpoint_seconds": 5}
+    options = {"partitions": 8, "session_seconds": 30, "checkpoint_seconds": 1}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with (
@@ -149,8 +164,10 @@ def main(scale="1", words=""):
             deployment.serve(*PIPELINE, "dpp", "gateway")
             print("| Shape | Through | Count | Wall time | Processor, each | Most memory added |")
             print("|---|---|---|---|---|---|")
-            for shape in chosen:
-                run(deployment, shape)
+            stored = {shape.name: run(deployment, shape) for shape in chosen}
+            print("\n| Shape | Checkpoints |\n|---|---|")
+            for shape, size in stored.items():
+                row(shape, f"{size / 2**20:.1f} MiB")
             at_rest(deployment)
 
 

@@ -5,7 +5,6 @@ the state in those figures, so it is measured apart, by loading it into a new st
 """
 
 import asyncio
-import os
 import tempfile
 import time
 import tracemalloc
@@ -40,10 +39,7 @@ def services(kind):
 
 
 def usage(process):
-    """Resident MiB, and processor seconds."""
-    fields = Path(f"/proc/{process.child.pid}/stat").read_text().rpartition(")")[2].split()
-    ticks, pages = int(fields[11]) + int(fields[12]), int(fields[21])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, ticks / os.sysconf("SC_CLK_TCK")
+    return process.mebibytes(), process.processor_seconds()
 
 
 def learn(deployment, kind, log):

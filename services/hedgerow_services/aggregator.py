@@ -50,8 +50,9 @@ def _scores(stage: AggregatorStage) -> Iterator[Figure]:
         yield Figure(LOSS, streams, theirs, {"forecaster": name})
         yield Figure(ADJUSTED, streams, ours - theirs, {"against": name})
     has_any = scores["intervals"] > 0
+    with_intervals = streams.filter(has_any)
     for field, gauge in INTERVALS.items():
-        yield Figure(gauge, streams.filter(has_any), scores[field][has_any])
+        yield Figure(gauge, with_intervals, scores[field][has_any])
     for field, gauge in CALIBRATION.items() if is_calibrated else ():
         for tenth, sums in enumerate(scores[field].T):
             yield Figure(gauge, streams, sums, {"bin": str(tenth)})

@@ -76,7 +76,7 @@ def test_a_small_record_that_stands_for_a_huge_one_is_rejected_and_the_rest_go_o
     assert events.by_stream("advice", forecasts) == events.embedded("advice", sent)
     assert {r["origin"]["offset"]: r["reason"] for r in deployment.read("rejects")} == expected
     printed = cli("topic", "advice", env=deployment.command_environment).stdout
-    assert printed.count("were compressed together") == 3
+    assert printed.count("came in one batch") == 3
 
 
 JSON = {"Content-Type": "application/json"}

@@ -105,6 +105,14 @@ def test_a_record_in_the_wrong_partition_is_rejected_with_the_cure(pipeline):
     assert "-X partitioner=murmur2_random" in reject["detail"]
 
 
+def test_a_header_whose_name_is_not_text_blocks_nothing(pipeline):
+    bad, good = renamed("advice", events.advice(2), "headed")
+    kcat(pipeline, "headed", [bad], "-X", "partitioner=murmur2_random", "-H", b"\xff=1")
+    pipeline.send("advice", [good], "headed")
+    assert [f["id"] for f in replies(pipeline, "forecasts", "headed", 1)] == [good["id"]]
+    assert any("header is not UTF-8" in reject["detail"] for reject in pipeline.read("rejects"))
+
+
 def kcat(pipeline, key, sent, *options):
     lines = "".join(f"{key}|{json.dumps(event)}\n" for event in sent)
     place = ["-b", pipeline.kafka.address, "-t", pipeline.config.topic("advice")]

@@ -18,7 +18,7 @@ from hedgerow_services.gateway.posting import letters_for
 from hedgerow_services.gateway.problems import Refused
 from hedgerow_services.runtime.broker.publisher import Letter, Publisher
 from hedgerow_services.runtime.broker.tails import Tail
-from hedgerow_services.runtime.records import MAX_EVENT_BYTES, Record
+from hedgerow_services.runtime.records import Record
 from hedgerow_services.runtime.topics import partition_of
 
 
@@ -101,8 +101,6 @@ class Asker:
         partitions = self._publisher.partitions
         if ask.topic != "programs":
             return letters_for(ask.topic, [event], partitions)[0][0]
-        if len(event) > MAX_EVENT_BYTES:
-            raise Refused(413, "too large", f"the program is over {MAX_EVENT_BYTES:,} bytes")
         return Letter(ask.topic, partition_of(id, partitions), id.encode(), event)
 
 

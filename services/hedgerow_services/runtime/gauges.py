@@ -62,12 +62,15 @@ class PartitionGauges(Collector):
             if isinstance(owner, StagedOwner)
             for run, figure in self._read(owner)
         ]
-        named = self._name([figure.streams for _, _, figure in found])
+        # Most figures share their column of streams.
+        columns = {id(figure.streams): figure.streams for _, _, figure in found}
+        self._name(list(columns.values()))
+        rows = {key: _rows_by_label(streams, self._named) for key, streams in columns.items()}
         values: dict[Gauge, dict[Labels, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
         for kind, run, figure in found:
-            for stream, part in _by_label(figure, named):
+            for stream, chosen in rows[id(figure.streams)]:
                 labels = {"kind": kind, "run": run, "stream": stream, **figure.labels}
-                values[figure.gauge][tuple(labels.items())].append(part)
+                values[figure.gauge][tuple(labels.items())].append(figure.values[chosen])
         for gauge, series in values.items():
             family = GaugeMetricFamily(gauge.name, gauge.help)
             for names, parts in series.items():
@@ -85,20 +88,17 @@ class PartitionGauges(Collector):
             last = self._readings[owner] = _Reading(owner.position.offset, due, figures)
         return last.figures
 
-    def _name(self, columns: list[pa.Array]) -> pa.Array:
-        """The streams with a label of their own. One keeps it for as long as it has figures."""
-        streams = pa.chunked_array({id(c): c for c in columns}.values(), TEXT).unique()
+    def _name(self, columns: list[pa.Array]) -> None:
+        """Hand out the labels. A stream keeps its own for as long as it has figures."""
+        streams = pa.chunked_array(columns, TEXT).unique()
         kept = self._named.filter(pc.is_in(self._named, streams))
         self._named = pa.concat_arrays([kept, streams]).unique()[: self._most_streams]
-        return self._named
 
 
-def _by_label(figure: Figure, named: pa.Array) -> Iterator[tuple[str, np.ndarray]]:
-    is_named = pc.is_in(figure.streams, named)
-    rows = np.flatnonzero(is_named.to_numpy(zero_copy_only=False))
-    yield from zip(figure.streams.take(rows).to_pylist(), figure.values[rows, None], strict=True)
-    if len(rows) < len(is_named):
-        yield OTHER, np.delete(figure.values, rows)
+def _rows_by_label(streams: pa.Array, named: pa.Array) -> list[tuple[str, np.ndarray]]:
+    is_named = pc.is_in(streams, named).to_numpy(zero_copy_only=False)
+    own = zip(streams.filter(is_named).to_pylist(), np.argwhere(is_named), strict=True)
+    return [*own] if is_named.all() else [*own, (OTHER, np.flatnonzero(~is_named))]
 
 
 def _figures(processor: Processor, route: Route) -> Iterator[tuple[str, Figure]]:

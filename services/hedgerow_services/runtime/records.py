@@ -19,8 +19,8 @@ ROW_BITS = 16
 """Between services, `row` is the input record's offset, followed by the event's place in it."""
 MAX_ROWS = 1 << ROW_BITS
 
-OVERSIZED = b"oversized"
-"""The `control` of a record that stands in for a batch past the limit. Its value says which."""
+OVERSIZED, UNREADABLE = b"oversized", b"unreadable"
+"""The `control` of a record that stands in for some that could not be read. Its value says why."""
 
 Headers = Sequence[tuple[str, bytes | None]]
 

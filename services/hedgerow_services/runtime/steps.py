@@ -16,6 +16,7 @@ _WIDE_KINDS = ("smile", "chances", "belief", "watch")
 _WIDE_WEIGHT = 512
 _QUOTE_WEIGHT = 16
 """A quote may set off the standing queries on its book."""
+_LISTS, _ITEMS_A_UNIT = {"answers": "tags", "advice": "advice"}, 16
 
 
 def wide_asks(batch: pa.RecordBatch) -> np.ndarray:
@@ -27,11 +28,16 @@ def wide_asks(batch: pa.RecordBatch) -> np.ndarray:
 
 
 def weights(kind: str, batch: pa.RecordBatch) -> np.ndarray:
-    return np.where(wide_asks(batch), _WIDE_WEIGHT, _QUOTE_WEIGHT if kind == "quotes" else 1)
+    found = np.where(wide_asks(batch), _WIDE_WEIGHT, _QUOTE_WEIGHT if kind == "quotes" else 1)
+    if (name := _LISTS.get(kind)) in batch.schema.names:
+        found += pc.list_value_length(batch[name]).fill_null(0).to_numpy() // _ITEMS_A_UNIT
+    return found
 
 
 def steps(kind: str, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
-    return [batch] if len(batch) == 1 else cut(batch, STEP_WEIGHT, weights(kind, batch))
+    # Weighing would add to the latency of a few events, which cannot be much over a step.
+    is_few = len(batch) <= STEP_WEIGHT // _WIDE_WEIGHT
+    return [batch] if is_few else cut(batch, STEP_WEIGHT, weights(kind, batch))
 
 
 def write_steps(kind: str, batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bytes]]:

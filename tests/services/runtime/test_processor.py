@@ -51,6 +51,7 @@ def test_an_event_whose_output_is_too_large_is_rejected(monkeypatch):
         ("advice", Tags(control=b"close"), {}, "malformed"),
         ("advice", Tags(control=b"open"), {"settings": {"rule": "none such"}}, "malformed"),
         ("trades", Tags(control=b"open"), {"settings": {"loss": "log"}}, "malformed"),
+        ("trades", Tags(control=b"open"), {"settings": {"diameters": [1] * 999}}, "malformed"),
         ("vols", PLAIN, {"strike": 1}, "malformed"),
     ],
 )
@@ -72,13 +73,17 @@ def test_services_with_different_defaults_do_not_work_together():
         processor("vols", preset="paper").process(vols)
 
 
-def test_closing_a_run_deletes_all_its_parts():
+@pytest.mark.parametrize("changes_hands", [False, True])
+def test_closing_a_run_deletes_all_its_parts(changes_hands):
     host = processor("advice")
     blank = host.ledger.snapshot().keys()
     host.process(records([{}], Tags(run=b"r", control=b"open")))
     host.process(records(events.advice(100), Tags(run=b"r")))
     stored = host.ledger.changes()
     assert stored.keys() > blank
+    if changes_hands:
+        host = processor("advice")
+        host.ledger.restore(stored)
     host.process(records(events.advice(100, seed=1), Tags(run=b"r")))
     host.process(records([{}], Tags(run=b"r", control=b"close")))
     assert {name for name, part in (stored | host.ledger.changes()).items() if part} == blank

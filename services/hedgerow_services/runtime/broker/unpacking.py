@@ -1,7 +1,8 @@
-"""A bound on what a fetch unpacks to.
+"""Unpacking a fetch, so that no batch of records can stop its reader for good.
 
 Kafka limits the size of a record batch as it is compressed, and aiokafka unpacks each one whole,
-so a batch of a few kilobytes could take gigabytes at every restart.
+so a batch of a few kilobytes could take gigabytes at every restart. It also raises on a header
+whose name is not UTF-8, which Kafka lets through.
 """
 
 import struct
@@ -15,7 +16,7 @@ import pyarrow as pa
 from aiokafka.consumer import fetcher
 from aiokafka.record.memory_records import MemoryRecords
 
-from hedgerow_services.runtime.records import MAX_UNPACKED_BYTES, OVERSIZED, Tags
+from hedgerow_services.runtime.records import MAX_UNPACKED_BYTES, OVERSIZED, UNREADABLE, Tags
 
 FETCH_UNPACKED_BYTES = 4 << 20
 
@@ -42,36 +43,48 @@ class Batches:
     def next_batch(self) -> Any:
         frame = self._frames.popleft()
         batch: Any = MemoryRecords(frame).next_batch()
-        if batch.compression_type not in _CODECS:
+        if batch.is_control_batch:
             return batch
-        size = _unpacked_bytes(frame[_HEADER_BYTES:], _CODECS[batch.compression_type])
+        codec = _CODECS.get(batch.compression_type)
+        size = _unpacked_bytes(frame[_HEADER_BYTES:], codec) if codec else 0
         self._unpacked += size
-        return batch if size <= MAX_UNPACKED_BYTES else _Oversized(batch)
+        return _Guarded(batch, size)
 
 
-class _Oversized:
-    """A batch with one record, which says why its own were not read."""
+class _Guarded:
+    """A batch in which one record stands in for those that cannot be read."""
 
-    def __init__(self, batch: Any) -> None:
-        self._batch = batch
+    def __init__(self, batch: Any, unpacked_bytes: int) -> None:
+        self._batch, self._unpacked_bytes = batch, unpacked_bytes
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._batch, name)
 
-    def __iter__(self) -> Iterator[SimpleNamespace]:
-        detail = (
-            f"the records at offsets {self.base_offset} to {self.next_offset - 1} were compressed "
-            f"together, and do not unpack to {MAX_UNPACKED_BYTES:,} bytes or less"
-        )
-        yield SimpleNamespace(
-            # The last, so that a reader which goes on after this record is past them all.
-            offset=self.next_offset - 1,
+    def __iter__(self) -> Iterator[Any]:
+        unread = self.base_offset
+        if self._unpacked_bytes > MAX_UNPACKED_BYTES:
+            cause = f"it does not unpack to {MAX_UNPACKED_BYTES:,} bytes or less"
+            yield self._stand_in(OVERSIZED, unread, cause)
+            return
+        try:
+            for record in self._batch:
+                unread = record.offset + 1
+                yield record
+        except UnicodeDecodeError:
+            yield self._stand_in(UNREADABLE, unread, "the name of a header is not UTF-8")
+
+    def _stand_in(self, control: bytes, first: int, cause: str) -> SimpleNamespace:
+        last = self.next_offset - 1
+        detail = f"the records at offsets {first} to {last} came in one batch, and {cause}"
+        return SimpleNamespace(
+            # So that a reader which goes on after this record is past them all.
+            offset=last,
             timestamp=self.max_timestamp,
             timestamp_type=self.timestamp_type,
             checksum=None,
             key=None,
             value=msgspec.json.encode(detail),
-            headers=Tags(control=OVERSIZED).headers(),
+            headers=Tags(control=control).headers(),
         )
 
 

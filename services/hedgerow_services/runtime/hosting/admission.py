@@ -19,6 +19,8 @@ from hedgerow_services.runtime.topics import partition_of
 
 MAX_RUNS = 32
 MAX_OPENED_SETTINGS = 32
+MAX_SETTINGS_BYTES = 1000
+"""They travel in a header of each record between services."""
 ABANDONED_MS = 24 * 3_600_000
 
 
@@ -36,6 +38,8 @@ class Admission:
         try:
             opening = msgspec.json.decode(record.value or b"", type=Opening)
             settings = parse_settings(values=opening.settings)
+            if len(msgspec.json.encode(settings)) > MAX_SETTINGS_BYTES:
+                raise InputError(f"the settings are over {MAX_SETTINGS_BYTES:,} bytes")
             self._route.check(settings)
         except (InputError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             refusal: Refusal | None = Refusal("malformed", f"unusable opening record: {error}")

@@ -41,6 +41,8 @@ class Ledger:
         self._index = _Index()
         self._numbers: dict[Scope, int] = {}
         self._changed: dict[str, bytes] = {}
+        self._run_parts: dict[int, set[str]] = defaultdict(set)
+        """The parts that each run's stage has in a checkpoint, which its closing deletes."""
         self.stages: dict[Scope, Stage] = {}
         self.streams: dict[str, Scope] = {}
         """The scope of each live stream that has been opened or seen."""
@@ -69,11 +71,10 @@ class Ledger:
         """Free a run's stages, and give them."""
         self.runs.pop(run, None)
         freed = {scope: stage for scope, stage in self.stages.items() if scope.owner == run}
-        for scope, stage in freed.items():
+        for scope in freed:
             number = self._numbers.pop(scope)
             del self.stages[scope], self._index.scopes[number]
-            parts = [*stage.state.changes(), *stage.state.snapshot()]
-            self._changed |= {f"{number}/{part}": b"" for part in parts}
+            self._changed |= {f"{number}/{part}": b"" for part in self._run_parts.pop(number, ())}
         return list(freed.values())
 
     def roll_back(self, scope: Scope, parts: Mapping[str, bytes]) -> None:
@@ -106,10 +107,14 @@ class Ledger:
             self._numbers[scope] = number
             self.stages[scope] = self._new_stage(scope.settings)
             self.stages[scope].state.restore(sections[str(number)])
+            if scope.owner != LIVE:
+                self._run_parts[number].update(sections[str(number)])
 
     def _parts(self, parts_of: Callable[[Stage], dict[str, bytes]]) -> dict[str, bytes]:
         parts = {"index": msgspec.msgpack.encode(self._index)}
         for scope, stage in self.stages.items():
-            number = self._numbers[scope]
-            parts |= {f"{number}/{name}": value for name, value in parts_of(stage).items()}
+            number, found = self._numbers[scope], parts_of(stage)
+            parts |= {f"{number}/{name}": value for name, value in found.items()}
+            if scope.owner != LIVE:
+                self._run_parts[number].update(found)
         return parts

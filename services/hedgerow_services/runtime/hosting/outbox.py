@@ -15,7 +15,9 @@ from hedgerow_services.runtime.hosting.ledger import Scope
 from hedgerow_services.runtime.records import (
     MAX_RECORD_BYTES,
     MAX_ROWS,
+    OVERSIZED,
     ROW_BITS,
+    UNREADABLE,
     Parcel,
     Record,
     Tags,
@@ -31,9 +33,11 @@ class Refusal(msgspec.Struct, frozen=True):
     reason: str
     detail: str
 
-    @classmethod
-    def of_oversized(cls, record: Record) -> "Refusal":
-        return cls("too large", (record.value or b"").decode(errors="replace").strip('"'))
+
+def unread(record: Record, tags: Tags) -> Refusal | None:
+    """Why the records that this one stands in for were not read, if it does."""
+    reason = {OVERSIZED: "too large", UNREADABLE: "malformed"}.get(tags.control)
+    return Refusal(reason, (record.value or b"").decode(errors="replace")[1:-1]) if reason else None
 
 
 class Outbox:

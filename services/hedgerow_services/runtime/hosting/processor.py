@@ -16,12 +16,11 @@ from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.hosting.admission import Admission, describe, run_name
 from hedgerow_services.runtime.hosting.ledger import Ledger, Scope
-from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
+from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
 from hedgerow_services.runtime.hosting.reading import LONG_RECORD, inner_portions, input_portions
 from hedgerow_services.runtime.records import (
     FORMAT,
     MAX_EVENT_BYTES,
-    OVERSIZED,
     ROW_BITS,
     Record,
     Tags,
@@ -93,8 +92,8 @@ class Processor:
     def _control(self, record: Record, tags: Tags, outbox: Outbox) -> Refusal | None:
         if len(record.value or b"") > MAX_EVENT_BYTES:
             return LONG_RECORD
-        if tags.control == OVERSIZED:
-            return Refusal.of_oversized(record)
+        if refusal := unread(record, tags):
+            return refusal
         if tags.format == FORMAT and tags.control == b"open":
             for run in self._admission.abandoned(record.timestamp):
                 self._close(run, outbox)

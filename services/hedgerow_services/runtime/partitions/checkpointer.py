@@ -33,10 +33,11 @@ class Checkpointer:
         """Seconds since Redis was last known to hold all that was committed."""
         return time.monotonic() - self._current_at
 
-    async def run(self, every: float) -> None:
+    async def run(self, every: float, turn: asyncio.Lock) -> None:
         while True:
             await asyncio.sleep(every)
-            await self.save()
+            async with turn:
+                await self.save()
 
     async def save(self, last: bool = False) -> None:
         """With `last`, no commit follows."""

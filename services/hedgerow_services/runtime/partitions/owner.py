@@ -44,6 +44,8 @@ class Seat:
     layout: Layout
     in_group: asyncio.Event = field(default_factory=asyncio.Event)
     """Clear during a rebalance, when a partition may already be someone else's."""
+    copying: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Saving and loading copy a partition's state, so the owners take turns."""
     _checking: asyncio.Lock = field(default_factory=asyncio.Lock)
     _checked_at: float = 0
 

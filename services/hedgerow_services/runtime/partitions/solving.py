@@ -7,9 +7,9 @@ from aiokafka import errors
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.broker.link import Fetched, Link
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions
-from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
+from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
 from hedgerow_services.runtime.partitions.owner import Owner, Seat
-from hedgerow_services.runtime.records import MAX_RECORD_BYTES, OVERSIZED, Parcel, Record, Tags
+from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Parcel, Record, Tags
 from hedgerow_services.runtime.service import Solver
 
 MAX_AT_ONCE = 64
@@ -65,8 +65,8 @@ class SolvingOwner(Owner):
             return Fetched([], oldest, oldest)
 
     async def _answer(self, record: Record) -> bytes | Refusal:
-        if Tags.of(record.headers).control == OVERSIZED:
-            return Refusal.of_oversized(record)
+        if refusal := unread(record, Tags.of(record.headers)):
+            return refusal
         if len(record.value or b"") > MAX_RECORD_BYTES:
             return Refusal("too large", f"the record is over {MAX_RECORD_BYTES:,} bytes")
         try:

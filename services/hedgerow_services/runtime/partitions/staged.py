@@ -55,7 +55,8 @@ class StagedOwner(Owner):
         """The offsets among which the stage has raised."""
 
     async def run(self) -> None:
-        saving = asyncio.create_task(self.checkpointer.run(self.seat.config.checkpoint_seconds))
+        every = self.seat.config.checkpoint_seconds
+        saving = asyncio.create_task(self.checkpointer.run(every, self.seat.copying))
         working = asyncio.create_task(super().run())
         try:
             await asyncio.gather(saving, working)
@@ -96,7 +97,9 @@ class StagedOwner(Owner):
             return position
         if position is None or found is None or found.offset < position.offset:
             self.position = None
-            self.position = position = await recover(self.seat, self.route, link, self._slot, found)
+            async with self.seat.copying:
+                position = await recover(self.seat, self.route, link, self._slot, found)
+            self.position = position
         elif step:
             self.count(step.outbox, step.fetched)
         self._unsettled = None
