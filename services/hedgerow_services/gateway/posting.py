@@ -19,6 +19,7 @@ from hedgerow_services.runtime.steps import write_steps
 from hedgerow_services.runtime.topics import partition_of
 
 MALFORMED_LISTED = 100
+_DECODED_BYTES = 1 << 20
 _COMMAS_TO_COUNT = 20 * limits.EVENTS
 
 
@@ -58,7 +59,7 @@ def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[L
     """Malformed events go along with the rest, so that they are kept and counted as rejects."""
     if max(map(len, events), default=0) > MAX_EVENT_BYTES:
         raise Refused(413, "too large", f"an event is over {MAX_EVENT_BYTES:,} bytes")
-    batch = decode_json(kind, events)
+    batch = _decoded(kind, events)
     problems = batch.column("problem")
     bad = np.flatnonzero(problems.is_valid()).tolist() if problems.null_count < len(batch) else []
     listed = [Malformed(index, problems[index].as_py()) for index in bad[:MALFORMED_LISTED]]
@@ -76,6 +77,17 @@ def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[L
         for _, value in write_steps(kind, part)
     ]
     return letters, receipt
+
+
+def _decoded(kind: str, events: list[bytes]) -> pa.RecordBatch:
+    """A piece at a time, since as Python objects the events can take forty times their bytes."""
+    if len(events) < 2 or sum(map(len, events)) <= _DECODED_BYTES:
+        return decode_json(kind, events)
+    middle = len(events) // 2
+    batch = pa.concat_batches([_decoded(kind, events[:middle]), _decoded(kind, events[middle:])])
+    return batch.set_column(
+        batch.schema.get_field_index("row"), "row", pa.array(np.arange(len(batch)))
+    )
 
 
 def _by_partition(

@@ -20,7 +20,10 @@ def stored_weights(config: Config, stream: str, kinds: Iterable[str]) -> pa.Tabl
     with checkpoints(config) as client:
         found = {kind: t for kind in kinds if (t := _weights(client, config, stream, kind))}
     if not found:
-        raise InputError(f"Redis has no weights for a live stream named {stream!r}")
+        raise InputError(
+            f"Redis has no weights for a live stream named {stream!r}; they arrive with the first "
+            f"checkpoint after an outcome, within {config.checkpoint_seconds:g} s"
+        )
     if len(found) > 1:
         raise InputError(f"{stream!r} names a stream of {' and of '.join(found)}: give --kind")
     return found.popitem()[1]
