@@ -74,6 +74,14 @@ def test_the_sample_is_bounded_and_even(monkeypatch):
     assert 4500 < places.mean() < 5500
 
 
+def test_the_sample_stays_bounded_when_experts_join_late(monkeypatch):
+    monkeypatch.setattr(history_module, "SAMPLE_ADVICE", 5000)
+    late = {f"e{k}": [None] * 1000 + [float(k)] * 1000 for k in range(50)}
+    sample = watched(pl.DataFrame({"first": 0.5, **late, "outcome": 1.0}))[1].sample()
+    assert 3000 < len(sample.advice) == sample.counts.sum() < 7000
+    assert 800 < sample.places.mean() < 1200
+
+
 @pytest.mark.parametrize("scale", [1e-4, 1, 1e6])
 def test_the_best_mixture_is_that_of_constrained_least_squares(scale):
     rng = np.random.default_rng(0)

@@ -79,6 +79,7 @@ def _hardest(replay: Replay, column: str, noun: str) -> Section:
         .agg(pl.len(), correct.sum())
         .sort(
             (correct + PRIOR_ANSWERS * correct.sum() / count.sum()) / (count + PRIOR_ANSWERS),
+            *courses,
             column,
         )
         .head(SHOWN)

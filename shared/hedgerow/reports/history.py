@@ -42,6 +42,8 @@ class Checkpoint(NamedTuple):
 class Sample(NamedTuple):
     """Scored steps with their awake experts."""
 
+    draws: np.ndarray
+    """Per step, the random number that chose it."""
     places: np.ndarray
     """Per step, about how many events came before it."""
     counts: np.ndarray
@@ -51,6 +53,11 @@ class Sample(NamedTuple):
     """Per piece of advice, an index into `History.roles`."""
     advice: np.ndarray
     shares: np.ndarray
+
+    def below(self, rate: float) -> "Sample":
+        steps = self.draws < rate
+        entries = np.repeat(steps, self.counts)
+        return Sample(*(each[steps] for each in self[:5]), *(each[entries] for each in self[5:]))
 
     def steps(self) -> Steps:
         unused = np.empty(0)
@@ -65,9 +72,9 @@ class History:
         self.batch_rows = min(self._interval, BATCH_ROWS)
         self.checkpoints: list[Checkpoint] = []
         self.roles: dict[Role, int] = {}
-        self._events, self._seen = events, 0
+        self._events, self._seen, self._advice = events, 0, 0
         self._samples: list[Sample] = []
-        self._rate: float | None = None
+        self._rate = SAMPLE_STEPS / max(events, 1)
         self._last: object = None
         self._random = np.random.default_rng(0)
 
@@ -92,19 +99,20 @@ class History:
             self.checkpoints.append(Checkpoint(self._seen, regret, bound))
 
     def sample(self) -> Sample | None:
-        if not self._samples:
-            return None
-        return Sample(*map(np.concatenate, zip(*self._samples, strict=True)))
+        """Every step has the same chance, even if more experts woke and the rate had to fall."""
+        parts = [part for each in self._samples if len((part := each.below(self._rate)).draws)]
+        return Sample(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def _take_sample(self, seating: Seating, merged: Merged, events: int) -> None:
         steps = seating.steps
         scored = np.flatnonzero(merged.losses == merged.losses)
         if len(scored) == 0:
             return
-        if self._rate is None:
-            width = len(steps.advice) / len(steps.outcomes)
-            self._rate = min(SAMPLE_STEPS, SAMPLE_ADVICE / width) / self._events
-        chosen = scored[self._random.random(len(scored)) < self._rate]
+        self._advice += len(steps.advice)
+        foreseen = self._advice * self._events / (self._seen + events)
+        self._rate = min(self._rate, SAMPLE_ADVICE / foreseen)
+        draws = self._random.random(len(scored))
+        chosen = scored[draws < self._rate]
         if len(chosen) == 0:
             return
         owners, entries = _runs(steps.starts[chosen], steps.starts[chosen + 1])
@@ -112,6 +120,7 @@ class History:
         owners, entries = owners[awake], entries[awake]
         self._samples.append(
             Sample(
+                draws=draws[draws < self._rate],
                 places=self._seen + chosen * events // len(steps.outcomes),
                 counts=np.bincount(owners),
                 outcomes=steps.outcomes[chosen],

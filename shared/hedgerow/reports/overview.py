@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from hedgerow.aggregation.games import losses
 from hedgerow.replaying import Replay
 from hedgerow.reports.page import Section, Table, format_cell
 from hedgerow.stages.advice_columns import BASELINE
@@ -39,15 +38,15 @@ def loss_name(replay: Replay) -> str:
 def scores(replay: Replay) -> list[Score]:
     """Hedgerow's, and then its rivals'. Something must have been scored."""
     ours, outcomes = replay.numbers("loss"), replay.numbers("outcome")
-    results = []
+    means = {OURS: replay.summary["mean_loss"]} | replay.summary["baselines"]
+    unscored, results = np.isnan(ours), []
     for name, column in ({OURS: "forecast"} | rivals(replay)).items():
-        forecasts = replay.numbers(column)
-        theirs = ours if name == OURS else losses(replay.game, outcomes, forecasts)
-        both = ~np.isnan(ours + theirs)
-        common = slice(None) if both.all() else both
-        errors, total = np.abs(forecasts[common] - outcomes[common]), theirs[common].sum()
-        ratio = ours[common].sum() / total if total and name != OURS else np.nan
-        results.append(Score(name, len(errors), total / len(errors), ratio, _median(errors)))
+        errors = replay.numbers(column) - outcomes
+        missing = np.isnan(errors) | unscored
+        common = ~missing if missing.any() else slice(None)
+        errors, mean = np.abs(errors, out=errors)[common], means[name]
+        ratio = ours[common].mean() / mean if mean and name != OURS else np.nan
+        results.append(Score(name, len(errors), mean, ratio, _median(errors)))
     return results
 
 
