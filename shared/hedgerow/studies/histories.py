@@ -3,10 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from hedgerow.replaying import Replay
+from hedgerow.aggregation.games import losses
+from hedgerow.pipelines import Pipeline
+from hedgerow.replaying import BATCH_ROWS, Replay
+from hedgerow.settings import Settings
+from hedgerow.stages.answer_aggregator import GAME
 from hedgerow.state import combine, text_keys
-from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, events_of, run
+from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, accepted, batches_of, forecasts_of
 
 MOST_ANSWERS = 200_000
 # The curves end where fewer students than this are left.
@@ -26,19 +31,26 @@ def loss_by_history(replay: Replay, most: int = MOST_ANSWERS) -> Curves:
 
     From a log of more than `most` answers, students are sampled to give about that many.
     """
-    losses, keys = replay.numbers("loss"), _student_keys(replay)
-    chosen = scored = ~np.isnan(losses)
+    own, keys = replay.numbers("loss"), _student_keys(replay)
+    chosen = scored = ~np.isnan(own)
     if np.count_nonzero(scored) > most:
         # A key is a hash, so its low bits are a random number for each student.
         draws = keys.astype(np.uint32)
         chosen = scored & (draws <= np.partition(draws[scored], most)[most])
     sampled = not np.array_equal(chosen, scored)
 
-    methods, events = {"replay": losses[chosen]}, events_of(replay, chosen)
+    wanted, outcomes = accepted(replay, chosen), replay.numbers("outcome")[chosen]
+    events = pa.Table.from_batches(batches_of(replay.log, wanted)).combine_chunks()
+
+    def losses_with(settings: Settings) -> np.ndarray:
+        forecasts = forecasts_of(Pipeline("answers", settings), events.to_batches(BATCH_ROWS))
+        return losses(GAME, outcomes, forecasts)
+
+    methods = {"replay": own[chosen]}
     if sampled or replay.pipeline.settings != CONSTANT_EXPERTS:
-        methods["constant experts"] = run(replay.log, CONSTANT_EXPERTS, events).numbers("loss")
+        methods["constant experts"] = losses_with(CONSTANT_EXPERTS)
     if events["tags"].null_count < len(events):
-        methods["constant and tag experts"] = run(replay.log, TAG_EXPERTS, events).numbers("loss")
+        methods["constant and tag experts"] = losses_with(TAG_EXPERTS)
 
     _, students, counts = np.unique(keys[chosen], return_inverse=True, return_counts=True)
     longest = np.sort(counts)[-min(FEWEST_STUDENTS, len(counts))]

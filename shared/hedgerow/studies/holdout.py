@@ -11,10 +11,18 @@ from hedgerow.errors import InputError
 from hedgerow.exams.experts.constants import GRID
 from hedgerow.exams.rasch import fit_rasch
 from hedgerow.logs import Log
+from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import Replay
 from hedgerow.settings import Settings
 from hedgerow.stages.answer_aggregator import GAME
-from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, events_of, run
+from hedgerow.studies.runs import (
+    CONSTANT_EXPERTS,
+    TAG_EXPERTS,
+    accepted,
+    batches_of,
+    forecasts_of,
+    run,
+)
 
 SHORTEST = 7
 ONLINE = {
@@ -63,7 +71,8 @@ def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
     paper = run(log, CONSTANT_EXPERTS)
     paper.check_usable()
     answered = ~np.isnan(paper.numbers("outcome"))
-    events, correct = events_of(paper, answered), paper.numbers("outcome")[answered]
+    usable, correct = accepted(paper, answered), paper.numbers("outcome")[answered]
+    whole_log = {"paper preset": paper.numbers("forecast")[answered]}
     students, questions = (_numbered(paper, name, answered) for name in ("student", "question"))
     del paper
     training, test = split(students, seed)
@@ -72,14 +81,12 @@ def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
 
     fits = [_fitted(students, questions, correct, rows) for rows in (training, np.ones_like(test))]
     forecasts = {name: (fits[0][name][test], fits[1][name]) for name in fits[0]}
-    asks = events.filter(test)
-    asks = asks.set_column(
-        asks.schema.get_field_index("correct"), "correct", pa.nulls(len(asks), pa.float64())
-    )
-    lessons = pa.concat_tables([events.filter(training), asks])
+    lessons, exam = usable.copy(), usable.copy()
+    lessons[usable], exam[usable] = training, test
     for name, settings in ONLINE.items():
-        held_out = run(log, settings, lessons).numbers("forecast")[-len(asks) :]
-        forecasts[name] = held_out, run(log, settings, events).numbers("forecast")
+        if (whole := whole_log.get(name)) is None:
+            whole = forecasts_of(Pipeline(log.kind, settings), batches_of(log, usable))
+        forecasts[name] = _held_out(log, settings, lessons, exam), whole
 
     rasch = losses(GAME, correct[test], forecasts["Rasch model"][0])
     methods = {}
@@ -91,6 +98,17 @@ def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
             estimate(losses(GAME, correct, whole), students),
         )
     return HoldoutStudy(len(correct), int(training.sum()), int(test.sum()), methods)
+
+
+def _held_out(log: Log, settings: Settings, lessons: np.ndarray, exam: np.ndarray) -> np.ndarray:
+    """The forecasts of the events in `exam`, asked without their outcomes after the `lessons`."""
+    pipeline, place = Pipeline(log.kind, settings), log.events.schema.get_field_index("correct")
+    forecasts_of(pipeline, batches_of(log, lessons))
+    asks = (
+        batch.set_column(place, "correct", pa.nulls(len(batch), pa.float64()))
+        for batch in batches_of(log, exam)
+    )
+    return forecasts_of(pipeline, asks)
 
 
 def split(students: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,27 +1,40 @@
 """Replaying a log, or part of one, again under other settings."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.logs import Log
 from hedgerow.pipelines import Pipeline
-from hedgerow.replaying import Replay, replay_log
+from hedgerow.replaying import BATCH_ROWS, Replay, replay_log
 from hedgerow.settings import Settings
 
 CONSTANT_EXPERTS = Settings(preset="paper")
 TAG_EXPERTS = Settings(preset="paper", counts=("tag",))
 
 
-def run(log: Log, settings: Settings, events: pa.Table | None = None) -> Replay:
-    """Replay the log from nothing, or only these events in place of its own."""
-    log = log if events is None else replace(log, events=events)
+def run(log: Log, settings: Settings) -> Replay:
+    """Replay the log from nothing."""
     return replay_log(log, Pipeline(log.kind, settings))
 
 
-def events_of(replay: Replay, chosen: np.ndarray) -> pa.Table:
-    """The input events behind the chosen forecasts, in the same order."""
+def accepted(replay: Replay, chosen: np.ndarray) -> np.ndarray:
+    """Which of the log's events are behind the chosen forecasts."""
     wanted = np.zeros(replay.log.rows, np.bool_)
     wanted[replay.table["row"].to_numpy()[chosen]] = True
-    return replay.log.events.filter(wanted[replay.log.events["row"].to_numpy()]).combine_chunks()
+    return wanted[replay.log.events["row"].to_numpy()]
+
+
+def batches_of(log: Log, chosen: np.ndarray) -> Iterator[pa.RecordBatch]:
+    """The chosen events a batch at a time, so that the log is never copied whole."""
+    start = 0
+    for batch in log.events.to_batches(BATCH_ROWS):
+        if (own := chosen[start : start + len(batch)]).any():
+            yield batch if own.all() else batch.filter(own)
+        start += len(batch)
+
+
+def forecasts_of(pipeline: Pipeline, batches: Iterable[pa.RecordBatch]) -> np.ndarray:
+    """Runs events that were accepted before, and keeps nothing but their forecasts."""
+    return np.concatenate([pipeline.process(b).rows["forecast"].to_numpy(False) for b in batches])
