@@ -6,21 +6,28 @@ with a column for every strike and every breakpoint, and only the objective chan
 
 from benchmarks.timing import best_seconds, report  # isort: skip
 
+import resource
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
 import cvxpy as cp
 import highspy
 import numpy as np
+import polars as pl
 
 from hedgerow import dpp
 from hedgerow.options.black import option_price
 
 TABLE_1 = Path(dpp.__file__).parents[1] / "samples" / "table1.csv"
+HEDGEROW = Path(sys.executable).with_name("hedgerow")
+COLD_CVXPY = "import cvxpy as c; x = c.Variable(); c.Problem(c.Minimize(x), [x >= 1]).solve()"
 
 
-def made_up_chain(types):
-    strikes = 1800.0 + 4 * np.arange(300)
+def made_up_chain(types, count=300):
+    strikes = 1800.0 + 1200 / count * np.arange(count)
     quotes = []
     for type in types:
         prices = option_price(
@@ -135,6 +142,87 @@ def general(name, quotes):
     report(f"{name}, per bound", best_seconds(ours, 3) / 40, "cvxpy with parameters", spent / 40, 5)
 
 
+def large(name, quotes):
+    """A chain from its quotes to both bounds on one probability."""
+
+    def ours():
+        answer = dpp.Chain(quotes).ask("P(S > 2600)")
+        return answer.lower, answer.upper
+
+    def theirs():
+        atoms = np.unique([0, 2600, *(quote.strike for quote in quotes)])
+        minimise = with_highspy(quotes, atoms)
+        return minimise(np.append(atoms > 2600, 0.0)), -minimise(-np.append(atoms >= 2600, 0.0))
+
+    bounds, spent = timed(theirs)
+    assert np.allclose(bounds, ours(), atol=1e-5)
+    report(name, best_seconds(ours, 3), "highspy", spent, 2)
+
+
+def tenfold(name, job, size):
+    """The time for each item at ten times the size, beside that at the size itself."""
+    small, big = (best_seconds(job(count), 1) / count for count in (size, 10 * size))
+    report(f"{name}: {10 * size:,}, per item", big, f"the same at {size:,}", small, 0.5)
+
+
+def dense_chain(count, noise=0.0, **options):
+    quotes = made_up_chain(["call", "put"], count)
+    shifts = np.random.default_rng(0).uniform(0, noise, len(quotes)).round(2)
+    quotes = [q._replace(bid=q.bid + s, ask=q.ask + s) for q, s in zip(quotes, shifts, strict=True)]
+    return lambda: dpp.Chain(quotes, days=91, **options).ask("P(S > 2600)")
+
+
+def figure(count):
+    quotes = made_up_chain(["call", "put"], count)
+    return lambda: dpp.compare(dpp.Chain(quotes, days=91))
+
+
+def one_of_many_books(count):
+    book = pl.DataFrame(made_up_chain(["call", "put"], 100), dpp.Quote._fields, orient="row")
+    table = pl.concat(book.with_columns(underlying=pl.lit(f"U{k}")) for k in range(count))
+    return lambda: dpp.read_chain(table, underlying="U7").ask("E(S)")
+
+
+def many_queries(count):
+    chain = dpp.Chain(made_up_chain(["call", "put"]))
+    levels = np.random.default_rng(0).uniform(1800, 3000, count)
+    return lambda: [chain.ask(f"P(S > {level:.2f})") for level in levels]
+
+
+def many_legs(count):
+    strip = " + ".join(f"max(x - {strike}, 0)" for strike in range(count))
+    return lambda: dpp.compile("var x >= 0\nE(x) = 1").ask(f"E({strip})")
+
+
+def many_outcomes(count):
+    faces = ", ".join(map(str, range(count)))
+    program = f"var d in {{{faces}}}\nE(d) = 300\nE(d^2) <= 100000"
+    return lambda: dpp.compile(program).ask("P(d > 500)")
+
+
+def cold_seconds(*command):
+    """The shortest processor time of three fresh processes."""
+
+    def once():
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run(command, check=True, capture_output=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    return min(once() for _ in range(3))
+
+
+def cold_commands():
+    peer = cold_seconds(sys.executable, "-c", COLD_CVXPY)
+    with tempfile.TemporaryDirectory() as folder:
+        linear, moments = Path(folder, "linear.dpp"), Path(folder, "moments.dpp")
+        linear.write_text("var S >= 0\nE(S) = 2500")
+        moments.write_text("var S\nE(S) = 2500\nE((S - 2500)^2) = 400")
+        files = {"a linear program": linear, "two moments": moments, "Table 1": TABLE_1}
+        for name, file in files.items():
+            ours = cold_seconds(HEDGEROW, "dpp", file, "--ask", "P(S > 2540)")
+            report(f"Cold `hedgerow dpp` on {name}", ours, "a cold one-line cvxpy solve", peer, 1)
+
+
 def main():
     calls, both = made_up_chain(["call"]), made_up_chain(["call", "put"])
     curve("400-bound curve on Table 1", dpp.read_chain(TABLE_1).quotes, (100, 10))
@@ -143,6 +231,16 @@ def main():
     curve("400-bound curve on 300 strikes with puts", both, (2, 2))
     curve("The same with an unknown rate (peers: D = 1)", both, (2, 2), days=91)
     general("Piecewise-linear query on 300 strikes with puts", both)
+    large("One query on 1,000 new strikes with puts", made_up_chain(["call", "put"], 1000))
+    tenfold("Strikes, with a rate", lambda count: dense_chain(count, rate=0), 1000)
+    tenfold("Strikes, with no rate", dense_chain, 1000)
+    tenfold("Strikes, repaired", lambda count: dense_chain(count, 0.3, repair=True), 1000)
+    tenfold("Strikes in Figure 1", figure, 1000)
+    tenfold("Books in a table", one_of_many_books, 50)
+    tenfold("Queries on a chain", many_queries, 50)
+    tenfold("Options in a payoff", many_legs, 150)
+    tenfold("Outcomes of a variable", many_outcomes, 2000)
+    cold_commands()
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ a call with its strike negated. All of it is in fractions, and holds for any cho
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from hedgerow.dpp.quotes.sides import ASK, BID, Side
 from hedgerow.dpp.rational import ONE, ZERO, Rational
 
@@ -32,14 +34,16 @@ def exceedance(
     calls: Sequence[Side], discount: Rational, thresholds: list[Rational]
 ) -> tuple[list[Rational], list[Rational]]:
     """The lower and upper probability of S > c at each threshold."""
-    floors = dict.fromkeys(thresholds, ZERO) | dict(sorted(_points(calls, True, BID)))
-    points, hull = sorted(floors.items()), _hull(sorted(_points(calls, True, ASK)))
-    points = [point for point, _, _ in _sweep(points, hull)][::-1]
+    floors = [(c, ZERO) for c in thresholds] + list(_points(calls, True, BID))
+    order = sorted(range(len(floors)), key=floors.__getitem__)
+    hull = _hull(sorted(_points(calls, True, ASK)))
+    points = [point for point, _, _ in _sweep([floors[j] for j in order], hull)][::-1]
     from_left = list(_sweep(_mirrored(points, discount), _mirrored(hull, discount)))
-    upper = {-strike: 1 - fall / discount for (strike, _), fall, _ in from_left}
     points = _mirrored([point for point, _, _ in from_left][::-1], discount)
-    lower = {strike: fall / discount for (strike, _), fall, _ in _sweep(points, hull)}
-    return [ONE if c < 0 else lower[c] for c in thresholds], [upper[c] for c in thresholds]
+    from_right = list(_sweep(points, hull))[::-1]
+    places = np.argsort(order)[: len(thresholds)].tolist()
+    lower = [ONE if points[i][0] < 0 else from_right[i][1] / discount for i in places]
+    return lower, [1 - from_left[i][1] / discount for i in places]
 
 
 def _points(sides: Sequence[Side], is_call: bool, sign: int) -> dict[Point, int]:
