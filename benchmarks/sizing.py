@@ -25,7 +25,7 @@ from hedgerow.simulation import simulate_answers, simulate_trades
 from hedgerow_services.aggregator import figures
 from hedgerow_services.runtime.topics import CHAINS, TOPICS
 
-UNDERLYINGS, STUDENTS, ANSWERS_EACH = 1000, 20_000, 100
+UNDERLYINGS, COURSES, STUDENTS, ANSWERS_EACH = 1000, 1000, 20_000, 100
 SENT, WARM_UP = 150_000, 2000
 
 
@@ -110,6 +110,9 @@ def states(store):
 
     trades = simulate_trades(100_000).with_columns(id=pl.int_range(pl.len()).cast(pl.String))
     state(store, trades, "an id", len(trades))
+
+    courses = simulate_answers(COURSES).with_columns(course=pl.int_range(COURSES).cast(pl.String))
+    state(store, courses, "a course", COURSES)
 
     answers = simulate_answers(STUDENTS * ANSWERS_EACH, students=STUDENTS)
     school = state(store, answers, "a student", STUDENTS)

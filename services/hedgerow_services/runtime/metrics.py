@@ -40,6 +40,7 @@ REASONS = (
     "too large",
     "repeated id",
     "expired",
+    "no volatility",
     "repeated target",
     "unknown target",
     "wrong partition",

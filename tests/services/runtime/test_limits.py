@@ -36,7 +36,7 @@ def test_a_record_that_would_unfold_past_the_limit_is_rejected_whole():
 
 def from_polars(batch):
     sink = io.BytesIO()
-    frame = pl.DataFrame(batch)
+    frame = pl.DataFrame(batch).with_columns(pl.col("stream").cast(pl.Categorical))
     frame.write_ipc_stream(sink, compression="zstd", compat_level=pl.CompatLevel.newest())
     return sink.getvalue()
 

@@ -41,7 +41,7 @@ def _lines(record: Record) -> Iterator[bytes]:
             yield from (msgspec.json.encode(event, enc_hook=str) for event in events)
         else:
             yield msgspec.json.format(value, indent=-1)
-    except (ValueError, OverflowError, OSError, RecursionError, pa.ArrowException):
+    except (ValueError, KeyError, OverflowError, OSError, RecursionError, pa.ArrowException):
         # As a JSON string, so that it stays on one line and cannot drive the terminal.
         yield msgspec.json.encode(value.decode(errors="replace"))
 

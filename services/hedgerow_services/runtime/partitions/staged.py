@@ -10,6 +10,7 @@ the same: take any state at or before the committed offset, and recompute silent
 
 import asyncio
 import contextlib
+import time
 from typing import NamedTuple
 
 from aiokafka import errors
@@ -26,9 +27,11 @@ from hedgerow_services.runtime.partitions.owner import Owner, Seat
 from hedgerow_services.runtime.partitions.position import Position, expired, recover
 from hedgerow_services.runtime.partitions.terms import Terms
 from hedgerow_services.runtime.service import Route
+from hedgerow_services.runtime.topics import CHAINS
 
 COMMIT_SECONDS = 0.5
 """A worker's partitions and probes share one thread, so none keeps it for much longer."""
+LONGEST_REST_SECONDS = 0.1
 
 
 class Step(NamedTuple):
@@ -79,7 +82,9 @@ class StagedOwner(Owner):
             while True:
                 fetched = await self._fetch(link, position)
                 if fetched.next > position.offset:
+                    start = time.monotonic()
                     await self._take(writer, position, fetched)
+                    await self._rest(time.monotonic() - start)
         except StageFault:
             self.log.warning("the stage raised; reloading the state to find the event")
             self.is_ready, self.position = False, None
@@ -133,6 +138,16 @@ class StagedOwner(Owner):
                 raise
             await beginning
             await self._commit(writer, position, step)
+
+    async def _rest(self, commit_seconds: float) -> None:
+        """A first stage that is not behind gives each later one about as long with its batch.
+
+        A commit costs much the same however few its events. Sooner commits would only queue up
+        behind that one, and take the processor from it.
+        """
+        later_stages = len(CHAINS[self.route.kind]) - 2
+        if self.route.is_first and later_stages and self.lag == 0:
+            await asyncio.sleep(min(LONGEST_REST_SECONDS, later_stages * commit_seconds))
 
     def _advance(self, position: Position, fetched: Fetched) -> Step:
         """Let the stage take as much of the fetch as suits one commit."""
