@@ -78,8 +78,8 @@ class Process:
         return self.child is not None and self.child.poll() is None
 
     def processor_seconds(self):
-        fields = self._proc("stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """By Linux's clock for the process, which is finer than the ticks in /proc."""
+        return time.clock_gettime(~self.child.pid << 3 | 2)
 
     def mebibytes(self, field="VmRSS"):
         """`VmHWM` is the most that was resident since `forget_peak`."""
