@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
-from pyarrow.parquet import ParquetWriter
+from pyarrow import parquet
 
 from hedgerow.atomic import check_writable, replacing
 from hedgerow.errors import InputError
@@ -33,10 +33,10 @@ def write_table(table: pa.Table | pa.RecordBatch | pl.DataFrame, path: str | Pat
     with replacing(path) as file:
         match Path(path).suffix.lower():
             case ".parquet":
-                schema = as_frame(table[:1]).to_arrow().schema
-                with ParquetWriter(file, schema, compression="zstd") as writer:
-                    for piece in pieces:
-                        writer.write_table(piece.to_arrow())
+                arrow = table.to_arrow() if isinstance(table, pl.DataFrame) else pa.table(table)
+                # Dictionaries of numbers and zstd would take twice the time, for a fifth less room.
+                texts = [field.name for field in arrow.schema if field.type == pa.large_string()]
+                parquet.write_table(arrow, file, use_dictionary=texts, row_group_size=_PIECE_ROWS)
             case ".jsonl":
                 for piece in pieces:
                     piece.write_ndjson(file)
