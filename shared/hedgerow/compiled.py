@@ -27,7 +27,8 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, compiling: event.Event) -> None:
-        ours = compiling.data["dispatcher"].py_func.__module__.startswith("hedgerow.")
+        # This hears of everyone's kernels, and one made by `exec` has no module.
+        ours = (compiling.data["dispatcher"].py_func.__module__ or "").startswith("hedgerow.")
         if ours and not self.given and sys.stderr and sys.stderr.isatty():
             print("Hedgerow is compiling kernels for this kind of job, once.", file=sys.stderr)
             self.given = True
