@@ -1,6 +1,6 @@
 """Seeded random faults under load: `python -m benchmarks.kafka_soak [FAULTS] [SEED]`.
 
-It takes about twenty minutes. After every tenth fault, each forecast and reject so far is
+It takes ten to twenty minutes. After every tenth fault, each forecast and reject so far is
 compared with the embedded pipeline's. The logs are kept if anything differs.
 """
 
