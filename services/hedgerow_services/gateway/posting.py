@@ -14,7 +14,7 @@ from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.problems import Refused
 from hedgerow_services.runtime.broker.publisher import Letter
-from hedgerow_services.runtime.records import MAX_EVENT_BYTES
+from hedgerow_services.runtime.records import MAX_EVENT_BYTES, numbered
 from hedgerow_services.runtime.steps import write_steps
 from hedgerow_services.runtime.topics import partition_of
 
@@ -85,9 +85,7 @@ def _decoded(kind: str, events: list[bytes]) -> pa.RecordBatch:
         return decode_json(kind, events)
     middle = len(events) // 2
     batch = pa.concat_batches([_decoded(kind, events[:middle]), _decoded(kind, events[middle:])])
-    return batch.set_column(
-        batch.schema.get_field_index("row"), "row", pa.array(np.arange(len(batch)))
-    )
+    return numbered(batch, np.arange(len(batch)))
 
 
 def _by_partition(

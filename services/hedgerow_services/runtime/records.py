@@ -98,6 +98,11 @@ def write_arrow(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bytes]]
         yield from write_arrow(piece)
 
 
+def numbered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
+    """The batch with these numbers in `row`."""
+    return batch.set_column(batch.schema.get_field_index("row"), "row", pa.array(rows))
+
+
 def cut(
     batch: pa.RecordBatch, most: int, weights: np.ndarray | None = None
 ) -> list[pa.RecordBatch]:

@@ -21,7 +21,8 @@ def frame_sheet(frame: Any) -> Sheet:
         return columns_sheet([_column(str(name), cells) for name, cells in _indexed(frame).items()])
     if is_rows(frame):
         names = dict.fromkeys(chain.from_iterable(frame))
-        return columns_sheet([_of_values(str(n), [row.get(n) for row in frame]) for n in names])
+        columns = {name: [_unless_nan(row.get(name)) for row in frame] for name in names}
+        return columns_sheet([_of_values(str(name), cells) for name, cells in columns.items()])
     raise InputError(
         f"expected a path, a list of dicts, or a pandas, polars or Arrow table, not {type(frame)}"
     )
@@ -53,6 +54,9 @@ def _column(name: str, cells: Any) -> pl.Series:
     return _of_values(name, cells.astype(object).where(cells.notna(), None).tolist())
 
 
+def _unless_nan(value: Any) -> Any:
+    return None if isinstance(value, float) and value != value else value
+
+
 def _of_values(name: str, values: list[Any]) -> pl.Series:
-    values = [None if isinstance(value, float) and value != value else value for value in values]
     return advice_column(values) if name == "advice" else column_of(name, values)

@@ -144,7 +144,8 @@ def _check_terms(intake: Intake, trade: Columns) -> None:
     if np.count_nonzero(smile):
         intake.limit_count("strikes", MAX_ASKED)
         starts, strikes = ragged(trade["strikes"])
-        usable = (array(strikes) >= _SMALLEST) & (array(strikes) <= _LARGEST)
+        asked = array(strikes)
+        usable = (asked >= _SMALLEST) & (asked <= _LARGEST)
         intake.reject_items(starts, ~usable, "out of range", lambda k: f"a strike is {strikes[k]}")
 
 

@@ -16,6 +16,7 @@ from hedgerow_services.runtime.records import (
     ROW_BITS,
     Record,
     is_arrow,
+    numbered,
     read_arrow,
 )
 from hedgerow_services.runtime.steps import STEP_WEIGHT, steps, weights, wide_asks
@@ -70,7 +71,7 @@ def _json_portions(kind: str, records: list[Record]) -> Iterator[Portion]:
             yield from _json_portions(kind, records[len(records) // 2 :])
         return
     rows = np.array([record.offset for record in records]) << ROW_BITS
-    for step in steps(kind, _numbered(batch, rows)):
+    for step in steps(kind, numbered(batch, rows)):
         yield Portion(step["row"][-1].as_py() >> ROW_BITS, step)
 
 
@@ -85,11 +86,7 @@ def _arrow_events(kind: str, record: Record) -> pa.RecordBatch | Refusal:
     batch = _together(batches)
     if kind != "trades" and np.count_nonzero(wide_asks(batch)) > MAX_WIDE_ASKS:
         return Refusal("too large", f"the batch has over {MAX_WIDE_ASKS:,} asks with a `kind`")
-    return _numbered(batch, (record.offset << ROW_BITS) + np.arange(len(batch)))
-
-
-def _numbered(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
-    return batch.set_column(batch.schema.get_field_index("row"), "row", pa.array(rows))
+    return numbered(batch, (record.offset << ROW_BITS) + np.arange(len(batch)))
 
 
 def _joined(kind: str, portions: Iterable[Portion]) -> Iterator[Portion]:

@@ -42,16 +42,19 @@ def read_chain(
     readable = log.events.filter(log.events["problem"].is_null())
     book, events = _book_of(readable, underlying, expiry)
     quoted = events.select(_COLUMNS).to_pylist()
-    unusable = [row for row in quoted if _fault(row)]
+    usable: list[Row] = []
+    unusable: list[Row] = []
+    for row in quoted:
+        (unusable if _cause(row) else usable).append(row)
     _check_usable(len(unusable), len(quoted), unusable)
 
     # The rows are in time order, so a contract's last quote replaces the others.
-    rows = list({(row["strike"], row["type"]): row for row in quoted if not _fault(row)}.values())
+    rows = list({(row["strike"], row["type"]): row for row in usable}.values())
     said = [log.note]
     if left_out := len(unusable) + len(misread):
         first = _fault((unusable or examples)[0])
         said.append(f"{left_out:,} unusable quotes are left out, such as {first}.")
-    if replaced := len(quoted) - len(unusable) - len(rows):
+    if replaced := len(usable) - len(rows):
         said.append(f"{replaced:,} quotes are replaced by later ones on the same contract.")
     times = [row["time"] for row in rows if row["time"]]
     if days is None and times and book[1]:
@@ -73,9 +76,13 @@ def _quote(row: Row) -> Quote:
     return Quote(*(row[name] for name in Quote._fields))
 
 
-def _fault(row: Row) -> str | None:
-    fault = row["problem"] or _quote(row).fault
-    return fault and f"data row {row['row'] + 1}: {fault}"
+def _cause(row: Row) -> str:
+    """Why the row is unusable, or "" if it is not."""
+    return row["problem"] or _quote(row).fault or ""
+
+
+def _fault(row: Row) -> str:
+    return f"data row {row['row'] + 1}: {_cause(row)}"
 
 
 def _check_usable(unusable: int, count: int, examples: list[Row]) -> None:
@@ -83,7 +90,7 @@ def _check_usable(unusable: int, count: int, examples: list[Row]) -> None:
         raise InputError("there are no quotes")
     if 2 * unusable > count:
         # A fault opens with the name of its column.
-        columns = [(row["problem"] or _quote(row).fault or "").split()[0] for row in examples]
+        columns = [_cause(row).split()[0] for row in examples]
         example = _fault(examples[columns.index(statistics.mode(columns))])
         raise InputError(f"{unusable:,} of {count:,} quotes are unusable, most as in {example}")
 
