@@ -8,7 +8,7 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
-from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
 from hedgerow_services.runtime.broker.clients import producer, reader
 from hedgerow_services.runtime.topics import partition_of
 
@@ -18,7 +18,7 @@ class Reply(msgspec.Struct):
 
 
 def encode(events, kind="trades"):
-    return [(event[STREAM_COLUMNS[kind]].encode(), json.dumps(event).encode()) for event in events]
+    return [(event[DOMAINS[kind].stream].encode(), json.dumps(event).encode()) for event in events]
 
 
 async def preload(deployment, kind, events, times):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import hedgerow
-from hedgerow.batches import from_arrow
+from hedgerow.engine.batches import from_arrow
 from hedgerow.logs import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings

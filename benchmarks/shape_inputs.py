@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from tests.services import events
 
-from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
 from hedgerow.simulation import Market
 
 
@@ -20,7 +20,7 @@ class Shape(NamedTuple):
 
     def apart(self, label):
         """The same, on streams of its own."""
-        column = STREAM_COLUMNS[self.kind]
+        column = DOMAINS[self.kind].stream
 
         def moved(event):
             return event | {column: f"{label} {event[column]}"}

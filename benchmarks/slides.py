@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow.aggregation.steps import Steps
-from hedgerow.columns import frozen
+from hedgerow.engine.columns import frozen
 from hedgerow.logs import read_log
 from hedgerow.settings import Settings
 from hedgerow.studies.diameters import RULES, study_diameters

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 import hedgerow
 from hedgerow.dpp.live.stage import BeliefStage
-from hedgerow.events.decode import decode_json
+from hedgerow.engine.decode import decode_json
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
 from hedgerow.simulation import simulate_answers, simulate_trades

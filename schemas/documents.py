@@ -7,23 +7,21 @@ from pathlib import Path
 
 import msgspec
 
+from hedgerow.domains import DOMAINS
 from hedgerow.dpp.messages import Belief, Program
-from hedgerow.events import messages, replies
+from hedgerow.engine import replies
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import FORMAT
 from hedgerow_services.runtime.topics import CHAINS, TOPICS
 
 FOLDER = Path(__file__).parent
 
+_REPLAYABLE = [domain for domain in DOMAINS.values() if domain.replayable]
 CARRIED = {
-    "trades": [messages.Trade, replies.Opening, replies.Closed],
-    "answers": [messages.Answer, replies.Opening, replies.Closed],
-    "advice": [messages.Advice, replies.Opening, replies.Closed],
-    "quotes": [messages.Quote],
+    **{d.name: [d.event, replies.Opening, replies.Closed] for d in _REPLAYABLE},
+    "quotes": [DOMAINS["quotes"].event],
     "programs": [Program],
-    "vol-forecasts": [replies.VolForecast, replies.Closed],
-    "exam-forecasts": [replies.ExamForecast, replies.Closed],
-    "forecasts": [replies.AdviceForecast, replies.Closed],
+    **{d.topics[-1]: [d.reply, replies.Closed] for d in _REPLAYABLE},
     "beliefs": [Belief],
     "rejects": [replies.Reject],
 }

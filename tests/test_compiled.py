@@ -3,7 +3,8 @@ import pty
 import subprocess
 import sys
 
-JOB = "import numpy, hedgerow.columns as c; c.parents(numpy.arange(3)); c.parents(numpy.int32([0]))"
+JOB = """import numpy, hedgerow.engine.columns as c
+c.parents(numpy.arange(3)), c.parents(numpy.int32([0]))"""
 
 
 def said_at_a_terminal(cache):

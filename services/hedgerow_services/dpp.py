@@ -14,8 +14,8 @@ from hedgerow.dpp import limits
 from hedgerow.dpp.live.stage import BeliefStage
 from hedgerow.dpp.messages import Program
 from hedgerow.dpp.replying import belief, encode, reply
+from hedgerow.engine.events import TEXT
 from hedgerow.errors import InputError
-from hedgerow.events.schemas import TEXT
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.service import Figure, Gauge, Route, Service, Solver

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from hedgerow.batches import Columns, to_arrow
+from hedgerow.engine.batches import Columns, to_arrow
+from hedgerow.engine.decode import decode_mapping
 from hedgerow.errors import InputError
-from hedgerow.events.decode import decode_mapping
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
 from hedgerow.stages.pool import Recruit

@@ -1,37 +1,20 @@
 """The stages that each kind of event passes through, and running them one after another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 
-from hedgerow.batches import Columns
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.batches import Columns
+from hedgerow.engine.domain import load
+from hedgerow.engine.stage import Columnar
+from hedgerow.engine.state import file
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
-from hedgerow.stage import Columnar
-from hedgerow.stages.advice_aggregator import AdviceAggregator
 from hedgerow.stages.aggregator import AggregatorStage
-from hedgerow.stages.answer_aggregator import AnswerAggregator
-from hedgerow.stages.answer_pool import AnswerPool
-from hedgerow.stages.iv import IvStage
 from hedgerow.stages.pool import Recruit
-from hedgerow.stages.trade_aggregator import TradeAggregator
-from hedgerow.stages.trade_pool import TradePool
-from hedgerow.state import file
-
-# Each takes the settings. A pool also takes `experts`, and the last stage `explain`.
-PIPELINES: dict[str, tuple[Callable[..., Any], ...]] = {
-    "trades": (IvStage, TradePool, TradeAggregator),
-    "answers": (AnswerPool, AnswerAggregator),
-    "advice": (AdviceAggregator,),
-}
-
-_PARTICULAR = {
-    "trades": ("diameters",),
-    "answers": ("counts", "frozen"),
-    "advice": ("loss", "bounds", "quantile", "patience"),
-}
 
 
 class Pipeline(Columnar):
@@ -41,14 +24,12 @@ class Pipeline(Columnar):
         self, kind: str, settings: Settings, experts: Sequence[Recruit] = (), explain: bool = False
     ) -> None:
         check_applies(kind, settings)
-        *earlier, last = PIPELINES[kind]
+        *earlier, last = map(load, DOMAINS[kind].stages)
         if experts and not earlier:
             raise InputError("in a log of advice, a further expert is a further column")
         self.kind, self.settings = kind, settings
         self.aggregator: AggregatorStage = last(settings, explain=explain)
-        self.stages: list[IvStage | TradePool | AnswerPool | AggregatorStage] = [
-            make(settings) for make in earlier[:-1]
-        ]
+        self.stages: list[Any] = [make(settings) for make in earlier[:-1]]
         self.stages += [make(settings, experts) for make in earlier[-1:]]
         self.stages.append(self.aggregator)
 
@@ -80,9 +61,9 @@ class Pipeline(Columnar):
 
 def check_applies(kind: str, settings: Settings) -> None:
     """Refuse a setting that this kind of event would ignore."""
-    if kind not in PIPELINES:
+    if not DOMAINS[kind].replayable:
         raise InputError(f"{kind} cannot be replayed; `hedgerow dpp` answers questions about them")
-    for other, names in _PARTICULAR.items():
-        for name in set(names) & settings.named().keys():
+    for other, domain in DOMAINS.items():
+        for name in set(domain.settings) & settings.named().keys():
             if other != kind:
                 raise InputError(f"the setting {name!r} is for {other}, not for {kind}")

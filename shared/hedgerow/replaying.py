@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import Game, losses
 from hedgerow.atomic import check_writable
-from hedgerow.batches import array
-from hedgerow.columns import lengths
+from hedgerow.engine.batches import array
+from hedgerow.engine.columns import lengths
+from hedgerow.engine.events import REJECTS
 from hedgerow.errors import InputError
-from hedgerow.events.schemas import REJECTS
 from hedgerow.logs import Log, read_log
 from hedgerow.logs.sheet import as_frame
 from hedgerow.pipelines import Pipeline

@@ -11,7 +11,7 @@ from hedgerow.dpp.live import stage as stage_module
 from hedgerow.dpp.live.stage import BeliefStage
 from hedgerow.dpp.messages import Program
 from hedgerow.dpp.replying import reply
-from hedgerow.events.decode import decode_json
+from hedgerow.engine.decode import decode_json
 
 NOW, YEAR = 1_900_000_000, 365 * 86_400
 CALL = "E(max(S - 100, 0))"

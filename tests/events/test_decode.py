@@ -2,15 +2,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.decode import conform, decode_json
 from hedgerow.errors import InputError
-from hedgerow.events.decode import conform, decode_json
-from hedgerow.events.schemas import SCHEMAS
 
 
 def test_advice_keeps_its_sleepers_and_tells_none_from_empty():
     records = [b'{"advice": {"a": 1, "b": null}}', b'{"outcome": 1}', b'{"advice": {}}', b"{"]
     batch = decode_json("advice", records)
-    assert batch.schema == SCHEMAS["advice"]
+    assert batch.schema == DOMAINS["advice"].schema
     given = [{"expert": "a", "value": 1.0}, {"expert": "b", "value": None}]
     assert batch["advice"].to_pylist() == [given, None, [], None]
     assert batch["problem"].is_valid().to_pylist() == [False, False, False, True]

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import InputError
-from hedgerow.events.schemas import SCHEMAS
+from hedgerow.domains import DOMAINS
 from hedgerow.logs import read_log, text
 
 CLEAN = (
@@ -103,7 +103,7 @@ SAME = {
 @pytest.mark.parametrize("variant", SAME)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(save, variant):
     log = read_log(save(SAME[variant], "any name"))
-    assert log.events.schema == SCHEMAS["trades"]
+    assert log.events.schema == DOMAINS["trades"].schema
     assert log.events == read_log(save(CLEAN)).events
     assert log.rows == len(log.cells()) == 2
 

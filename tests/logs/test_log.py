@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import InputError
-from hedgerow.events.schemas import SCHEMAS
+from hedgerow.domains import DOMAINS
 from hedgerow.logs import read_log
 
 
@@ -67,7 +67,7 @@ def test_columns_can_be_chosen_and_left_out(events):
     assert [pair["expert"] for pair in event["advice"]] == ["m1", "m2"]
 
 
-@pytest.mark.parametrize("kind", SCHEMAS)
+@pytest.mark.parametrize("kind", DOMAINS)
 def test_events_read_back_as_they_are(kind):
     rows = {
         "trades": {
@@ -91,7 +91,7 @@ def test_events_read_back_as_they_are(kind):
         "quotes": {"strike": 1, "type": "call", "bid": 2, "ask": 3},
     }
     events = read_log(pl.DataFrame([rows[kind]])).events
-    assert events.schema == SCHEMAS[kind]
+    assert events.schema == DOMAINS[kind].schema
     assert read_log(events).events == events
     assert read_log(events.slice(0, 0)).events.num_rows == 0
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from hedgerow.engine.state import Store, combine, number_keys
 from hedgerow.options.black import option_price
 from hedgerow.options.parity import ParityForwards
-from hedgerow.state import Store, combine, number_keys
 
 COUNT = 400
 

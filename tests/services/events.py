@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from schemas.documents import FOLDER, file_name
 
-from hedgerow.events.decode import decode_json
-from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.decode import decode_json
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 from hedgerow.simulation import simulate_answers, simulate_trades
@@ -62,7 +62,7 @@ def _validator(type):
 
 
 def stream_of(kind):
-    return lambda event: event.get(STREAM_COLUMNS[kind])
+    return lambda event: event.get(DOMAINS[kind].stream)
 
 
 def batch_of(kind, events):

@@ -13,7 +13,7 @@ from tests.services import events
 from tests.services.deployment import samples
 from tests.services.processes import prometheus_server, wait_until
 
-from hedgerow.events.replies import Reject
+from hedgerow.engine.replies import Reject
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.records import write_arrow

@@ -5,7 +5,7 @@ import pytest
 from schemas.documents import CARRIED, FOLDER, documents
 from tests.services import events
 
-from hedgerow.events import replies
+from hedgerow.domains import DOMAINS
 from hedgerow_services.runtime.topics import TOPICS
 
 
@@ -34,9 +34,9 @@ def test_every_schema_is_valid_and_every_reference_resolves():
 @pytest.mark.parametrize(
     ("kind", "type"),
     [
-        ("trades", replies.VolForecast),
-        ("answers", replies.ExamForecast),
-        ("advice", replies.AdviceForecast),
+        ("trades", DOMAINS["trades"].reply),
+        ("answers", DOMAINS["answers"].reply),
+        ("advice", DOMAINS["advice"].reply),
     ],
 )
 def test_the_forecast_types_describe_what_the_stages_give(kind, type):

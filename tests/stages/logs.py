@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hedgerow.events.decode import decode_json
+from hedgerow.engine.decode import decode_json
 from hedgerow.options.black import option_price
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings

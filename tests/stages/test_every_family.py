@@ -14,7 +14,7 @@ from tests.stages import logs
 
 import hedgerow.exams.experts
 import hedgerow.options.experts
-from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
 from hedgerow.family import Family
 
 SETUPS = {
@@ -157,7 +157,7 @@ def test_an_ask_gets_the_forecast_that_its_event_would(case):
 
 def test_streams_do_not_affect_each_other(case):
     setup, events, _ = case
-    rows = [row for row, e in enumerate(events) if e[STREAM_COLUMNS[setup["kind"]]] == "A"]
+    rows = [row for row, e in enumerate(events) if e[DOMAINS[setup["kind"]].stream] == "A"]
     alone, _ = outputs(setup, [events[row] for row in rows])
     assert_same(alone, only(outputs(setup, events)[0], rows))
 

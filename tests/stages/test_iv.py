@@ -2,8 +2,8 @@ import pytest
 from tests.stages import logs
 from tests.stages.logs import DAY, START
 
-from hedgerow.events import repeats
-from hedgerow.events.decode import decode_json
+from hedgerow.engine import repeats
+from hedgerow.engine.decode import decode_json
 
 TRADE = {"time": START, "expiry": START + 30 * DAY, "strike": 100, "type": "put", "forward": 100}
 GOOD = TRADE | {"price": 2.0}

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from tests.stages import logs
 
+from hedgerow.engine.state.file import FORMAT
 from hedgerow.pipelines import Pipeline
-from hedgerow.state.file import FORMAT
 
 FORMATS = Path(__file__).parent / "formats"
 SETUPS = [("trades", "default"), ("trades", "paper"), ("answers", "default"), ("answers", "paper")]

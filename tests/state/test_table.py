@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hedgerow.state import BLANK, Store, combine, text_keys
+from hedgerow.engine.state import BLANK, Store, combine, text_keys
 
 
 def new_table():

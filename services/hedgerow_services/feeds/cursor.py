@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from hedgerow.events.messages import Event, Name, Trade
+from hedgerow.engine.events import Event, Name
+from hedgerow.options.events import Trade
 
 FIRST_LOOK_BACK = 3600.0
 _KEPT = 20_000

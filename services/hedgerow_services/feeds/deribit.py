@@ -4,8 +4,8 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from typing import Any
 
+from hedgerow.engine.events import Event
 from hedgerow.errors import InputError
-from hedgerow.events.messages import Event
 from hedgerow_services.feeds.deribit_events import Translator
 from hedgerow_services.feeds.rpc import Connection, Refusal, connected
 from hedgerow_services.feeds.running import Venue

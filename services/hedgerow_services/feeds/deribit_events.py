@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from hedgerow.events.messages import Quote, Trade
+from hedgerow.dpp.events import Quote
 from hedgerow.logs.symbols import parse_symbols
+from hedgerow.options.events import Trade
 
 log = logging.getLogger(__name__)
 

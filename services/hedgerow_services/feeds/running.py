@@ -13,8 +13,9 @@ import aiohttp
 import msgspec
 from prometheus_client import Counter, Gauge
 
-from hedgerow.events.messages import MESSAGES, Event, Trade
-from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.events import DEFAULT_STREAM, Event
+from hedgerow.options.events import Trade
 from hedgerow_services.feeds.cursor import Cursor
 from hedgerow_services.runtime.broker.publisher import Letter, Publisher, Unavailable
 from hedgerow_services.runtime.broker.tails import latest_records
@@ -36,7 +37,7 @@ LAST_EVENT = Gauge(
     ["venue"],
 )
 
-_KINDS = {type: kind for kind, type in MESSAGES.items()}
+_KINDS = {domain.event: kind for kind, domain in DOMAINS.items()}
 _RECALLED = 5_000
 
 
@@ -121,7 +122,7 @@ class Feed:
 
     def _letter(self, event: Event) -> Letter:
         kind = _KINDS[type(event)]
-        stream = getattr(event, STREAM_COLUMNS[kind]) or DEFAULT_STREAM
+        stream = getattr(event, DOMAINS[kind].stream) or DEFAULT_STREAM
         partition = partition_of(stream, self._publisher.partitions)
         return Letter(kind, partition, stream.encode(), msgspec.json.encode(event), [self._header])
 

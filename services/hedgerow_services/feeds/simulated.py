@@ -11,7 +11,11 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from hedgerow.events.messages import Advice, Answer, Event, Quote, Trade
+from hedgerow.advice.events import Advice
+from hedgerow.dpp.events import Quote
+from hedgerow.engine.events import Event
+from hedgerow.exams.events import Answer
+from hedgerow.options.events import Trade
 from hedgerow.simulation import Classroom, Market
 from hedgerow_services.feeds.running import Venue
 

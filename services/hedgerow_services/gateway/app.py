@@ -11,8 +11,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
-from hedgerow.events.messages import MESSAGES
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.asking import Asker
 from hedgerow_services.gateway.asks import ASKS, REPLIES, Ask
@@ -46,7 +46,7 @@ class Gateway:
         app = web.Application(
             middlewares=[answering, self._guards.admitting], handler_args={"auto_decompress": False}
         )
-        app.add_routes(web.post(f"/v1/{kind}", partial(self._post, kind)) for kind in MESSAGES)
+        app.add_routes(web.post(f"/v1/{kind}", partial(self._post, kind)) for kind in DOMAINS)
         app.add_routes(web.post(ask.path, partial(self._ask, ask)) for ask in ASKS)
         app.add_routes(
             web.get(f"/v1/{topic}", partial(self._follow, topic), allow_head=False)

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from hedgerow.dpp.limits import SECONDS as SOLVE_SECONDS
-from hedgerow.events.replies import Origin, Reject
+from hedgerow.engine.replies import Origin, Reject
 from hedgerow_services.gateway.asks import Ask
 from hedgerow_services.gateway.posting import letters_for
 from hedgerow_services.gateway.problems import Refused

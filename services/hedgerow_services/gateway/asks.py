@@ -8,14 +8,12 @@ from typing import Any, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 
+from hedgerow.domains import DOMAINS
 from hedgerow.dpp.messages import Belief, Program
-from hedgerow.events import replies
-from hedgerow.events.messages import MESSAGES
+from hedgerow.engine import replies
 
 REPLIES: dict[str, type] = {
-    "vol-forecasts": replies.VolForecast,
-    "exam-forecasts": replies.ExamForecast,
-    "forecasts": replies.AdviceForecast,
+    **{domain.topics[-1]: domain.reply for domain in DOMAINS.values() if domain.replayable},
     "beliefs": Belief,
     "rejects": replies.Reject,
 }
@@ -32,7 +30,8 @@ class Ask(NamedTuple):
 
 def _fields_of(name: str, topic: str, needed: str, optional: str) -> type[msgspec.Struct]:
     """The type of an ask, made of some fields of the topic's message."""
-    known = {field.name: field for field in msgspec.structs.fields(MESSAGES.get(topic, Program))}
+    event = DOMAINS[topic].event if topic in DOMAINS else Program
+    known = {field.name: field for field in msgspec.structs.fields(event)}
     fields: Sequence[Any] = [
         *((name, _without_none(known[name].type)) for name in needed.split()),
         *((name, known[name].type | None, None) for name in ("id", *optional.split())),

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from hedgerow.events.messages import MESSAGES
+from hedgerow.domains import DOMAINS
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.asks import ASKS, REPLIES
 from hedgerow_services.gateway.bodies import JSON, JSON_LINES
@@ -53,9 +53,15 @@ def documentation_routes(has_token: bool) -> list[web.AbstractRouteDef]:
 
 
 def document(has_token: bool) -> Json:
-    types = [*MESSAGES.values(), *REPLIES.values(), *(ask.type for ask in ASKS), Receipt, Problem]
+    types = [
+        *(domain.event for domain in DOMAINS.values()),
+        *REPLIES.values(),
+        *(ask.type for ask in ASKS),
+        Receipt,
+        Problem,
+    ]
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    paths = {f"/v1/{kind}": {"post": _posting(kind)} for kind in MESSAGES}
+    paths = {f"/v1/{kind}": {"post": _posting(kind)} for kind in DOMAINS}
     for ask in ASKS:
         paths[ask.path] = {
             "post": {
@@ -81,7 +87,7 @@ def document(has_token: bool) -> Json:
 
 
 def _posting(kind: str) -> Json:
-    event = _ref(MESSAGES[kind])
+    event = _ref(DOMAINS[kind].event)
     events = {"anyOf": [event, {"type": "array", "items": event, "maxItems": limits.EVENTS}]}
     lines = {JSON_LINES: {"schema": {"type": "string", "description": "An event on each line"}}}
     return {

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.events.decode import decode_json
-from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.decode import decode_json
+from hedgerow.engine.events import DEFAULT_STREAM
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.problems import Refused
 from hedgerow_services.runtime.broker.publisher import Letter
@@ -67,7 +68,7 @@ def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[L
         place = "" if len(events) == 1 else "every event is malformed; the first: "
         raise Refused(400, "malformed", place + listed[0].detail)
     receipt = Receipt(len(events), len(bad), listed)
-    streams = batch.column(STREAM_COLUMNS[kind])
+    streams = batch.column(DOMAINS[kind].stream)
     if len(events) == 1:
         stream = streams[0].as_py() or DEFAULT_STREAM
         return [Letter(kind, partition_of(stream, partitions), stream.encode(), events[0])], receipt

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.events import TEXT
 from hedgerow_services.runtime.hosting.processor import Processor
 from hedgerow_services.runtime.partitions.owner import Owner
 from hedgerow_services.runtime.partitions.staged import StagedOwner

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.domain import load
+from hedgerow.engine.stage import Stage
 from hedgerow.errors import InputError
-from hedgerow.pipelines import PIPELINES, check_applies
+from hedgerow.pipelines import check_applies
 from hedgerow.settings import Settings
-from hedgerow.stage import Stage
 from hedgerow_services.runtime.topics import CHAINS, TOPICS
 
 
@@ -58,11 +60,11 @@ class Route:
 
     def check(self, settings: Settings) -> None:
         """Refuse settings that this stage, or another of its pipeline, cannot be built with."""
-        if self.kind not in PIPELINES:
+        if not DOMAINS[self.kind].replayable:
             raise InputError(f"{self.kind} take no settings")
         check_applies(self.kind, settings)
-        for new_stage in PIPELINES[self.kind]:
-            new_stage(settings)
+        for stage in DOMAINS[self.kind].stages:
+            load(stage)(settings)
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,9 @@ class Service:
 
 def route(source: str, **options: Any) -> Route:
     """The stage of a built-in pipeline that reads this topic."""
-    kind = next(kind for kind in PIPELINES if source in CHAINS[kind])
+    kind = next(kind for kind in DOMAINS if source in CHAINS[kind])
     step = CHAINS[kind].index(source)
-    stage = PIPELINES[kind][step]
-    if stage is PIPELINES[kind][-1]:
+    stage = load(DOMAINS[kind].stages[step])
+    if step == len(DOMAINS[kind].stages) - 1:
         stage = partial(stage, explain=True)
     return Route(kind, source, CHAINS[kind][step + 1], stage, **options)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hedgerow.aggregation.games import Game, first_refused
 from hedgerow.aggregation.rules import own_experts_rule
 from hedgerow.aggregation.steps import Rule, Steps, regrets_and_bounds, weights_if_awake
-from hedgerow.columns import frozen
+from hedgerow.engine.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
 

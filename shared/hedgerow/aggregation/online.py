@@ -14,10 +14,10 @@ from hedgerow.aggregation.dense import check_priors, dense_settings, numbers, st
 from hedgerow.aggregation.games import first_refused, is_refused, losses
 from hedgerow.aggregation.rules import own_experts_rule
 from hedgerow.aggregation.steps import Merged, Steps
-from hedgerow.columns import frozen
+from hedgerow.engine.columns import frozen
+from hedgerow.engine.state import file
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
-from hedgerow.state import file
 
 Name = str | int
 Advice = Mapping[Any, float | None] | ArrayLike

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hedgerow.aggregation.games import Game, capped, loss
-from hedgerow.columns import frozen, starts_of
 from hedgerow.compiled import inline
+from hedgerow.engine.columns import frozen, starts_of
 from hedgerow.fastmath import exp, log
 
 # Sums run over the steps on which the expert was awake.

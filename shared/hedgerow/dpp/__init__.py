@@ -1,31 +1,6 @@
 """Dual probabilistic programming (Benavoli): what a set of accepted gambles implies."""
 
-from hedgerow.dpp.beliefs import Beliefs, compile
-from hedgerow.dpp.comparison import Comparison, compare
-from hedgerow.dpp.expectations import E, P
-from hedgerow.dpp.gambles import Event, Gamble, indicator, maximum, minimum, var
-from hedgerow.dpp.quotes.chain import Chain
-from hedgerow.dpp.quotes.files import read_chain
-from hedgerow.dpp.quotes.sides import Quote
-from hedgerow.dpp.results import Answer, SureLoss, SureLossError
+import lazy_loader
 
-__all__ = [
-    "Answer",
-    "Beliefs",
-    "Chain",
-    "Comparison",
-    "E",
-    "Event",
-    "Gamble",
-    "P",
-    "Quote",
-    "SureLoss",
-    "SureLossError",
-    "compare",
-    "compile",
-    "indicator",
-    "maximum",
-    "minimum",
-    "read_chain",
-    "var",
-]
+# The names in the stub beside this file load on first use, since numba and the solvers are slow to.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

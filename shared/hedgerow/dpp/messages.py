@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from hedgerow.dpp import limits
 from hedgerow.dpp.results import Answer, SureLoss, Widening
-from hedgerow.events.messages import Name
+from hedgerow.engine.events import Name
 
 
 class BookState(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Which experts forecast answers."""
 
+from hedgerow.engine.state import Store
 from hedgerow.exams.experts.constants import Constants
 from hedgerow.exams.experts.counts import Counts
 from hedgerow.exams.experts.means import Means
@@ -7,7 +8,6 @@ from hedgerow.exams.experts.ratings import Ratings
 from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.family import Family
 from hedgerow.settings import Settings
-from hedgerow.state import Store
 
 BASELINES = {"course mean": "course", "student mean": "student", "question mean": "question"}
 

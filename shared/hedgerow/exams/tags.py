@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import lengths, parents, ragged, starts_of
-from hedgerow.state import Store, combine, text_keys
-from hedgerow.state.keys import repeated
+from hedgerow.engine.columns import lengths, parents, ragged, starts_of
+from hedgerow.engine.state import Store, combine, text_keys
+from hedgerow.engine.state.keys import repeated
 
 
 def distinct(tags: pa.Array) -> pa.Array:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from hedgerow.engine.events import TEXT
 from hedgerow.errors import InputError
-from hedgerow.events.schemas import TEXT
 from hedgerow.logs.cells import Cells, Columns, as_text, check_decoded, is_missing, unread_rows
 from hedgerow.logs.layout import listed, place_of
 from hedgerow.logs.numbers import TRUTH, flag_non_numbers, parse_numbers

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.events import TEXT
 from hedgerow.logs.cells import MISSING, as_arrow, as_text, check_decoded
 
 Coded = tuple[list[list[str]], np.ndarray]

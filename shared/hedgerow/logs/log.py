@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.events import NUMBER
 from hedgerow.errors import InputError
-from hedgerow.events.schemas import NUMBER, SCHEMAS, TRADES
 from hedgerow.logs.answers import one_per_answer
 from hedgerow.logs.assumptions import parse_assumptions
 from hedgerow.logs.cells import Columns, as_arrow, as_text
@@ -22,7 +23,8 @@ from hedgerow.logs.part import Part, read_part
 from hedgerow.logs.quotes import one_per_contract
 from hedgerow.logs.sources import blaming, name_of
 
-_SCHEMAS = SCHEMAS | {"prices": TRADES.append(pa.field("years", NUMBER))}
+_SCHEMAS = {kind: domain.schema for kind, domain in DOMAINS.items()}
+_SCHEMAS["prices"] = _SCHEMAS["trades"].append(pa.field("years", NUMBER))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.columns import frozen
 from hedgerow.compiled import inline, kernel
+from hedgerow.engine.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.fastmath import LN2, exp, lanewise, small_expm1
 

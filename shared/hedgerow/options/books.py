@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hedgerow.batches import Columns
-from hedgerow.columns import seconds
 from hedgerow.compiled import kernel
-from hedgerow.state import Store
+from hedgerow.engine.batches import Columns
+from hedgerow.engine.columns import seconds
+from hedgerow.engine.state import Store
 
 WITNESSES = 16
 """This many trades in a row must agree that a time has passed, so a mistyped one does nothing."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.columns import frozen
+from hedgerow.engine.columns import frozen
 from hedgerow.options.black_inputs import (
     ZEROS,
     Terms,

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from hedgerow.compiled import kernel
+from hedgerow.engine.state import Store
 from hedgerow.options.trades import MAX_VOL
-from hedgerow.state import Store
 
 MISSES = 0.1
 FIRST_FACTOR = 1.645

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.compiled import inline, kernel
+from hedgerow.engine.state import BLANK, Store, combine, number_keys
+from hedgerow.engine.state.keys import pair
 from hedgerow.options.trades import Trades
-from hedgerow.state import BLANK, Store, combine, number_keys
-from hedgerow.state.keys import pair
 
 # A rung is one strike. Rungs link to their neighbours by row, and BLANK ends the ladder.
 # `number` counts the book's trades from 1; both arrays are indexed by `is_call`.

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from hedgerow.compiled import kernel
-from hedgerow.state import Store, combine, number_keys
+from hedgerow.engine.state import Store, combine, number_keys
 
 # Standard deviations. The basis is in units of the options' own width, about vol * sqrt(years).
 BASIS_PRIOR = 0.7

@@ -1,5 +1,6 @@
 """Which experts forecast trades."""
 
+from hedgerow.engine.state import Store
 from hedgerow.family import Family
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.naive import Naive, Smoothed
@@ -8,7 +9,6 @@ from hedgerow.options.experts.regression import SmileRegression
 from hedgerow.options.experts.smile import Smile
 from hedgerow.options.experts.vicinities import Vicinities
 from hedgerow.settings import Settings
-from hedgerow.state import Store
 
 BASELINES = (Naive, Smoothed, SmileRegression)
 PAPER_DIAMETERS = (1, 2, 3, 4, 5)

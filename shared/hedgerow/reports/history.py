@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.steps import Merged, Steps, regrets_and_bounds
-from hedgerow.columns import frozen, parents, starts_of
 from hedgerow.compiled import kernel
+from hedgerow.engine.columns import frozen, parents, starts_of
 from hedgerow.replaying import BATCH_ROWS
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.roster import Seating

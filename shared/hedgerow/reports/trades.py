@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.aggregation.games import losses
-from hedgerow.events.decode import decode_mapping
+from hedgerow.engine.decode import decode_mapping
 from hedgerow.replaying import Replay
 from hedgerow.reports.charts import (
     BLUE,

@@ -3,20 +3,20 @@
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.advice.events import MAX_EXPERTS
 from hedgerow.aggregation.games import losses, refused
 from hedgerow.aggregation.rules import own_experts_rule
-from hedgerow.batches import Columns, array, size, take
-from hedgerow.columns import lengths, parents, ragged, seconds, starts_of
-from hedgerow.events.intake import Intake
-from hedgerow.events.messages import MAX_EXPERTS
-from hedgerow.events.repeats import Repeats
+from hedgerow.engine.batches import Columns, array, size, take
+from hedgerow.engine.columns import lengths, parents, ragged, seconds, starts_of
+from hedgerow.engine.intake import Intake
+from hedgerow.engine.repeats import Repeats
+from hedgerow.engine.state import combine, text_keys
+from hedgerow.engine.state.keys import repeated
 from hedgerow.settings import Settings
 from hedgerow.stages.advice_columns import ADVICE, BASELINE, Advised, Description
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow.stages.pending import TAKEN, UNKNOWN, Matches, Pending
 from hedgerow.stages.schedule import Agenda, Schedule
-from hedgerow.state import combine, text_keys
-from hedgerow.state.keys import repeated
 
 _OWN = Description(name="", members=("",), priors=(1.0,), scope=("expert",), owned=False)
 

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.batches import Columns, array, arrow
-from hedgerow.columns import ragged
+from hedgerow.engine.batches import Columns, array, arrow
+from hedgerow.engine.columns import ragged
+from hedgerow.engine.events import TEXT
 from hedgerow.errors import InputError
-from hedgerow.events.schemas import TEXT
 from hedgerow.family import Family, Panels
 
 ADVICE = "advice:"

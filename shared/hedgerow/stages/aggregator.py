@@ -6,15 +6,15 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import LOG
 from hedgerow.aggregation.steps import Merged, Rule
-from hedgerow.batches import Columns, select
-from hedgerow.events.schemas import STREAM_COLUMNS
-from hedgerow.stage import Columnar
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.batches import Columns, select
+from hedgerow.engine.stage import Columnar
+from hedgerow.engine.state import Store
 from hedgerow.stages import standings
 from hedgerow.stages.advice_columns import BASELINE, unpack
 from hedgerow.stages.leaders import leaders
 from hedgerow.stages.roster import Roster, Seating
 from hedgerow.stages.scoreboard import Scoreboard, Scores
-from hedgerow.state import Store
 
 
 class AggregatorStage(Columnar):
@@ -47,7 +47,7 @@ class AggregatorStage(Columnar):
 
     def _merge(self, batch: Columns) -> Columns:
         outcomes = batch["outcome"]
-        names = batch[STREAM_COLUMNS[self.kind]]
+        names = batch[DOMAINS[self.kind].stream]
         seating = self.roster.seat(batch, names, unpack(batch), outcomes)
         merged = self.rule.run(
             seating.steps, self.roster.experts.records, self.roster.learners.records
@@ -59,7 +59,7 @@ class AggregatorStage(Columnar):
         """Add the results to the totals, and put them beside the events."""
         rivals = select(batch, self._rival_columns)
         self._scoreboard.add(batch["stream_key"], results, tuple(rivals.values()))
-        shown = ("row", "id", "kind", "time", STREAM_COLUMNS[self.kind], *self.shown)
+        shown = ("row", "id", "kind", "time", DOMAINS[self.kind].stream, *self.shown)
         forecasts = select(batch, shown) | results | rivals
         if self.explain and self.last:
             forecasts["leaders"] = leaders(batch, self.last[0], self.last[1].shares)

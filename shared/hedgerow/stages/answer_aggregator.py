@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from hedgerow.aggregation.games import LOG, Game
 from hedgerow.aggregation.rules import make_rule
-from hedgerow.batches import Columns, Missing, size, take
-from hedgerow.columns import equals, present
-from hedgerow.events.intake import NO_REJECTS
-from hedgerow.events.schemas import NUMBER, TEXT
+from hedgerow.engine.batches import Columns, Missing, size, take
+from hedgerow.engine.columns import equals, present
+from hedgerow.engine.events import NUMBER, TEXT
+from hedgerow.engine.intake import NO_REJECTS
 from hedgerow.exams.answers import CAP
 from hedgerow.exams.presets import BASELINES
 from hedgerow.settings import Settings

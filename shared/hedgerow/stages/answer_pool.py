@@ -5,21 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import Columns, without
-from hedgerow.columns import lengths, parents, ragged, seconds
-from hedgerow.events.intake import Intake
-from hedgerow.events.messages import MAX_ASKED, MAX_TAGS
-from hedgerow.events.repeats import Repeats
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.batches import Columns, without
+from hedgerow.engine.columns import lengths, parents, ragged, seconds
+from hedgerow.engine.events import MAX_ASKED, TEXT
+from hedgerow.engine.intake import Intake
+from hedgerow.engine.repeats import Repeats
+from hedgerow.engine.stage import Columnar
+from hedgerow.engine.state import Store, combine, text_keys
 from hedgerow.exams import presets
 from hedgerow.exams.answers import Answers
+from hedgerow.exams.events import MAX_TAGS
 from hedgerow.exams.tags import QuestionTags, distinct
 from hedgerow.settings import Settings
-from hedgerow.stage import Columnar
 from hedgerow.stages.forgetting import forgetting
 from hedgerow.stages.pool import Pool, Recruit
 from hedgerow.stages.wide_asks import widening
-from hedgerow.state import Store, combine, text_keys
 
 # A student and a question may have the same name, and must not share a key.
 _STUDENT, _TAG = np.uint64(1), np.uint64(2)

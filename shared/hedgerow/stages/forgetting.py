@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hedgerow.batches import Columns
-from hedgerow.columns import equals
+from hedgerow.engine.batches import Columns
+from hedgerow.engine.columns import equals
+from hedgerow.engine.state import Store
 from hedgerow.stages.wide_asks import Handler, in_pieces
-from hedgerow.state import Store
 
 
 def forgetting(store: Store, batch: Columns, handle: Handler) -> Columns:

@@ -6,20 +6,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import Columns, array, select
-from hedgerow.columns import equals, lengths, ragged, seconds
 from hedgerow.compiled import kernel
-from hedgerow.events.intake import ABOVE_ZERO, Intake
-from hedgerow.events.messages import MAX_ASKED
-from hedgerow.events.repeats import Repeats
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.batches import Columns, array, select
+from hedgerow.engine.columns import equals, lengths, ragged, seconds
+from hedgerow.engine.events import MAX_ASKED, TEXT
+from hedgerow.engine.intake import ABOVE_ZERO, Intake
+from hedgerow.engine.repeats import Repeats
+from hedgerow.engine.stage import Columnar
+from hedgerow.engine.state import Store, combine, number_keys
 from hedgerow.options.books import Books, Clocks
 from hedgerow.options.implied import OK, STATUSES, implied_vols
 from hedgerow.options.parity import ParityForwards
 from hedgerow.options.trades import MAX_VOL, SECONDS_PER_YEAR
 from hedgerow.settings import Settings
-from hedgerow.stage import Columnar
-from hedgerow.state import Store, combine, number_keys
 
 # A venue's volatility above this is in percent, and a rate above 1 likewise.
 MAX_QUOTED_VOL = 10.0

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import Columns
-from hedgerow.columns import starts_of
 from hedgerow.compiled import kernel
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.batches import Columns
+from hedgerow.engine.columns import starts_of
+from hedgerow.engine.events import TEXT
 from hedgerow.stages.roster import Seating
 
 LEADERS = 3

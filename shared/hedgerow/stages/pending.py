@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.compiled import kernel
-from hedgerow.state import Store
+from hedgerow.engine.state import Store
 
 # `number` is the issuing event's place in its stream, from 1, or 0 once it is settled.
 _TARGET = np.dtype([("number", "i8"), ("stream", "i8"), ("forecast", "f8"), ("event", "i8")])

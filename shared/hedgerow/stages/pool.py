@@ -5,13 +5,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from hedgerow.batches import Columns, select, size, to_arrow
-from hedgerow.columns import lengths
+from hedgerow.engine.batches import Columns, select, size, to_arrow
+from hedgerow.engine.columns import lengths
+from hedgerow.engine.state import Store
 from hedgerow.errors import InputError
 from hedgerow.expert import Expert
 from hedgerow.family import Family, Panels
 from hedgerow.stages.advice_columns import ADVICE, BASELINE, Advised, Description
-from hedgerow.state import Store
 
 Events = TypeVar("Events", bound=NamedTuple)
 Recruit = Expert | Callable[[Store], Family]

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.steps import Rule, Steps
-from hedgerow.batches import Columns
-from hedgerow.columns import frozen
 from hedgerow.compiled import kernel
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.batches import Columns
+from hedgerow.engine.columns import frozen
+from hedgerow.engine.events import TEXT
+from hedgerow.engine.state import BLANK, Store, text_keys
+from hedgerow.engine.state.index import TAKEN
+from hedgerow.engine.state.keys import pair
 from hedgerow.stages.advice_columns import Advised, Description, describe
-from hedgerow.state import BLANK, Store, text_keys
-from hedgerow.state.index import TAKEN
-from hedgerow.state.keys import pair
 
 _ALWAYS = np.ones(1, np.bool_)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.state import Store, combine
+from hedgerow.engine.state import Store, combine
 
 _HELD = np.dtype([("due", "f8"), ("number", "i8"), ("outcome", "f8")])
 

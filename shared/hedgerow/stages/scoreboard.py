@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import Game, capped, loss
 from hedgerow.compiled import kernel
-from hedgerow.events.schemas import TEXT
-from hedgerow.state import Store, Table
+from hedgerow.engine.events import TEXT
+from hedgerow.engine.state import Store, Table
 
 MAX_RIVALS = 6
 BINS = 10

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.steps import Rule, own_losses, regrets_and_bounds, weights_if_awake
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.events import TEXT
 from hedgerow.stages.roster import Roster
 
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import SQUARE, Game
 from hedgerow.aggregation.rules import make_rule
-from hedgerow.batches import Columns, Missing, size, take
-from hedgerow.columns import equals
-from hedgerow.events.intake import NO_REJECTS
+from hedgerow.engine.batches import Columns, Missing, size, take
+from hedgerow.engine.columns import equals
+from hedgerow.engine.intake import NO_REJECTS
 from hedgerow.options.black import option_price
 from hedgerow.options.books import Books
 from hedgerow.options.intervals import Intervals

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import Columns, without
-from hedgerow.columns import equals, seconds
-from hedgerow.events.intake import NO_REJECTS
-from hedgerow.events.messages import MAX_ASKED
-from hedgerow.events.schemas import TEXT
+from hedgerow.engine.batches import Columns, without
+from hedgerow.engine.columns import equals, seconds
+from hedgerow.engine.events import MAX_ASKED, TEXT
+from hedgerow.engine.intake import NO_REJECTS
+from hedgerow.engine.stage import Columnar
+from hedgerow.engine.state import Store
 from hedgerow.options import presets
 from hedgerow.options.books import Books
 from hedgerow.options.ladder import Ladders
 from hedgerow.options.trades import Trades
 from hedgerow.settings import Settings
-from hedgerow.stage import Columnar
 from hedgerow.stages.pool import Pool, Recruit
 from hedgerow.stages.wide_asks import widening
-from hedgerow.state import Store
 
 
 class TradePool(Columnar):

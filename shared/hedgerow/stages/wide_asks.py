@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import Columns, arrow, concat, size, take
-from hedgerow.columns import equals, starts_of
+from hedgerow.engine.batches import Columns, arrow, concat, size, take
+from hedgerow.engine.columns import equals, starts_of
 
 Handler = Callable[[Columns], Columns]
 

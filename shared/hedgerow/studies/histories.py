@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation.games import losses
+from hedgerow.engine.state import combine, text_keys
 from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import BATCH_ROWS, Replay
 from hedgerow.settings import Settings
 from hedgerow.stages.answer_aggregator import GAME
-from hedgerow.state import combine, text_keys
 from hedgerow.studies.runs import CONSTANT_EXPERTS, TAG_EXPERTS, accepted, batches_of, forecasts_of
 
 MOST_ANSWERS = 200_000

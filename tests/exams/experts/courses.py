@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hedgerow.engine.state import Store, combine
 from hedgerow.exams.answers import Answers
-from hedgerow.state import Store, combine
 
 
 def answers(student, question, correct, tags=None, time=None, course=0):

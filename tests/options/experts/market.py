@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hedgerow.engine.state import Store, combine, number_keys
 from hedgerow.options.black import option_price
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.prints import Prints
 from hedgerow.options.experts.smile import Smile
 from hedgerow.options.implied import implied_vol
 from hedgerow.options.trades import SECONDS_PER_YEAR, Trades
-from hedgerow.state import Store, combine, number_keys
 
 START = 1.7e9
 

@@ -10,7 +10,7 @@ from tests.services import events
 from tests.services.gateway.client import Client, server_sent
 from tests.services.gateway.conftest import TOKEN
 
-from hedgerow.events.messages import MESSAGES
+from hedgerow.domains import DOMAINS
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.asks import ASKS
 
@@ -157,7 +157,7 @@ def test_the_documentation_and_probes_need_no_token(client):
             assert stranger.get(f"/{page}").status_code == 200
 
 
-@pytest.mark.parametrize("path", [*(f"/v1/{kind}" for kind in MESSAGES), *(a.path for a in ASKS)])
+@pytest.mark.parametrize("path", [*(f"/v1/{kind}" for kind in DOMAINS), *(a.path for a in ASKS)])
 def test_the_gateway_keeps_to_its_openapi_document(client, path):
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     operation, modes = schema[path]["POST"], schemathesis.GenerationMode

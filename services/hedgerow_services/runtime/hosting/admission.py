@@ -7,9 +7,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.events import DEFAULT_STREAM
+from hedgerow.engine.replies import Opening
 from hedgerow.errors import InputError
-from hedgerow.events.replies import Opening
-from hedgerow.events.schemas import DEFAULT_STREAM, STREAM_COLUMNS
 from hedgerow.settings import Settings, parse_settings
 from hedgerow_services.runtime.hosting.ledger import Ledger, Run, Scope
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
@@ -64,7 +65,7 @@ class Admission:
     ) -> Iterator[tuple[Scope, pa.RecordBatch]]:
         """The batch's events by scope. Those that have none here are rejected."""
         kind = self._route.kind
-        streams = batch.column(STREAM_COLUMNS[kind])
+        streams = batch.column(DOMAINS[kind].stream)
         if batch.column("problem").null_count < len(batch):
             # What could not be read may name no stream, and is no business of any stage.
             readable = batch.column("problem").is_null()
@@ -105,7 +106,7 @@ class Admission:
             return None
         return Refusal(
             "wrong partition",
-            f"the stream {stream[:100]!r} (the event's `{STREAM_COLUMNS[self._route.kind]}`) is "
+            f"the stream {stream[:100]!r} (the event's `{DOMAINS[self._route.kind].stream}`) is "
             f"learned in partition {home}, not {self._partition}; key the record by the stream's "
             "name, with the murmur2 partitioner (kcat needs -X partitioner=murmur2_random)",
         )
@@ -132,7 +133,7 @@ class Admission:
         return None
 
 
-_REJECTED = {kind: ["row", "problem", column, "id"] for kind, column in STREAM_COLUMNS.items()}
+_REJECTED = {kind: ["row", "problem", domain.stream, "id"] for kind, domain in DOMAINS.items()}
 
 
 def run_name(tags: Tags) -> str:

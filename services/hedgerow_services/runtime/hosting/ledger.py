@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
+from hedgerow.engine.stage import Stage
 from hedgerow.settings import Settings
-from hedgerow.stage import Stage
 
 LIVE = ""
 """The owner of the state that belongs to no run."""

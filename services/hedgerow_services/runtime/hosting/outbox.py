@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hedgerow.events.replies import Closed, Origin, Reject
-from hedgerow.events.schemas import STREAM_COLUMNS
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.replies import Closed, Origin, Reject
 from hedgerow_services.runtime.hosting.ledger import Scope
 from hedgerow_services.runtime.records import (
     MAX_RECORD_BYTES,
@@ -90,7 +90,7 @@ class Outbox:
     def reject_rows(
         self, tags: Tags, kind: str, rows: pa.RecordBatch, reason: str, detail: str
     ) -> None:
-        columns = (rows.column(name).to_pylist() for name in ("row", STREAM_COLUMNS[kind], "id"))
+        columns = (rows.column(name).to_pylist() for name in ("row", DOMAINS[kind].stream, "id"))
         for row, stream, id in zip(*columns, strict=True):
             self.reject(tags, row, reason, detail, stream, id)
 
@@ -115,7 +115,7 @@ class Outbox:
     def _reply(self, route: Route, tags: Tags, rows: pa.RecordBatch) -> None:
         names = rows.schema.names
         values = _bytes(rows.column("json")) if "json" in names else _json_lines(rows)
-        keys = _bytes(rows.column(STREAM_COLUMNS[route.kind]))
+        keys = _bytes(rows.column(DOMAINS[route.kind].stream))
         if "topic" not in names and max(map(len, values)) <= MAX_RECORD_BYTES:
             self.add(Parcel(route.sink, keys, values, tags))
             return

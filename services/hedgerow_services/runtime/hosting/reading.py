@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.decode import conform, decode_json
 from hedgerow.errors import InputError
-from hedgerow.events.decode import conform, decode_json
-from hedgerow.events.schemas import SCHEMAS
 from hedgerow_services.runtime.hosting.outbox import Refusal
 from hedgerow_services.runtime.records import (
     MAX_EVENT_BYTES,
@@ -77,7 +77,7 @@ def _json_portions(kind: str, records: list[Record]) -> Iterator[Portion]:
 
 def _arrow_events(kind: str, record: Record) -> pa.RecordBatch | Refusal:
     try:
-        found = read_bounded(record.value or b"", SCHEMAS[kind].names)
+        found = read_bounded(record.value or b"", DOMAINS[kind].schema.names)
         batches = [conform(kind, batch) for batch in found or [pa.record_batch({})]]
     except TooLarge as error:
         return Refusal("too large", str(error))

@@ -14,8 +14,8 @@ from kafka.admin import OffsetSpec
 from msgspec.structs import replace
 
 from hedgerow.atomic import replacing
+from hedgerow.engine.state.file import FORMAT
 from hedgerow.errors import InputError
-from hedgerow.state.file import FORMAT
 from hedgerow_services.runtime.broker.admin import Layout, admin, ensure_topics, running_services
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.partitions.checkpoints import Checkpoint, Header, Slot, checkpoints

@@ -13,9 +13,9 @@ from aiokafka import AIOKafkaConsumer
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
+from hedgerow.engine.events import REJECTS
+from hedgerow.engine.replies import Reject
 from hedgerow.errors import InputError
-from hedgerow.events.replies import Reject
-from hedgerow.events.schemas import REJECTS
 from hedgerow_services.runtime.broker.admin import admin
 from hedgerow_services.runtime.broker.clients import reader
 from hedgerow_services.runtime.config import Config

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from aiokafka.errors import KafkaError
 
-from hedgerow.batches import from_arrow
-from hedgerow.columns import parents
+from hedgerow.engine.batches import from_arrow
+from hedgerow.engine.columns import parents
 from hedgerow.stages.advice_columns import ADVICE, unpack
 from hedgerow_services.runtime.broker.admin import Unreachable, current_layout
 from hedgerow_services.runtime.broker.clients import reader

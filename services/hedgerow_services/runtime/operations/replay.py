@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 from aiokafka.errors import KafkaError
 from kafka import KafkaProducer, errors
 
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.events import DEFAULT_STREAM
+from hedgerow.engine.replies import Closed, Opening
 from hedgerow.errors import InputError
-from hedgerow.events.replies import Closed, Opening
-from hedgerow.events.schemas import DEFAULT_STREAM, SCHEMAS, STREAM_COLUMNS
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.broker.admin import (
@@ -59,10 +60,10 @@ def replay(
     speed: float | None = None,
     live: bool = False,
 ) -> tuple[pa.Table, pa.Table]:
-    nothing = pa.RecordBatch.from_pylist([], schema=SCHEMAS[kind])
+    nothing = pa.RecordBatch.from_pylist([], schema=DOMAINS[kind].schema)
     schema = Pipeline(kind, settings, explain=True).process(nothing).rows.schema
     due = _due_seconds(events, speed)
-    homes = _homes(events.column(STREAM_COLUMNS[kind]), ensure_topics(config).partitions)
+    homes = _homes(events.column(DOMAINS[kind].stream), ensure_topics(config).partitions)
     _require_services(config, kind)
     run = f"replay-{uuid.uuid4().hex[:12]}"
     partitions = np.unique(homes).tolist()

@@ -16,8 +16,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from hedgerow.engine.state.file import FORMAT
 from hedgerow.errors import InputError
-from hedgerow.state.file import FORMAT
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.partitions.terms import AFRESH, Terms
 

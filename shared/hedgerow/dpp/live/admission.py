@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import from_arrow
-from hedgerow.columns import lengths, present, seconds
 from hedgerow.dpp.live.books import LONGEST_AGE
 from hedgerow.dpp.quotes.sides import Quote
-from hedgerow.events.intake import ABOVE_ZERO, Intake
-from hedgerow.events.messages import MAX_ASKED
-from hedgerow.events.repeats import Repeats
+from hedgerow.engine.batches import from_arrow
+from hedgerow.engine.columns import lengths, present, seconds
+from hedgerow.engine.events import MAX_ASKED
+from hedgerow.engine.intake import ABOVE_ZERO, Intake
+from hedgerow.engine.repeats import Repeats
 
 KINDS = ("belief", "watch", "unwatch")
 # The years 1900 to 3000, in epoch seconds.

@@ -26,10 +26,10 @@ from hedgerow.dpp.live.watching import BURST, is_due, moves
 from hedgerow.dpp.messages import Belief, Program
 from hedgerow.dpp.quotes.sides import Quote, is_quoted
 from hedgerow.dpp.replying import belief, encode, reply
+from hedgerow.engine.events import TEXT
+from hedgerow.engine.repeats import Repeats
+from hedgerow.engine.stage import Output
 from hedgerow.errors import InputError
-from hedgerow.events.repeats import Repeats
-from hedgerow.events.schemas import TEXT
-from hedgerow.stage import Output
 
 REPLIES = pa.schema(
     {"row": pa.int64(), "id": TEXT, "underlying": TEXT, "topic": TEXT, "json": pa.large_binary()}
@@ -48,7 +48,7 @@ class Band(NamedTuple):
 class BeliefStage:
     """Each row that it gives is a JSON record for the topic `beliefs` or `programs`."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: object = None) -> None:
         self.state = BookStore()
         self.bands: dict[Band, tuple[float | None, float | None]] = {}
         """The latest bounds of the queries answered most recently. They are not stored."""

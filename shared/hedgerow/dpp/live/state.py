@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from hedgerow.dpp.live.books import Book, Stream
+from hedgerow.engine.state import Store
 from hedgerow.errors import InputError
-from hedgerow.state import Store
 
 _BOOK, _STREAM = "book/", "stream/"
 

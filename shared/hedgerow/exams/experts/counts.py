@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hedgerow.columns import parents
 from hedgerow.compiled import kernel
+from hedgerow.engine.columns import parents
+from hedgerow.engine.state import Store, combine
 from hedgerow.exams.answers import Answers
 from hedgerow.family import Family, Panels
-from hedgerow.state import Store, combine
 
 _SCOPES = {
     "course": (),

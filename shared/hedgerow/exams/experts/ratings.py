@@ -8,11 +8,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from hedgerow.compiled import kernel
+from hedgerow.engine.state import Store
 from hedgerow.exams.answers import CAP, Answers
 from hedgerow.exams.experts.tracer import gaussian
 from hedgerow.exams.experts.tracer.records import EFFECT, Located, locate, record_at
 from hedgerow.family import Family, Panels
-from hedgerow.state import Store
 
 PRIOR = gaussian.Prior(variance=1.0, fade=1e-5)
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from hedgerow.compiled import kernel
+from hedgerow.engine.state import Store, combine, number_keys
 from hedgerow.family import Family, Panels
 from hedgerow.options.trades import Trades
-from hedgerow.state import Store, combine, number_keys
 
 _LEVEL = np.dtype([("vol", "f8"), ("seen", "i8")])
 

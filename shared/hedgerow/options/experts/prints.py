@@ -11,12 +11,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from hedgerow.compiled import kernel
+from hedgerow.engine.state import Store
 from hedgerow.family import Family, Panels
 from hedgerow.fastmath import lanewise
 from hedgerow.options.black import black_price
 from hedgerow.options.implied import implied_vols
 from hedgerow.options.trades import MAX_VOL, Trades
-from hedgerow.state import Store
 
 # Two prices are one if they differ by less than this share of a print's noise.
 DISTINCT = 0.8

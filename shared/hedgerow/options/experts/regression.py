@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hedgerow.compiled import inline, kernel
+from hedgerow.engine.state import Store
 from hedgerow.family import Family, Panels
 from hedgerow.options.trades import Trades
-from hedgerow.state import Store
 
 WINDOW = 48
 # Shrinks the slope and the curvature, which few distinct strikes would leave undetermined.

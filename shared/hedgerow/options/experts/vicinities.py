@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.compiled import inline, kernel
+from hedgerow.engine.state import BLANK, Store
+from hedgerow.engine.state.keys import pair, scramble
 from hedgerow.family import Family, Panels
 from hedgerow.options.ladder import Ladders, Shortcuts, link, record, search
 from hedgerow.options.trades import Trades
-from hedgerow.state import BLANK, Store
-from hedgerow.state.keys import pair, scramble
 
 ALL, PUTS, CALLS = range(3)
 ANY, OWN = range(2)

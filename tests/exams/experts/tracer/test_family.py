@@ -3,10 +3,10 @@ import polars as pl
 import pytest
 from tests.exams.experts.courses import answers, draw, excess_loss, lead_advice, rasch
 
+from hedgerow.engine.state import Store
 from hedgerow.exams.answers import CAP
 from hedgerow.exams.experts.ratings import Ratings
 from hedgerow.exams.experts.tracer import Tracer
-from hedgerow.state import Store
 
 COUNT = 30_000
 DAY = 86_400

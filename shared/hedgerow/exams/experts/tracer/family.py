@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from hedgerow.compiled import inline, kernel, tight
+from hedgerow.engine.state import Store
+from hedgerow.engine.state.keys import pair
 from hedgerow.exams.answers import CAP, Answers
 from hedgerow.exams.experts.tracer import clock, records, step
 from hedgerow.exams.experts.tracer.prefetch import prefetch
 from hedgerow.exams.experts.tracer.records import Located, Rows, TagRows, locate, record_at
 from hedgerow.exams.experts.tracer.vectors import formula
 from hedgerow.family import Family, Panels
-from hedgerow.state import Store
-from hedgerow.state.keys import pair
 
 
 class Tracer(Family[Answers]):

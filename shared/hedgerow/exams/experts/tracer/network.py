@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.engine.state.keys import pair, scramble
 from hedgerow.exams.experts.tracer.records import HIDDEN, INPUTS
 from hedgerow.exams.experts.tracer.vectors import (
     Record,
@@ -26,7 +27,6 @@ from hedgerow.exams.experts.tracer.vectors import (
     total,
     vector,
 )
-from hedgerow.state.keys import pair, scramble
 
 SIGNS = (-1.0, 1.0) * (HIDDEN // 2)
 UNIT_WEIGHT = 0.12

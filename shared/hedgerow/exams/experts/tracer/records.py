@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.engine.state import Table
 from hedgerow.exams.experts.tracer.vectors import Record, formula
-from hedgerow.state import Table
 
 INPUTS = 64
 HIDDEN = 16

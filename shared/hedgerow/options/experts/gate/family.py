@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from hedgerow.compiled import kernel
+from hedgerow.engine.state import Store
 from hedgerow.family import Family, Panels
 from hedgerow.options.experts.gate import softmax
 from hedgerow.options.experts.gate.cues import CANDIDATES, CUES, FAIR, LAST_VOL, read_cues
 from hedgerow.options.experts.gate.softmax import MODEL, OUTPUTS, SIZE, SIZE_MARGIN
 from hedgerow.options.trades import MAX_VOL, Trades
-from hedgerow.state import Store
 
 # Bounds on the error's size, in the smile's standard errors.
 LEAST_SIZE, GREATEST_SIZE = 0.1, 30.0

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from hedgerow.compiled import kernel
+from hedgerow.engine.state import Store, combine, number_keys
 from hedgerow.family import Family, Panels
 from hedgerow.options.experts.smile.books import open_book
 from hedgerow.options.experts.smile.curve import bounded
 from hedgerow.options.experts.smile.state import BOOK, CONTRACT, SOURCES, STATES, STREAM, WINGS
 from hedgerow.options.experts.smile.step import Trade, learn, predict
 from hedgerow.options.trades import MAX_VOL, Trades
-from hedgerow.state import Store, combine, number_keys
 
 # What the filter knew of each trade, for later families. Sizes are shares of the volatility.
 VIEW = np.dtype(

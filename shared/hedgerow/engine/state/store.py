@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import numpy.typing as npt
 
+from hedgerow.engine.state.table import Table
 from hedgerow.errors import InputError
-from hedgerow.state.table import Table
 
 
 class Store:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
+from hedgerow.engine.state import index
 from hedgerow.errors import InputError
-from hedgerow.state import index
 
 BLANK = 0
 """The row of every unknown key. It stays all zeros, so zeros must mean "nothing seen yet"."""

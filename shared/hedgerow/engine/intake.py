@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.batches import Columns, arrow, select, size, take
-from hedgerow.columns import equals, lengths, present
 from hedgerow.compiled import kernel
-from hedgerow.events.messages import MAX_NAME
-from hedgerow.events.repeats import WINDOW, Repeats
-from hedgerow.events.schemas import DEFAULT_STREAM, REJECTS, STREAM_COLUMNS, TEXT
-from hedgerow.state import text_keys
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.batches import Columns, arrow, select, size, take
+from hedgerow.engine.columns import equals, lengths, present
+from hedgerow.engine.events import DEFAULT_STREAM, MAX_NAME, REJECTS, TEXT
+from hedgerow.engine.repeats import WINDOW, Repeats
+from hedgerow.engine.state import text_keys
 
 NO_REJECTS = pa.RecordBatch.from_pylist([], schema=REJECTS)
 ABOVE_ZERO = math.ulp(0)
@@ -33,7 +33,7 @@ class Intake:
     """
 
     def __init__(self, kind: str, batch: Columns, kinds: tuple[str, ...] = ()) -> None:
-        self._stream_column = STREAM_COLUMNS[kind]
+        self._stream_column = DOMAINS[kind].stream
         self.names, self.streams = _streams(batch[self._stream_column])
         self.batch = batch
         self.accepted = np.ones(size(batch), np.bool_)

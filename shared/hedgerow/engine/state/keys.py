@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numba import vectorize
 
-from hedgerow.columns import characters
 from hedgerow.compiled import kernel
+from hedgerow.engine.columns import characters
 
 _FNV_BASIS = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)

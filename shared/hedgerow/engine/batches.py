@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.events.schemas import NUMBER, TIME
+from hedgerow.engine.events import NUMBER, TIME
 
 Columns = dict[str, Any]
 """Columns of equal length, by name, with `row` among them.

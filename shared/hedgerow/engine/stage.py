@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from hedgerow.batches import Columns, from_arrow, to_arrow
+from hedgerow.engine.batches import Columns, from_arrow, to_arrow
 
 
 class Output(NamedTuple):

@@ -1,7 +1,7 @@
 """The records that the services write for users, and those that open and close a run."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -30,68 +30,6 @@ class Forecast(msgspec.Struct, kw_only=True):
     """Null for an ask."""
     loss: float | None
     leaders: list[Leader] | None
-
-
-class SmilePoint(msgspec.Struct):
-    strike: float
-    type: Literal["call", "put"]
-    iv: float | None
-    low: float | None
-    high: float | None
-    price: float | None
-
-
-class VolForecast(Forecast, kw_only=True):
-    """The implied volatility of a trade, forecast before it. `low` and `high` span 90%."""
-
-    underlying: str
-    expiry: datetime
-    strike: float | None
-    type: Literal["call", "put"] | None
-    years: float
-    forward: float | None
-    forward_source: str | None
-    low: float | None
-    high: float | None
-    flagged: bool | None
-    """Whether the trade is far outside the interval."""
-    naive: float | None = msgspec.field(name="baseline:naive")
-    smoothed: float | None = msgspec.field(name="baseline:smoothed")
-    regression: float | None = msgspec.field(name="baseline:regression")
-    reference: float | None
-    smile: list[SmilePoint] | None
-
-
-class Chance(msgspec.Struct):
-    question: str
-    chance: float | None
-
-
-class Strength(msgspec.Struct):
-    tag: str
-    chance: float | None
-
-
-class ExamForecast(Forecast, kw_only=True):
-    """The chance that an answer is correct, forecast before it."""
-
-    course: str
-    student: str
-    question: str | None
-    tags: list[str] | None
-    course_mean: float | None = msgspec.field(name="baseline:course mean")
-    student_mean: float | None = msgspec.field(name="baseline:student mean")
-    question_mean: float | None = msgspec.field(name="baseline:question mean")
-    chances: list[Chance] | None
-    strengths: list[Strength] | None
-
-
-class AdviceForecast(Forecast, kw_only=True):
-    """The merged advice of a user's own experts. A settlement repeats the forecast it scores."""
-
-    stream: str
-    target: str | None
-    average: float | None = msgspec.field(name="baseline:average")
 
 
 class Origin(msgspec.Struct):

@@ -14,16 +14,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.batches import Columns, arrow, to_arrow
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.batches import Columns, arrow, to_arrow
+from hedgerow.engine.events import NUMBER, TEXT, TIME, Event, Name
 from hedgerow.errors import InputError
-from hedgerow.events.messages import MESSAGES, Event, Name
-from hedgerow.events.schemas import NUMBER, SCHEMAS, STREAM_COLUMNS, TEXT, TIME
 
 _EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 # Epoch milliseconds, read as seconds, lie far beyond this: the year 5138.
 _LAST_SECOND = 1e11
-_NAMES, _ADVICE = pa.large_list(TEXT), SCHEMAS["advice"].field("advice").type
+_NAMES, _ADVICE = pa.large_list(TEXT), DOMAINS["advice"].schema.field("advice").type
 
 Problems = dict[int, str]
 """By row."""
@@ -47,7 +47,7 @@ def decode_mapping(kind: str, fields: Mapping[str, object]) -> Columns:
     """One event from Python values, such as datetimes, NumPy numbers and numbers as text."""
     try:
         plain = msgspec.to_builtins(dict(fields), enc_hook=_plain, str_keys=True)
-        return _columns(kind, [msgspec.convert(plain, MESSAGES[kind], strict=False)], {})
+        return _columns(kind, [msgspec.convert(plain, DOMAINS[kind].event, strict=False)], {})
     except (TypeError, ValueError) as error:
         raise InputError(f"unusable event: {error}") from error
 
@@ -56,7 +56,7 @@ def conform(kind: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     """A user's batch with the columns and types of its kind; rows are numbered if they are not."""
     names = set(batch.schema.names)
     columns = []
-    for field in SCHEMAS[kind]:
+    for field in DOMAINS[kind].schema:
         if field.name not in names:
             absent = pa.nulls(len(batch), field.type)
             columns.append(pa.array(np.arange(len(batch))) if field.name == "row" else absent)
@@ -70,7 +70,7 @@ def conform(kind: str, batch: pa.RecordBatch) -> pa.RecordBatch:
             columns.append(column.cast(field.type, safe=field.type != TIME))
         except (pa.ArrowException, KeyError) as error:
             raise InputError(f"the column {field.name!r} is not {field.type}: {error}") from error
-    return pa.RecordBatch.from_arrays(columns, schema=SCHEMAS[kind])
+    return pa.RecordBatch.from_arrays(columns, schema=DOMAINS[kind].schema)
 
 
 def _castable(type: pa.DataType) -> pa.DataType:
@@ -109,14 +109,14 @@ def _plain(value: object) -> object:
 
 @cache
 def _decoder(kind: str) -> msgspec.json.Decoder:
-    return msgspec.json.Decoder(MESSAGES[kind])
+    return msgspec.json.Decoder(DOMAINS[kind].event)
 
 
 @cache
 def _remains(kind: str) -> type[msgspec.Struct]:
     """An event of which only the id and the stream are read."""
-    kept = ("id", STREAM_COLUMNS[kind])
-    rest = {name: None for name in MESSAGES[kind].__struct_fields__ if name not in kept}
+    kept = ("id", DOMAINS[kind].stream)
+    rest = {name: None for name in DOMAINS[kind].event.__struct_fields__ if name not in kept}
     return msgspec.defstruct("Remains", [(n, Name | None, None) for n in kept], namespace=rest)
 
 
@@ -146,13 +146,17 @@ def _columns(kind: str, events: Sequence[Event], problems: Problems) -> Columns:
 
 @lru_cache(maxsize=8)
 def _blank(kind: str, count: int) -> Columns:
-    return {field.name: pa.nulls(count, field.type) for field in SCHEMAS[kind]}
+    return {field.name: pa.nulls(count, field.type) for field in DOMAINS[kind].schema}
 
 
 @cache
 def _sent(kind: str) -> dict[str, pa.DataType]:
     """The types of the columns that a message has."""
-    return {f.name: f.type for f in SCHEMAS[kind] if f.name in MESSAGES[kind].__struct_fields__}
+    return {
+        f.name: f.type
+        for f in DOMAINS[kind].schema
+        if f.name in DOMAINS[kind].event.__struct_fields__
+    }
 
 
 def _arrow(type: pa.DataType, values: list[Any]) -> pa.Array:

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.columns import lengths
 from hedgerow.compiled import kernel
-from hedgerow.state import Store, combine, text_keys
+from hedgerow.engine.columns import lengths
+from hedgerow.engine.state import Store, combine, text_keys
 
 WINDOW = 100_000
 

@@ -1,0 +1,9 @@
+from . import dpp as dpp
+from .aggregation.dense import aggregate as aggregate
+from .aggregation.online import Aggregator as Aggregator
+from .errors import InputError as InputError
+from .expert import Expert as Expert
+from .forecasters import ExamForecaster as ExamForecaster
+from .forecasters import VolForecaster as VolForecaster
+from .options.implied import implied_vol as implied_vol
+from .replaying import replay as replay

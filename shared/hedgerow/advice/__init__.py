@@ -1,0 +1,1 @@
+"""Merging the forecasts of a user's own experts."""

@@ -1,0 +1,30 @@
+"""Quotes as users send them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from hedgerow.engine.events import MAX_ASKED, Event, Name, Time
+
+
+class Quote(Event, kw_only=True):
+    """A bid and an ask, which replace the contract's older ones. An empty side is withdrawn.
+
+    The kind "belief" asks `queries` of the book. "watch" does too, and again under the same `id`
+    as the book moves, until "unwatch" names that `id`.
+    """
+
+    kind: Literal["belief", "watch", "unwatch"] | None = None
+    underlying: Name | None = None
+    expiry: Time | None = None
+    strike: float | None = None
+    type: Literal["call", "put"] | None = None
+    bid: float | None = None
+    ask: float | None = None
+    forward: float | None = None
+    style: Literal["european", "american"] | None = None
+    queries: Annotated[list[str], Meta(max_length=MAX_ASKED)] | None = None
+    rate: float | None = None
+    repair: bool | None = None
+    max_age: float | None = None
+    """For an ask: the age in seconds at which a quote lapses."""

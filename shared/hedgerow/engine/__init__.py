@@ -1,0 +1,1 @@
+"""What every domain runs on: events, their checks, the loop, and state."""

@@ -1,0 +1,56 @@
+"""The contract between a kind of event and everything that handles events."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from hedgerow.engine.events import Event, schema_of
+
+if TYPE_CHECKING:
+    from hedgerow.settings import Settings
+
+Lazy = Any
+"""An object, or its "module:name". Naming it keeps numba and the solvers from loading early."""
+
+
+def load(lazy: Lazy) -> Any:
+    return resolve_name(lazy) if isinstance(lazy, str) else lazy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain:
+    """One kind of event. The library, the command, the services and the gateway all read this."""
+
+    name: str
+    event: type[Event]
+    """What users send."""
+    reply: Lazy
+    """The type of what they get back for each event."""
+    stream: str = "stream"
+    """The field that names an event's stream."""
+    outcomes: tuple[str, ...] = ("outcome",)
+    """An event with none of these fields only asks for a forecast."""
+    wide_kinds: tuple[str, ...] = ()
+    """The kinds of event that ask many things at once."""
+    settings: tuple[str, ...] = ()
+    """The settings that apply to this domain alone."""
+    stages: tuple[Lazy, ...]
+    """Each is made from the settings."""
+    topics: tuple[str, ...]
+    """The topic that each stage reads, and then the one that the last stage writes."""
+    replayable: bool = True
+    """Whether its stages forecast, so that a log of it can be replayed and scored."""
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The columns in which events enter the first stage."""
+        return schema_of(self.event)
+
+    def check(self, batch: pa.RecordBatch, settings: "Settings") -> pa.RecordBatch:
+        """The rejects among these events that need no state to be found."""
+        rejects = load(self.stages[0])(settings).process(batch).rejects
+        stateless = ("malformed", "missing value", "out of range", "too large")
+        return rejects.filter([reason in stateless for reason in rejects["reason"].to_pylist()])

@@ -1,0 +1,73 @@
+"""What all events have in common, as the objects that users send and as columns."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import pyarrow as pa
+from msgspec import Meta, inspect
+
+MAX_NAME = 1000
+MAX_ASKED = 500
+DEFAULT_STREAM = "default"
+"""The stream of an event that names none."""
+
+TEXT = pa.large_string()
+NUMBER = pa.float64()
+TIME = pa.timestamp("us", "UTC")
+ADVICE = pa.large_list(pa.struct({"expert": TEXT, "value": NUMBER}))
+
+ENVELOPE = {
+    # The event's place in its input. Stages carry it to the event's forecast or reject.
+    "row": pa.int64(),
+    "id": TEXT,
+    # Missing for a plain event or ask.
+    "kind": TEXT,
+    # Set by a reader that could not understand the event, so that it is rejected in its place.
+    "problem": TEXT,
+    "time": TIME,
+}
+
+# `reason` is one of a fixed few, fit for a metric's label. `detail` is for a person.
+REJECTS = pa.schema({"row": pa.int64(), "stream": TEXT, "id": TEXT, "reason": TEXT, "detail": TEXT})
+
+Time = Annotated[float | str, Meta(description="ISO 8601 (UTC unless stated), or epoch seconds")]
+Name = Annotated[str, Meta(max_length=MAX_NAME)] | int
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Fields of every event. Unknown fields are ignored."""
+
+    id: Name | None = None
+    """Comes back in the reply or the reject. An event that repeats one is rejected."""
+    time: Time | None = None
+    format: Literal[1] = 1
+
+
+def schema_of(event: type[Event]) -> pa.Schema:
+    """An event's columns. Any value may be missing: the stage, not the reader, rejects."""
+    struct = inspect.type_info(event)
+    assert isinstance(struct, inspect.StructType)
+    own = {field.name: field.type for field in struct.fields if field.name != "format"}
+    return pa.schema(ENVELOPE | {n: _column_type(t) for n, t in own.items() if n not in ENVELOPE})
+
+
+def _column_type(field: inspect.Type) -> pa.DataType:
+    choices = _choices(field)
+    if {inspect.FloatType, inspect.StrType} <= choices.keys():
+        return TIME
+    if inspect.ListType in choices:
+        return pa.large_list(_column_type(choices[inspect.ListType].item_type))
+    if inspect.DictType in choices:
+        return ADVICE
+    if inspect.FloatType in choices:
+        return NUMBER
+    return pa.bool_() if inspect.BoolType in choices else TEXT
+
+
+def _choices(field: inspect.Type) -> dict[type, Any]:
+    """The members of a union, by their class."""
+    if isinstance(field, inspect.Metadata):
+        return _choices(field.type)
+    if isinstance(field, inspect.UnionType):
+        return {kind: one for member in field.types for kind, one in _choices(member).items()}
+    return {type(field): field}

@@ -1,1 +1,0 @@
-"""Events: their columns, their JSON form, and the checks that admit them."""
