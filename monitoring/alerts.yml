@@ -42,6 +42,22 @@ groups:
           summary: The {{ $labels.venue }} feed has sent nothing for two minutes.
           action: Read the feed's log, then check the venue's status and the route to it and to Kafka.
 
+      # Quotes keep coming when trades stop. Bitcoin options pause for up to a quarter of an hour.
+      - alert: HedgerowFeedWithoutTrades
+        expr: time() - max by (venue) (hedgerow_feed_last_trade_timestamp_seconds) > 1800
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.venue }} feed has sent no trade for half an hour.
+          action: Read the feed's log, and check whether the venue is trading.
+
+      - alert: HedgerowFeedGap
+        expr: time() - max by (venue) (hedgerow_feed_last_gap_timestamp_seconds > 0) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.venue }} feed was away for longer than the venue keeps its trades.
+          action: The feed's log has the times that are missing. Forecasts go on without those trades.
+
       # A feed whose process has ended leaves no series behind.
       - alert: HedgerowFeedGone
         expr: |

@@ -79,6 +79,32 @@ tests:
               summary: The simulated feed is no longer running.
               action: Start it again. If you stopped it on purpose, this clears in an hour.
 
+  # Quotes flow on both. Only one has trades, and the other came back after a weekend.
+  - interval: 1m
+    input_series:
+      - {series: 'hedgerow_feed_last_event_timestamp_seconds{venue="deribit"}', values: 0+60x70}
+      - {series: 'hedgerow_feed_last_trade_timestamp_seconds{venue="deribit"}', values: 0+60x2 120x68}
+      - {series: 'hedgerow_feed_last_gap_timestamp_seconds{venue="deribit"}', values: 60x70}
+      - {series: 'hedgerow_feed_last_trade_timestamp_seconds{venue="simulated"}', values: 0+60x70}
+      - {series: 'hedgerow_feed_last_gap_timestamp_seconds{venue="simulated"}', values: 0x70}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: HedgerowFeedWithoutTrades}
+      - eval_time: 35m
+        alertname: HedgerowFeedWithoutTrades
+        exp_alerts:
+          - exp_labels: {severity: warning, venue: deribit}
+            exp_annotations:
+              summary: The deribit feed has sent no trade for half an hour.
+              action: Read the feed's log, and check whether the venue is trading.
+      - eval_time: 2m
+        alertname: HedgerowFeedGap
+        exp_alerts:
+          - exp_labels: {severity: warning, venue: deribit}
+            exp_annotations:
+              summary: The deribit feed was away for longer than the venue keeps its trades.
+              action: The feed's log has the times that are missing. Forecasts go on without those trades.
+      - {eval_time: 65m, alertname: HedgerowFeedGap}
+
   # BTC leads for an hour and then trails, which its totals do not show. ETH trails only the
   # reference, SOL has too few events, and the streams in "(other)" have changed.
   - interval: 1m

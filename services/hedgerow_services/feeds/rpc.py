@@ -17,7 +17,7 @@ HEARTBEAT_SECONDS = 10
 SILENCE_SECONDS = 30
 SECONDS_A_CALL = 0.5
 """Within Deribit's allowance for subscriptions, which cost more than most calls."""
-_BACKLOG = 200_000
+_BACKLOG, _TAKEN_AT_ONCE = 200_000, 1000
 
 
 class Refusal(VenueError):
@@ -52,11 +52,15 @@ class Connection:
         return self._reply.get("result")
 
     async def notifications(self) -> list[dict[str, Any]]:
-        """The next few, each with a `channel` and its `data`."""
-        while not self._notifications:
+        """The next few, each with a `channel` and its `data`, or none after a heartbeat."""
+        if not self._notifications:
             await self._change()
-        taken, self._notifications = self._notifications[:1000], self._notifications[1000:]
+        taken = self._notifications[:_TAKEN_AT_ONCE]
+        del self._notifications[:_TAKEN_AT_ONCE]
         return taken
+
+    def is_behind(self) -> bool:
+        return len(self._notifications) > _TAKEN_AT_ONCE
 
     async def listen(self) -> None:
         try:

@@ -7,6 +7,7 @@ import random
 import signal
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import aiohttp
@@ -36,6 +37,16 @@ LAST_EVENT = Gauge(
     "When Kafka last took an event, or else when the feed started",
     ["venue"],
 )
+LAST_TRADE = Gauge(
+    "hedgerow_feed_last_trade_timestamp_seconds",
+    "When Kafka last took a trade, or else when the feed started",
+    ["venue"],
+)
+LAST_GAP = Gauge(
+    "hedgerow_feed_last_gap_timestamp_seconds",
+    "When the feed last found that the venue no longer served trades that it had missed, or 0",
+    ["venue"],
+)
 
 _KINDS = {domain.event: kind for kind, domain in DOMAINS.items()}
 _RECALLED = 5_000
@@ -45,9 +56,16 @@ class VenueError(Exception):
     """The venue closed the connection, or refused a request."""
 
 
+class Gap(NamedTuple):
+    """The epoch seconds between which the venue no longer serves its trades."""
+
+    start: float
+    end: float
+
+
 class Venue(NamedTuple):
     name: str
-    events: Callable[[float], AsyncGenerator[Sequence[Event], None]]
+    events: Callable[[float], AsyncGenerator[Sequence[Event] | Gap, None]]
     """One connection: the trades since an epoch second, oldest first, and then live events.
 
     Trades need an id and a time in epoch seconds. They may repeat.
@@ -80,6 +98,8 @@ class Feed:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         LAST_EVENT.labels(self._venue.name).set_to_current_time()
+        LAST_TRADE.labels(self._venue.name).set_to_current_time()
+        LAST_GAP.labels(self._venue.name)
         RECONNECTS.labels(self._venue.name)
         port = PORT if config.port is None else config.port
         async with (
@@ -115,7 +135,9 @@ class Feed:
     async def _relay(self, cursor: Cursor) -> None:
         async with contextlib.aclosing(self._venue.events(cursor.since)) as batches:
             async for batch in batches:
-                if events := cursor.unseen(batch):
+                if isinstance(batch, Gap):
+                    self._report(batch)
+                elif events := cursor.unseen(batch):
                     await self._publisher.publish(list(map(self._letter, events)))
                     cursor.advance(events)
                     self._count(events)
@@ -126,8 +148,15 @@ class Feed:
         partition = partition_of(stream, self._publisher.partitions)
         return Letter(kind, partition, stream.encode(), msgspec.json.encode(event), [self._header])
 
+    def _report(self, gap: Gap) -> None:
+        start, end = (f"{datetime.fromtimestamp(each, UTC):%FT%TZ}" for each in gap)
+        log.error("%s no longer serves the trades from %s to %s", self._venue.name, start, end)
+        LAST_GAP.labels(self._venue.name).set_to_current_time()
+
     def _count(self, events: Sequence[Event]) -> None:
         self._is_flowing = True
         LAST_EVENT.labels(self._venue.name).set_to_current_time()
+        if any(isinstance(event, Trade) for event in events):
+            LAST_TRADE.labels(self._venue.name).set_to_current_time()
         for event in events:
             EVENTS.labels(self._venue.name, _KINDS[type(event)]).inc()

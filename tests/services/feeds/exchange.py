@@ -8,7 +8,8 @@ from aiohttp import web
 from tests.services.processes import free_port
 
 CALL, PUT = "BTC-25DEC65-70000-C", "BTC-25DEC65-50000-P"
-EXPIRY = 3028953600
+EXPIRY, DAY = 3028953600, 86_400
+TRADES = "trades.option.BTC.100ms"
 
 CREDITS_A_SECOND = MOST_CREDITS = 10_000
 COSTS = {"public/subscribe": 3_000, "public/get_instruments": 5_000}
@@ -22,7 +23,7 @@ class Exchange:
         self.url = f"ws://127.0.0.1:{self.port}/ws/api/v2"
         self.instruments, self.trades, self.channels = [CALL], [], set()
         self.calls, self.connections, self.overdrawn = [], [], False
-        self.refusals = 0
+        self.refusals, self.withheld = 0, set()
         self._socket, self._loop = None, asyncio.new_event_loop()
 
     def trade(self, name=CALL, seconds_ago=0.0, timestamp=None):
@@ -37,7 +38,7 @@ class Exchange:
             "index_price": 60_000.0,
         }
         self.trades.append(trade)
-        self.notify("trades.option.BTC.100ms", [trade])
+        self.notify(TRADES, [trade])
 
     def tick(self, name=CALL, seconds_ago=0.0, **fields):
         ticker = {"instrument_name": name, "timestamp": int((time.time() - seconds_ago) * 1000)}
@@ -82,11 +83,16 @@ class Exchange:
         if params.get("currency", "BTC") != "BTC" or params.get("interval", 10) < 10:
             return {"error": {"code": -32602, "message": "Invalid params"}}
         if method == "subscribe":
-            self.channels |= set(params["channels"])
-            return {"result": params["channels"]}
+            granted = [name for name in params["channels"] if name not in self.withheld]
+            self.channels |= set(granted)
+            return {"result": granted}
+        if method == "get_time":
+            return {"result": int(time.time() * 1000)}
         if method == "get_instruments":
             return {"result": [{"instrument_name": name} for name in self.instruments]}
         if method == "get_last_trades_by_currency_and_time":
+            if params["start_timestamp"] < (time.time() - DAY) * 1000:
+                return {"result": {"trades": [], "has_more": False}}
             span = range(params["start_timestamp"], params["end_timestamp"] + 1)
             found = [trade for trade in self.trades if trade["timestamp"] in span]
             found.sort(key=lambda trade: trade["timestamp"], reverse=params["sorting"] != "asc")

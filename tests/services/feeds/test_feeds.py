@@ -3,16 +3,17 @@ import itertools
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from tests.services import events
 from tests.services.deployment import samples
-from tests.services.feeds.exchange import CALL, EXPIRY, PUT, Exchange
+from tests.services.feeds.exchange import CALL, DAY, EXPIRY, PUT, TRADES, Exchange
 from tests.services.processes import wait_until
 
 from hedgerow import InputError
 from hedgerow.dpp.live.stage import BeliefStage
-from hedgerow_services.feeds import deribit, rpc, running
+from hedgerow_services.feeds import cursor, deribit, rpc, running
 
 FEED = [sys.executable, "-m", "hedgerow_services", "feed"]
 
@@ -105,6 +106,27 @@ def test_trades_made_while_kafka_is_away_are_fetched_later(deploy, kafka, exchan
     wait_until(lambda: {trade["id"] for trade in deployment.read("trades")} == {"0", "1"})
 
 
+def test_after_a_weekend_the_last_day_is_fetched_and_the_rest_is_reported(deploy, exchange):
+    deployment = deploy()
+    friday = {"id": "old", "time": time.time() - 3 * DAY, "expiry": EXPIRY, "underlying": "BTC"}
+    deployment.send("trades", [friday], "BTC", headers=[("hedgerow-feed", b"deribit-BTC")])
+    for hours in (48, 23.9, 1):
+        exchange.trade(seconds_ago=3600 * hours)
+    feed = start(deployment, exchange)
+    wait_for_ticker(exchange)
+    assert [trade["id"] for trade in deployment.read("trades")] == ["old", "1", "2"]
+    day = time.strftime("%F", time.gmtime(friday["time"] - cursor.OVERLAP))
+    assert f"deribit-BTC no longer serves the trades from {day}" in feed.log()
+    (found,) = samples(feed, "hedgerow_feed_last_gap_timestamp_seconds")
+    assert found == pytest.approx(time.time(), abs=100)
+
+    traded = samples(feed, "hedgerow_feed_last_trade_timestamp_seconds")
+    exchange.tick()
+    wait_until(lambda: samples(feed, "hedgerow_feed_events_total", kind="quotes"))
+    assert samples(feed, "hedgerow_feed_last_trade_timestamp_seconds") == traded
+    assert samples(feed, "hedgerow_feed_last_event_timestamp_seconds") > traded
+
+
 def test_waits_double_up_to_a_minute():
     waits = list(itertools.islice(running.waits(), 8))
     for wait, least in zip(waits, (1, 2, 4, 8, 16, 32, 60, 60), strict=True):
@@ -120,6 +142,37 @@ def test_a_silent_connection_is_given_up(monkeypatch, exchange):
     monkeypatch.setattr(rpc, "SILENCE_SECONDS", 2)
     with pytest.raises(running.VenueError, match="Timeout"):
         asyncio.run(drain(deribit.venue("BTC", exchange.url)))
+
+
+def test_a_subscription_that_fails_without_an_error_is_noticed(exchange):
+    exchange.withheld = {TRADES}
+    with pytest.raises(running.VenueError, match=f"did not subscribe to {TRADES}"):
+        asyncio.run(asyncio.wait_for(drain(deribit.venue("BTC", exchange.url)), 20))
+
+
+def test_a_refused_ticker_is_tried_again_and_silent_trades_end_the_connection(
+    monkeypatch, exchange, caplog
+):
+    monkeypatch.setattr(deribit, "CHECK_SECONDS", 0)
+    monkeypatch.setattr(deribit, "DELIVERY_MS", 0)
+    exchange.withheld = {f"ticker.{CALL}.agg2"}
+
+    def is_true_after_a_heartbeat(condition):
+        exchange.push("heartbeat", {"type": "heartbeat"})
+        return condition()
+
+    with ThreadPoolExecutor() as pool:
+        feed = pool.submit(
+            asyncio.run, asyncio.wait_for(drain(deribit.venue("BTC", exchange.url)), 60)
+        )
+        wait_until(lambda: "did not subscribe to 1 tickers" in caplog.text)
+        exchange.withheld = set()
+        wait_until(lambda: is_true_after_a_heartbeat(lambda: len(exchange.channels) == 3))
+        exchange.channels.remove(TRADES)
+        exchange.trade()
+        exchange.tick()
+        with pytest.raises(running.VenueError, match="trades that its channel did not send"):
+            feed.result()
 
 
 def test_an_unknown_currency_is_the_user_s_mistake(exchange):
