@@ -2,11 +2,13 @@
 
 from hedgerow.advice.events import Advice, AdviceForecast
 from hedgerow.engine.domain import Domain
+from hedgerow.engine.vocabulary import TRUTH, Vocabulary
 
 ADVICE = Domain(
     name="advice",
     event=Advice,
     reply=AdviceForecast,
+    vocabulary=Vocabulary(words={"outcome": TRUTH, "advice": TRUTH}),
     settings=("loss", "bounds", "quantile", "patience"),
     stages=("hedgerow.stages.advice_aggregator:AdviceAggregator",),
     topics=("advice", "forecasts"),

@@ -2,6 +2,8 @@
 
 from hedgerow.dpp.events import Quote
 from hedgerow.engine.domain import Domain
+from hedgerow.engine.vocabulary import Vocabulary
+from hedgerow.options.events import OPTION_TYPES, STYLES
 
 QUOTES = Domain(
     name="quotes",
@@ -9,6 +11,7 @@ QUOTES = Domain(
     reply="hedgerow.dpp.messages:Belief",
     stream="underlying",
     outcomes=("bid", "ask"),
+    vocabulary=Vocabulary(words={"type": OPTION_TYPES, "style": STYLES}),
     wide_kinds=("belief", "watch"),
     stages=("hedgerow.dpp.live.stage:BeliefStage",),
     topics=("quotes", "beliefs"),

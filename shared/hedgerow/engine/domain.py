@@ -1,6 +1,6 @@
 """The contract between a kind of event and everything that handles events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from hedgerow.engine.events import Event, schema_of
+from hedgerow.engine.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from hedgerow.settings import Settings
@@ -33,6 +34,7 @@ class Domain:
     """The field that names an event's stream."""
     outcomes: tuple[str, ...] = ("outcome",)
     """An event with none of these fields only asks for a forecast."""
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
     wide_kinds: tuple[str, ...] = ()
     """The kinds of event that ask many things at once."""
     settings: tuple[str, ...] = ()

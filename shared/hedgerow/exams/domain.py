@@ -1,7 +1,13 @@
 """Students' answers as a domain."""
 
 from hedgerow.engine.domain import Domain
+from hedgerow.engine.vocabulary import TRUTH, Vocabulary
 from hedgerow.exams.events import Answer, ExamForecast
+
+_MARKS = TRUTH | dict.fromkeys(["correct", "right", "ok", "✓", "✔"], "1")
+_MARKS |= dict.fromkeys(
+    ["incorrect", "wrong", "error", "bug", "hint", "initial_hint", "✗", "✘"], "0"
+)
 
 ANSWERS = Domain(
     name="answers",
@@ -9,6 +15,9 @@ ANSWERS = Domain(
     reply=ExamForecast,
     stream="course",
     outcomes=("correct",),
+    vocabulary=Vocabulary(
+        words={"correct": _MARKS}, separators={"tags": "~~|[;|,]", "questions": "[,;|]"}
+    ),
     wide_kinds=("chances",),
     settings=("counts", "frozen"),
     stages=(

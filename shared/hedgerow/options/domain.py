@@ -1,7 +1,8 @@
 """Option trades as a domain."""
 
 from hedgerow.engine.domain import Domain
-from hedgerow.options.events import Trade, VolForecast
+from hedgerow.engine.vocabulary import Vocabulary
+from hedgerow.options.events import OPTION_TYPES, Trade, VolForecast
 
 TRADES = Domain(
     name="trades",
@@ -9,6 +10,14 @@ TRADES = Domain(
     reply=VolForecast,
     stream="underlying",
     outcomes=("price", "iv"),
+    vocabulary=Vocabulary(
+        words={"type": OPTION_TYPES},
+        separators={"strikes": "[,; ]"},
+        cancelled={
+            "cancelled": r"[1-9].*|true|t|yes|y|x|cancell?ed",
+            "status": r"cancel(l?ed)?|bust(ed)?",
+        },
+    ),
     wide_kinds=("smile",),
     settings=("diameters",),
     stages=(

@@ -9,6 +9,10 @@ from msgspec import Meta
 from hedgerow.engine.events import MAX_ASKED, Event, Name, Time
 from hedgerow.engine.replies import Forecast
 
+OPTION_TYPES = dict.fromkeys(["call", "calls", "c", "ce"], "call")
+OPTION_TYPES |= dict.fromkeys(["put", "puts", "p", "pe"], "put")
+STYLES = {"american": "american", "a": "american", "european": "european", "e": "european"}
+
 
 class Trade(Event, kw_only=True):
     """An option trade. With neither `price` nor `iv` it asks for a forecast.

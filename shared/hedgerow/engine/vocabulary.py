@@ -1,0 +1,36 @@
+"""The spellings of values, which a file, a Python call, HTTP and a topic all accept alike."""
+
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "."]
+"""What stands for no number, time or word, once it is `folded`."""
+
+TRUTH = dict.fromkeys(["true", "t", "yes", "y"], "1")
+TRUTH |= dict.fromkeys(["false", "f", "no", "n"], "0")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """A domain's own spellings, by field. They are matched against `folded` text."""
+
+    words: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """What each word stands for: one of the field's choices, or a number."""
+    separators: Mapping[str, str] = field(default_factory=dict)
+    """A pattern for what parts the items of a list that is given as text."""
+    cancelled: Mapping[str, str] = field(default_factory=dict)
+    """A pattern for the values that say that the event did not stand, so it is not learned."""
+
+
+def folded(word: str) -> str:
+    """
+    >>> folded(" Call. ")
+    'call'
+    """
+    return unicodedata.normalize("NFKC", word).strip().lower().removesuffix(".")
+
+
+def normal_name(name: str) -> str:
+    """Names that differ only in outer spaces or Unicode normalisation are one name."""
+    return unicodedata.normalize("NFC", name.strip())
