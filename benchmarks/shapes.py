@@ -21,10 +21,10 @@ from tests.services.processes import kafka_server, redis_server, wait_until
 
 from benchmarks.kafka_load import preload
 from benchmarks.shape_inputs import shapes
+from hedgerow.domains import DOMAINS
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.asks import ASKS
 from hedgerow_services.runtime.broker.clients import reader
-from hedgerow_services.runtime.topics import CHAINS
 
 ONE_BY_ONE, BACKLOG = 10, 50
 KINDS = {ask.path.removeprefix("/v1/"): ask.kind for ask in ASKS}
@@ -36,7 +36,7 @@ def row(*cells):
 
 async def replies_to(deployment, shape, count, sending):
     """Send, and wait for so many replies or rejects."""
-    topics = [CHAINS[shape.kind][-1], "rejects"]
+    topics = [DOMAINS[shape.kind].topics[-1], "rejects"]
     async with reader(deployment.config, topics, deployment.partitions) as replies:
         await sending
         while count > 0:

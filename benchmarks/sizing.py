@@ -20,10 +20,11 @@ from tests.services.processes import kafka_server, redis_server, wait_until
 import hedgerow
 from benchmarks import timing
 from benchmarks.kafka_load import preload
+from hedgerow.domains import DOMAINS
 from hedgerow.pipelines import Pipeline
 from hedgerow.simulation import simulate_answers, simulate_trades
 from hedgerow_services.aggregator import figures
-from hedgerow_services.runtime.topics import CHAINS, TOPICS
+from hedgerow_services.runtime.topics import topics
 
 UNDERLYINGS, COURSES, STUDENTS, ANSWERS_EACH = 1000, 1000, 20_000, 100
 SENT, WARM_UP = 150_000, 2000
@@ -35,7 +36,7 @@ def row(*cells):
 
 def services(kind):
     """Each one's name, and the topic that it reads."""
-    return [(TOPICS[topic].reader, topic) for topic in CHAINS[kind][:-1]]
+    return [(topics()[topic].reader, topic) for topic in DOMAINS[kind].topics[:-1]]
 
 
 def usage(process):
@@ -63,7 +64,7 @@ def at_work(deployment, kind, log):
         busy, end = usage(running[name])
         each = (end - start) / len(log[WARM_UP:]) * 1e6
         row(f"{name}, {kind}", f"{each:.0f} µs an event", f"{idle:.0f} to {busy:.0f} MiB")
-    for topic in CHAINS[kind]:
+    for topic in DOMAINS[kind].topics:
         files = (deployment.folder / "kafka/data").glob(f"{deployment.config.topic(topic)}-*/*.log")
         row(f"topic {topic}", f"{sum(f.stat().st_size for f in files) / len(log):.0f} B an event")
 

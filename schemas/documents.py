@@ -12,7 +12,7 @@ from hedgerow.dpp.messages import Belief, Program
 from hedgerow.engine import replies
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import FORMAT
-from hedgerow_services.runtime.topics import CHAINS, TOPICS
+from hedgerow_services.runtime.topics import topics
 
 FOLDER = Path(__file__).parent
 
@@ -63,8 +63,8 @@ def asyncapi():
         "asyncapi": "3.0.0",
         "info": {"title": "Hedgerow", "version": version("hedgerow")},
         "defaultContentType": "application/json",
-        "channels": {name: _channel(name) for name in TOPICS},
-        "operations": dict(operation for name in TOPICS for operation in _operations(name)),
+        "channels": {name: _channel(name) for name in topics()},
+        "operations": dict(operation for name in topics() for operation in _operations(name)),
         "components": {
             "messages": {name: kind | headers for name, kind in (kinds | {"Batch": ARROW}).items()},
             "schemas": components | {"Headers": HEADERS},
@@ -74,16 +74,16 @@ def asyncapi():
 
 def _channel(topic):
     names = [type.__name__ for type in CARRIED.get(topic, [])]
-    names += ["Batch"] if TOPICS[topic].inner or topic in CHAINS else []
+    names += ["Batch"] if topics()[topic].inner or topic in DOMAINS else []
     return {
         "address": Config().topic(topic),
-        "summary": TOPICS[topic].summary,
+        "summary": topics()[topic].summary,
         "messages": {name: {"$ref": f"#/components/messages/{name}"} for name in names},
     }
 
 
 def _operations(topic):
     """What the services, taken as one application, do with the topic."""
-    actions = {"receive": TOPICS[topic].reader, "send": topic not in CHAINS}
+    actions = {"receive": topics()[topic].reader, "send": topic not in DOMAINS}
     for action in filter(actions.get, actions):
         yield f"{action}-{topic}", {"action": action, "channel": {"$ref": f"#/channels/{topic}"}}

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from hedgerow.stages.aggregator import AggregatorStage
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.service import Figure, Gauge, Service, route
+from hedgerow_services.runtime.service import Figure, Gauge, Service
 
 SCORED = Gauge("hedgerow_scored_events", "Events whose forecast has been scored")
 LOSS = Gauge("hedgerow_loss", "Cumulative loss of the learner, each baseline and the reference")
@@ -32,6 +32,8 @@ STANDINGS = {
 
 
 def figures(stage: AggregatorStage) -> Iterator[Figure]:
+    if not hasattr(stage, "scores"):
+        return
     yield from _scores(stage)
     standings = stage.standings()
     for family in standings["family"].unique().to_pylist():
@@ -58,11 +60,7 @@ def _scores(stage: AggregatorStage) -> Iterator[Figure]:
             yield Figure(gauge, streams, sums, {"bin": str(tenth)})
 
 
-SERVICE = Service(
-    "aggregator",
-    port=9103,
-    routes=[route(source, figures=figures) for source in ("vol-advice", "exam-advice", "advice")],
-)
+SERVICE = Service("aggregator", port=9103, figures=figures)
 
 
 def main(config: Config) -> None:

@@ -18,7 +18,7 @@ from hedgerow.engine.events import TEXT
 from hedgerow.errors import InputError
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.service import Figure, Gauge, Route, Service, Solver
+from hedgerow_services.runtime.service import Figure, Gauge, Service, Solver
 
 LOWER = Gauge("hedgerow_belief_lower", "The latest lower bound of a query on a live book", np.min)
 UPPER = Gauge("hedgerow_belief_upper", "The latest upper bound of a query on a live book", np.max)
@@ -86,14 +86,7 @@ def _work(program: Program, seconds: float, parent: Connection) -> None:
     parent.send_bytes(encode(reply(program, seconds)))
 
 
-SERVICE = Service(
-    "dpp",
-    port=9104,
-    routes=[
-        Route("quotes", "quotes", "beliefs", lambda _: BeliefStage(), figures=figures),
-        Solver("programs", "beliefs", Solvers().answer),
-    ],
-)
+SERVICE = Service("dpp", 9104, figures, [Solver("programs", "beliefs", Solvers().answer)])
 
 
 def main(config: Config) -> None:

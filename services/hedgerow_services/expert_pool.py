@@ -2,9 +2,9 @@
 
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.service import Service, route
+from hedgerow_services.runtime.service import Service
 
-SERVICE = Service("expert-pool", port=9102, routes=[route("vols"), route("answers")])
+SERVICE = Service("expert-pool", port=9102)
 
 
 def main(config: Config) -> None:

@@ -2,9 +2,9 @@
 
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.service import Service, route
+from hedgerow_services.runtime.service import Service
 
-SERVICE = Service("iv", port=9101, routes=[route("trades")])
+SERVICE = Service("iv", port=9101)
 
 
 def main(config: Config) -> None:

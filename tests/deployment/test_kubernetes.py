@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from tests.deployment.manifests import SERVICES, built, objects, output_of, pods
 
-from hedgerow_services.runtime.topics import TOPICS
+from hedgerow_services.runtime.topics import topics
 
 OVERLAYS = ("base", "standalone", "autoscaled")
 each_overlay = pytest.mark.parametrize("overlay", OVERLAYS)
@@ -123,4 +123,4 @@ def test_each_service_scales_on_the_lag_of_all_that_it_reads():
         assert "replicas" not in objects("autoscaled", "Deployment")[name]["spec"]
         for trigger in scaler["spec"]["triggers"]:
             readers |= dict.fromkeys(trigger["metadata"]["query"].split('"')[1].split("|"), name)
-    assert readers == {name: topic.reader for name, topic in TOPICS.items() if topic.reader}
+    assert readers == {name: topic.reader for name, topic in topics().items() if topic.reader}

@@ -10,7 +10,7 @@ from tests.services import events
 from tests.services.deployment import Deployment, samples
 from tests.services.processes import kafka_server, redis_server, wait_until
 
-from hedgerow_services.runtime.topics import CHAINS
+from hedgerow.domains import DOMAINS
 
 TICK_SECONDS = 0.2
 SOURCES = {"iv": 1, "expert-pool": 2, "aggregator": 3}
@@ -60,7 +60,7 @@ class Chaos:
             for kind, supply in self._events.items():
                 sent = supply[: self.sent]
                 expected = events.embedded(kind, sent)
-                found = self.deployment.read(CHAINS[kind][-1], len(expected))
+                found = self.deployment.read(DOMAINS[kind].topics[-1], len(expected))
                 assert events.by_stream(kind, found) == expected, f"{kind} differ"
                 refused.append(len(sent) - len(expected))
             origins = [tuple(r["origin"].values()) for r in self.deployment.read("rejects")]

@@ -13,11 +13,12 @@ from tests.services import events
 from tests.services.deployment import samples
 from tests.services.processes import prometheus_server, wait_until
 
+from hedgerow.domains import DOMAINS
 from hedgerow.engine.replies import Reject
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.records import write_arrow
-from hedgerow_services.runtime.topics import CHAINS, partition_of
+from hedgerow_services.runtime.topics import partition_of
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def test_json_events_get_the_embedded_forecasts(pipeline, kind):
     found = [
         forecast
         for stream in set(streams)
-        for forecast in replies(pipeline, CHAINS[kind][-1], stream, streams.count(stream))
+        for forecast in replies(pipeline, DOMAINS[kind].topics[-1], stream, streams.count(stream))
     ]
     assert events.by_stream(kind, found) == expected
 

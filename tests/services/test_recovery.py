@@ -9,7 +9,7 @@ from hedgerow.errors import InputError
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.broker.admin import admin
 from hedgerow_services.runtime.operations import backup
-from hedgerow_services.runtime.topics import TOPICS
+from hedgerow_services.runtime.topics import topics
 
 SENT = events.advice(600, streams=4)
 KEY = events.stream_of("advice")
@@ -83,7 +83,7 @@ def test_state_from_another_log_is_refused_until_it_is_carried_over(deploy, tmp_
     first, file = deploy(), tmp_path / "state.zip"
     before = learn(first, SENT[:300], 300)
     with admin(first.config) as client:
-        names = {first.config.topic(name) for name in TOPICS}
+        names = {first.config.topic(name) for name in topics()}
         client.delete_topics(list(names))
         wait_until(lambda: not names & set(client.list_topics()))
     second = deploy(prefix=first.config.prefix)
@@ -102,7 +102,7 @@ def test_a_changed_partition_count_stops_the_service_and_keeps_it_stopped(deploy
     with pytest.raises(InputError, match="stop these services first: aggregator"):
         backup.reset(deployment.config)
     with admin(deployment.config) as client:
-        client.create_partitions({deployment.config.topic(name): 3 for name in TOPICS})
+        client.create_partitions({deployment.config.topic(name): 3 for name in topics()})
     assert "partition count" in refusal(deployment.services["aggregator"])
     lose_redis(deployment)
     assert "changed from 2 to 3" in refusal(deployment.replica("aggregator"))

@@ -6,7 +6,7 @@ from schemas.documents import CARRIED, FOLDER, documents
 from tests.services import events
 
 from hedgerow.domains import DOMAINS
-from hedgerow_services.runtime.topics import TOPICS
+from hedgerow_services.runtime.topics import topics
 
 
 def test_the_files_are_current():
@@ -15,7 +15,7 @@ def test_the_files_are_current():
 
 
 def test_every_topic_that_users_touch_has_a_message_type():
-    assert CARRIED.keys() == {name for name, topic in TOPICS.items() if not topic.inner}
+    assert CARRIED.keys() == {name for name, topic in topics().items() if not topic.inner}
 
 
 def test_every_schema_is_valid_and_every_reference_resolves():

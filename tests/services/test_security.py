@@ -104,7 +104,7 @@ def test_kafka_is_not_used_with_a_wrong_password_or_an_unknown_certificate(secur
 @pytest.mark.parametrize("mistake", [{"redis_password": "wrong-phrase"}, {"redis_ca_file": None}])
 def test_nor_is_redis(secured, mistake):
     with pytest.raises(InputError, match="cannot use Redis") as refused:
-        stored_weights(replace(secured.config, **mistake), "S", ["trades"])
+        stored_weights(replace(secured.config, **mistake), "S", "trades")
     assert "phrase" not in str(refused.value)
 
 

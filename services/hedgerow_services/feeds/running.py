@@ -18,7 +18,7 @@ from hedgerow.domains import DOMAINS
 from hedgerow.engine.events import DEFAULT_STREAM, Event
 from hedgerow.options.events import Trade
 from hedgerow_services.feeds.cursor import Cursor
-from hedgerow_services.runtime.broker.publisher import Letter, Publisher, Unavailable
+from hedgerow_services.runtime.broker.publisher import ProducerRecord, Publisher, Unavailable
 from hedgerow_services.runtime.broker.tails import latest_records
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.logs import start_logging
@@ -142,11 +142,13 @@ class Feed:
                     cursor.advance(events)
                     self._count(events)
 
-    def _letter(self, event: Event) -> Letter:
+    def _letter(self, event: Event) -> ProducerRecord:
         kind = _KINDS[type(event)]
         stream = getattr(event, DOMAINS[kind].stream) or DEFAULT_STREAM
         partition = partition_of(stream, self._publisher.partitions)
-        return Letter(kind, partition, stream.encode(), msgspec.json.encode(event), [self._header])
+        return ProducerRecord(
+            kind, partition, stream.encode(), msgspec.json.encode(event), [self._header]
+        )
 
     def _report(self, gap: Gap) -> None:
         start, end = (f"{datetime.fromtimestamp(each, UTC):%FT%TZ}" for each in gap)

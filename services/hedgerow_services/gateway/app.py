@@ -22,7 +22,7 @@ from hedgerow_services.gateway.guards import Guards, answering, is_loopback
 from hedgerow_services.gateway.openapi import documentation_routes
 from hedgerow_services.gateway.posting import Receipt, letters_for, split
 from hedgerow_services.gateway.problems import Refused, json_response
-from hedgerow_services.runtime.broker.publisher import Letter, Publisher
+from hedgerow_services.runtime.broker.publisher import ProducerRecord, Publisher
 from hedgerow_services.runtime.broker.tails import Tail
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.logs import start_logging
@@ -77,7 +77,7 @@ class Gateway:
         async with self._bodies.read(request, limits.BODY_BYTES, JSON, JSON_LINES) as body:
             partitions, is_lines = self._publisher.partitions, request.content_type == JSON_LINES
 
-            def prepare() -> tuple[list[Letter], Receipt]:
+            def prepare() -> tuple[list[ProducerRecord], Receipt]:
                 return letters_for(kind, split(body, is_lines), partitions)
 
             # A large body would hold up the asks.

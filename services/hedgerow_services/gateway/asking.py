@@ -16,7 +16,7 @@ from hedgerow.engine.replies import Origin, Reject
 from hedgerow_services.gateway.asks import Ask
 from hedgerow_services.gateway.posting import letters_for
 from hedgerow_services.gateway.problems import Refused
-from hedgerow_services.runtime.broker.publisher import Letter, Publisher
+from hedgerow_services.runtime.broker.publisher import ProducerRecord, Publisher
 from hedgerow_services.runtime.broker.tails import Tail
 from hedgerow_services.runtime.records import Record
 from hedgerow_services.runtime.topics import partition_of
@@ -97,11 +97,11 @@ class Asker:
             raise Refused(422, "refused", answer["error"])
         return msgspec.json.encode(answer | {"id": own})
 
-    def _letter(self, ask: Ask, id: str, event: bytes) -> Letter:
+    def _letter(self, ask: Ask, id: str, event: bytes) -> ProducerRecord:
         partitions = self._publisher.partitions
         if ask.topic != "programs":
             return letters_for(ask.topic, [event], partitions)[0][0]
-        return Letter(ask.topic, partition_of(id, partitions), id.encode(), event)
+        return ProducerRecord(ask.topic, partition_of(id, partitions), id.encode(), event)
 
 
 def _fields(ask: Ask, body: bytes) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from hedgerow.engine.decode import decode_json
 from hedgerow.engine.events import DEFAULT_STREAM
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.problems import Refused
-from hedgerow_services.runtime.broker.publisher import Letter
+from hedgerow_services.runtime.broker.publisher import ProducerRecord
 from hedgerow_services.runtime.records import MAX_EVENT_BYTES, numbered
 from hedgerow_services.runtime.steps import write_steps
 from hedgerow_services.runtime.topics import partition_of
@@ -56,7 +56,9 @@ def split(body: bytes, is_lines: bool) -> list[bytes]:
     return list(map(bytes, raws))
 
 
-def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[Letter], Receipt]:
+def letters_for(
+    kind: str, events: list[bytes], partitions: int
+) -> tuple[list[ProducerRecord], Receipt]:
     """Malformed events go along with the rest, so that they are kept and counted as rejects."""
     if max(map(len, events), default=0) > MAX_EVENT_BYTES:
         raise Refused(413, "too large", f"an event is over {MAX_EVENT_BYTES:,} bytes")
@@ -71,9 +73,11 @@ def letters_for(kind: str, events: list[bytes], partitions: int) -> tuple[list[L
     streams = batch.column(DOMAINS[kind].stream)
     if len(events) == 1:
         stream = streams[0].as_py() or DEFAULT_STREAM
-        return [Letter(kind, partition_of(stream, partitions), stream.encode(), events[0])], receipt
+        return [
+            ProducerRecord(kind, partition_of(stream, partitions), stream.encode(), events[0])
+        ], receipt
     letters = [
-        Letter(kind, partition, None, value)
+        ProducerRecord(kind, partition, None, value)
         for partition, part in _by_partition(batch, streams, partitions)
         for _, value in write_steps(kind, part)
     ]

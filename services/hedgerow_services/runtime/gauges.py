@@ -106,7 +106,7 @@ def _figures(processor: Processor, route: Route) -> Iterator[tuple[str, Figure]]
     if route.figures is None:
         return
     latest = None
-    for scope, stage in processor.ledger.stages.items():
+    for scope, stage in processor.store.stages.items():
         if scope.owner:
             latest = stage
         else:

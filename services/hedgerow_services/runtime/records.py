@@ -65,7 +65,7 @@ PLAIN = Tags()
 _FIELDS = {f"hedgerow-{field}": field for field in Tags._fields}
 
 
-class Parcel(NamedTuple):
+class Outputs(NamedTuple):
     """Records for one topic, to be written to the partition that their input came from."""
 
     topic: str

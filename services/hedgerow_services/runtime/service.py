@@ -14,7 +14,7 @@ from hedgerow.engine.stage import Stage
 from hedgerow.errors import InputError
 from hedgerow.pipelines import check_applies
 from hedgerow.settings import Settings
-from hedgerow_services.runtime.topics import CHAINS, TOPICS
+from hedgerow_services.runtime.topics import stage_topics, topics
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Route:
 
     @property
     def is_first(self) -> bool:
-        return not TOPICS[self.source].inner
+        return self.source == DOMAINS[self.kind].topics[0]
 
     @property
     def is_last(self) -> bool:
-        return not TOPICS[self.sink].inner
+        return self.sink == DOMAINS[self.kind].topics[-1]
 
     def check(self, settings: Settings) -> None:
         """Refuse settings that this stage, or another of its pipeline, cannot be built with."""
@@ -84,14 +84,21 @@ class Service:
     name: str
     port: int
     """Of /metrics, /health and /ready, unless the configuration gives another."""
-    routes: Sequence[Route | Solver]
+    figures: Callable[[Any], Iterable[Figure]] | None = None
+    """The metrics of each of its stages."""
+    solvers: Sequence[Solver] = ()
+
+    def routes(self) -> list[Route | Solver]:
+        """Each stage that a domain gives this service, and then the solvers."""
+        sources = [source for source in stage_topics() if topics()[source].reader == self.name]
+        return [*(route(source, figures=self.figures) for source in sources), *self.solvers]
 
 
 def route(source: str, **options: Any) -> Route:
-    """The stage of a built-in pipeline that reads this topic."""
-    kind = next(kind for kind in DOMAINS if source in CHAINS[kind])
-    step = CHAINS[kind].index(source)
-    stage = load(DOMAINS[kind].stages[step])
-    if step == len(DOMAINS[kind].stages) - 1:
+    """The stage that reads this topic."""
+    domain = next(domain for domain in DOMAINS.values() if source in domain.topics[:-1])
+    step = domain.topics.index(source)
+    stage = load(domain.stages[step])
+    if domain.replayable and step == len(domain.stages) - 1:
         stage = partial(stage, explain=True)
-    return Route(kind, source, CHAINS[kind][step + 1], stage, **options)
+    return Route(domain.name, source, domain.topics[step + 1], stage, **options)

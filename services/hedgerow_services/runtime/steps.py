@@ -9,28 +9,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hedgerow.domains import DOMAINS
 from hedgerow_services.runtime.records import cut, write_arrow
 
 STEP_WEIGHT = 8192
-_WIDE_KINDS = ("smile", "chances", "belief", "watch")
 _WIDE_WEIGHT = 512
-_QUOTE_WEIGHT = 16
-"""A quote may set off the standing queries on its book."""
-_LISTS, _ITEMS_A_UNIT = {"answers": "tags", "advice": "advice"}, 16
+_ITEMS_A_UNIT = 16
 
 
-def wide_asks(batch: pa.RecordBatch) -> np.ndarray:
+def wide_asks(kind: str, batch: pa.RecordBatch) -> np.ndarray:
     """Which rows are wide asks that a pool has yet to spread over their parts."""
     names = batch.schema.names
     if "kind" not in names or "part" in names or batch["kind"].null_count == len(batch):
         return np.zeros(len(batch), np.bool_)
-    return pc.is_in(batch["kind"], pa.array(_WIDE_KINDS)).to_numpy(zero_copy_only=False)
+    wide = pa.array(DOMAINS[kind].wide_kinds, pa.string())
+    return pc.is_in(batch["kind"], wide).to_numpy(zero_copy_only=False)
 
 
 def weights(kind: str, batch: pa.RecordBatch) -> np.ndarray:
-    found = np.where(wide_asks(batch), _WIDE_WEIGHT, _QUOTE_WEIGHT if kind == "quotes" else 1)
-    if (name := _LISTS.get(kind)) in batch.schema.names:
-        found += pc.list_value_length(batch[name]).fill_null(0).to_numpy() // _ITEMS_A_UNIT
+    domain, names = DOMAINS[kind], batch.schema.names
+    found = np.where(wide_asks(kind, batch), _WIDE_WEIGHT, domain.weight)
+    for field in domain.schema:
+        if isinstance(field.type, pa.ListType | pa.LargeListType) and field.name in names:
+            lengths = pc.list_value_length(batch[field.name]).fill_null(0)
+            found += lengths.to_numpy() // _ITEMS_A_UNIT
     return found
 
 

@@ -1,9 +1,11 @@
-"""The topics, who reads each, and which partition a stream belongs to."""
+"""The topics that the domains name, who reads each, and which partition a stream belongs to."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 from aiokafka.partitioner import murmur2
+
+from hedgerow.domains import DOMAINS
 
 
 class Topic(NamedTuple):
@@ -14,34 +16,29 @@ class Topic(NamedTuple):
     summary: str
 
 
-TOPICS = {
-    "trades": Topic("iv", False, "Option trades and asks, keyed by underlying"),
-    "vols": Topic("expert-pool", True, "Trades with their implied volatility"),
-    "vol-advice": Topic("aggregator", True, "Each awake expert's volatility"),
-    "vol-forecasts": Topic(None, False, "A forecast for each trade or ask"),
-    "answers": Topic("expert-pool", False, "Students' answers and asks, keyed by course"),
-    "exam-advice": Topic("aggregator", True, "Each awake expert's chance of success"),
-    "exam-forecasts": Topic(None, False, "A forecast for each answer or ask"),
-    "advice": Topic("aggregator", False, "Advice from your own experts, keyed by stream"),
-    "forecasts": Topic(None, False, "A forecast for each piece of advice"),
-    "quotes": Topic("dpp", False, "Quotes and belief queries, keyed by underlying"),
-    "programs": Topic("dpp", False, "Whole programs in the belief language"),
-    "beliefs": Topic(None, False, "Lower and upper expectations"),
-    "rejects": Topic(None, False, "Each event that could not be used, with the reason"),
-}
+def topics() -> dict[str, Topic]:
+    """Every topic, by its name without the prefix. A stream keeps its partition in all of them."""
+    found = {}
+    for name, domain in DOMAINS.items():
+        first, *inner, last = domain.topics
+        hosts = domain.hosts
+        found[first] = Topic(hosts[0], False, f"Events and queries, keyed by `{domain.stream}`")
+        for topic, writer, reader in zip(inner, hosts, hosts[1:], strict=False):
+            found[topic] = Topic(reader, True, f"Batches of {name}, from {writer} to {reader}")
+        found[last] = Topic(None, False, f"The replies to {name}")
+    return found | {
+        "programs": Topic("dpp", False, "Whole programs in the belief language"),
+        "rejects": Topic(None, False, "Each event that could not be used, with the reason"),
+    }
 
-SERVICES = sorted({topic.reader for topic in TOPICS.values() if topic.reader})
 
-CHAINS = {
-    "trades": ("trades", "vols", "vol-advice", "vol-forecasts"),
-    "answers": ("answers", "exam-advice", "exam-forecasts"),
-    "advice": ("advice", "forecasts"),
-    "quotes": ("quotes", "beliefs"),
-}
-"""The topics that each kind of event passes through, always in the same partition."""
+def services() -> list[str]:
+    return sorted({topic.reader for topic in topics().values() if topic.reader})
 
-STAGED = [topic for chain in CHAINS.values() for topic in chain[:-1]]
-"""The topics that a stage reads, and so have checkpoints."""
+
+def stage_topics() -> list[str]:
+    """The topics that a stage reads, and so have checkpoints."""
+    return [topic for domain in DOMAINS.values() for topic in domain.topics[:-1]]
 
 
 @lru_cache(maxsize=65_536)

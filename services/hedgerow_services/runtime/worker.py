@@ -32,7 +32,7 @@ Place = tuple[str, int]
 def run(service: Service, config: Config) -> None:
     """Serve until SIGTERM or SIGINT."""
     start_logging(service.name)
-    for route in service.routes:
+    for route in service.routes():
         if isinstance(route, Route):
             route.stage(config.settings())
     layout = ensure_topics(config, KAFKA_START_SECONDS)
@@ -44,7 +44,7 @@ def run(service: Service, config: Config) -> None:
 class Worker:
     def __init__(self, service: Service, seat: Seat) -> None:
         self._service, self._seat = service, seat
-        self._routes = {route.source: route for route in service.routes}
+        self._routes = {route.source: route for route in service.routes()}
         self._owners: dict[Place, Owner] = {}
         self._tasks: dict[Place, asyncio.Task] = {}
         self._ended = asyncio.Event()

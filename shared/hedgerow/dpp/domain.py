@@ -15,5 +15,8 @@ QUOTES = Domain(
     wide_kinds=("belief", "watch"),
     stages=("hedgerow.dpp.live.stage:BeliefStage",),
     topics=("quotes", "beliefs"),
+    service="dpp",
+    # A quote may set off the standing queries on its book.
+    weight=16,
     replayable=False,
 )

@@ -43,6 +43,10 @@ class Domain:
     """Each is made from the settings."""
     topics: tuple[str, ...]
     """The topic that each stage reads, and then the one that the last stage writes."""
+    service: str | None = None
+    """The service that hosts its stages, if not those that `hosts` gives by default."""
+    weight: int = 1
+    """The work of one event, in trades. A service cuts batches by it."""
     replayable: bool = True
     """Whether its stages forecast, so that a log of it can be replayed and scored."""
 
@@ -50,6 +54,13 @@ class Domain:
     def schema(self) -> pa.Schema:
         """The columns in which events enter the first stage."""
         return schema_of(self.event)
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """The service of each stage: aggregator for the last, and expert-pool before it."""
+        count = len(self.stages)
+        usual = (*["iv"] * count, "expert-pool", "aggregator")[-count:]
+        return (self.service,) * count if self.service else usual
 
     def check(self, batch: pa.RecordBatch, settings: "Settings") -> pa.RecordBatch:
         """The rejects among these events that need no state to be found."""

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pyarrow as pa
 
-from hedgerow_services import dpp
 from hedgerow_services.runtime.config import load_config
 from hedgerow_services.runtime.hosting.processor import Processor
 from hedgerow_services.runtime.records import PLAIN
@@ -13,8 +12,7 @@ from hedgerow_services.runtime.service import route
 
 
 def processor(source, **options):
-    hosted = dpp.SERVICE.routes[0] if source == "quotes" else route(source)
-    return Processor(hosted, load_config({}, **options), partition=0, partitions=1)
+    return Processor(route(source), load_config({}, **options), partition=0, partitions=1)
 
 
 def records(values, tags=PLAIN, timestamp=0):
@@ -34,15 +32,15 @@ def commits(host, waiting, **options):
 
 
 def onward(*outboxes):
-    parcels = [p for outbox in outboxes for p in outbox.parcels if p.topic != "rejects"]
-    found = [record for parcel in parcels for record in records(parcel.values, parcel.tags)]
+    outputs = [p for outbox in outboxes for p in outbox.outputs if p.topic != "rejects"]
+    found = [record for output in outputs for record in records(output.values, output.tags)]
     for offset, record in enumerate(found):
         record.offset = offset
     return found
 
 
 def rejects(*outboxes):
-    return [json.loads(p.values[0]) for o in outboxes for p in o.parcels if p.topic == "rejects"]
+    return [json.loads(p.values[0]) for o in outboxes for p in o.outputs if p.topic == "rejects"]
 
 
 def arrow(columns, times=1, **options):

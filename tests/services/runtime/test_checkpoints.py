@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import load_config
 from hedgerow_services.runtime.partitions.checkpoints import Header, Slot, connect
-from hedgerow_services.runtime.partitions.terms import Terms
+from hedgerow_services.runtime.partitions.provenance import Provenance
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def slot(redis):
 
 
 def at(offset):
-    return Header("topic", offset, Terms(partitions=1))
+    return Header("topic", offset, Provenance(partitions=1))
 
 
 def test_changes_add_replace_and_delete_parts(slot):

@@ -6,10 +6,10 @@ import pytest
 from tests.services import events
 from tests.services.runtime.hosts import onward, processor, records, rejects
 
+from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.hosting.admission import ABANDONED_MS, MAX_RUNS
 from hedgerow_services.runtime.records import PLAIN, Tags
-from hedgerow_services.runtime.topics import CHAINS
 
 
 @pytest.mark.parametrize("kind", ["trades", "answers"])
@@ -18,7 +18,7 @@ def test_small_records_and_small_steps_never_split_an_ask(kind, monkeypatch):
     monkeypatch.setattr("hedgerow_services.runtime.steps.STEP_WEIGHT", 23)
     sent = events.with_asks(kind, 150)
     found = records(sent)
-    for source in CHAINS[kind][:-1]:
+    for source in DOMAINS[kind].topics[:-1]:
         found = onward(processor(source).process(found))
         assert len(found) > 5
     forecasts = [json.loads(record.value) for record in found]
@@ -29,7 +29,7 @@ def test_the_widest_asks_fit_in_a_record():
     trades = [event | {"underlying": "S"} for event in events.trades(500)]
     ask = {"kind": "smile", "price": None, "id": "wide", "strikes": list(range(3000, 3500))}
     outbox = processor("trades").process(records([*trades, trades[-1] | ask]))
-    for source in CHAINS["trades"][1:-1]:
+    for source in DOMAINS["trades"].topics[1:-1]:
         outbox = processor(source).process(onward(outbox))
         assert not rejects(outbox)
     assert len(json.loads(onward(outbox)[-1].value)["smile"]) >= 500
@@ -63,7 +63,7 @@ def test_records_that_break_the_protocol_are_rejected(source, tags, value, reaso
 
 def test_a_huge_run_name_cannot_make_an_output_that_kafka_would_refuse():
     outbox = processor("advice").process(records([{}], Tags(run=b"r" * 900_000, control=b"close")))
-    [closing] = outbox.parcels
+    [closing] = outbox.outputs
     assert len(closing.tags.run) + len(closing.values[0]) < 1000
 
 
@@ -76,17 +76,17 @@ def test_services_with_different_defaults_do_not_work_together():
 @pytest.mark.parametrize("changes_hands", [False, True])
 def test_closing_a_run_deletes_all_its_parts(changes_hands):
     host = processor("advice")
-    blank = host.ledger.snapshot().keys()
+    blank = host.store.snapshot().keys()
     host.process(records([{}], Tags(run=b"r", control=b"open")))
     host.process(records(events.advice(100), Tags(run=b"r")))
-    stored = host.ledger.changes()
+    stored = host.store.changes()
     assert stored.keys() > blank
     if changes_hands:
         host = processor("advice")
-        host.ledger.restore(stored)
+        host.store.restore(stored)
     host.process(records(events.advice(100, seed=1), Tags(run=b"r")))
     host.process(records([{}], Tags(run=b"r", control=b"close")))
-    assert {name for name, part in (stored | host.ledger.changes()).items() if part} == blank
+    assert {name for name, part in (stored | host.store.changes()).items() if part} == blank
 
 
 def test_open_runs_are_limited_and_abandoned_ones_are_closed():
@@ -94,8 +94,8 @@ def test_open_runs_are_limited_and_abandoned_ones_are_closed():
         return host.process(records([{}], Tags(run=name.encode(), control=b"open"), timestamp))
 
     host = processor("trades")
-    assert not any(opening(f"run {number}").parcels for number in range(MAX_RUNS))
+    assert not any(opening(f"run {number}").outputs for number in range(MAX_RUNS))
     assert opening("one more").reasons == {"too large": 1}
-    closings = opening("a day later", ABANDONED_MS + 1).parcels
-    assert [parcel.tags.control for parcel in closings] == [b"close"] * MAX_RUNS
-    assert list(host.ledger.runs) == ["a day later"]
+    closings = opening("a day later", ABANDONED_MS + 1).outputs
+    assert [output.tags.control for output in closings] == [b"close"] * MAX_RUNS
+    assert list(host.store.runs) == ["a day later"]

@@ -21,12 +21,12 @@ def topic(
     """Print a topic's committed events as JSON lines, those in Arrow batches too."""
     from hedgerow_services.runtime.config import load_config
     from hedgerow_services.runtime.operations.printing import lines
-    from hedgerow_services.runtime.topics import TOPICS
+    from hedgerow_services.runtime.topics import topics
 
     config = load_config()
     name = name.removeprefix(config.topic(""))
-    if name not in TOPICS:
-        raise InputError(f"there is no topic {name!r}; the topics are {', '.join(TOPICS)}")
+    if name not in topics():
+        raise InputError(f"there is no topic {name!r}; the topics are {', '.join(topics())}")
 
     async def print_lines() -> None:
         async with aclosing(lines(config, name, follow)) as found:

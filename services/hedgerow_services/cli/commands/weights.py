@@ -1,11 +1,10 @@
 """`hedgerow weights`."""
 
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
 import typer
 
-Kind = Literal["trades", "answers", "advice"]
 NUMBERS = ("weight", "steps", "loss", "regret", "bound")
 
 
@@ -15,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 def weights(
     stream: Annotated[str, typer.Argument(help="An underlying, a course or a stream of advice.")],
-    kind: Annotated[Kind | None, typer.Option(help="If streams of two kinds share a name.")] = None,
+    kind: Annotated[str | None, typer.Option(help="If streams of two kinds share a name.")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many experts to print.")] = 20,
     out: Annotated[Path | None, typer.Option(help="Write them all: .csv, .parquet, .jsonl")] = None,
 ) -> None:
@@ -28,7 +27,7 @@ def weights(
     from hedgerow_services.runtime.config import load_config
     from hedgerow_services.runtime.operations.weights import stored_weights
 
-    found = stored_weights(load_config(), stream, [kind] if kind else get_args(Kind))
+    found = stored_weights(load_config(), stream, kind)
     if out:
         write_table(found, out)
     numbers = (Column(name, justify="right") for name in NUMBERS)

@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, errors
 
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.topics import SERVICES, TOPICS
+from hedgerow_services.runtime.topics import services, topics
 
 DAY_MS = 86_400_000
 
@@ -45,7 +45,7 @@ def admin(config: Config, seconds: float = 10) -> Iterator[KafkaAdminClient]:
 def ensure_topics(config: Config, seconds: float = 10) -> Layout:
     """Create the topics that are missing, with as many partitions as those that exist."""
     with admin(config, seconds) as client:
-        names = {config.topic(name) for name in TOPICS}
+        names = {config.topic(name) for name in topics()}
         existing = names & set(client.list_topics())
         if missing := names - existing:
             found = client.describe_topics(sorted(existing)[:1]) if existing else []
@@ -80,26 +80,26 @@ def topic_settings(config: Config) -> dict[str, str]:
 
 
 def describe(client: KafkaAdminClient, config: Config) -> Layout:
-    topics = client.describe_topics([config.topic(name) for name in TOPICS])
-    for topic in topics:
+    found = client.describe_topics([config.topic(name) for name in topics()])
+    for topic in found:
         if topic["error_code"]:
             cause = errors.for_code(topic["error_code"]).__name__
             raise Unreachable(f"cannot use the topic {topic['name']}: {cause}")
-    counts = {len(topic["partitions"]): topic["name"] for topic in topics}
+    counts = {len(topic["partitions"]): topic["name"] for topic in found}
     if len(counts) > 1:
         found = ", ".join(f"{name} has {count}" for count, name in sorted(counts.items()))
         raise InputError(
             f"the partition count has changed or differs between topics ({found}), so a stream "
             "could be learned in two partitions; give all the same count, then `hedgerow reset`"
         )
-    ids = {topic["name"]: str(topic["topic_id"]) for topic in topics}
-    return Layout(next(iter(counts)), {name: ids[config.topic(name)] for name in TOPICS})
+    ids = {topic["name"]: str(topic["topic_id"]) for topic in found}
+    return Layout(next(iter(counts)), {name: ids[config.topic(name)] for name in topics()})
 
 
 def running_services(client: KafkaAdminClient, config: Config) -> set[str]:
     """The services with a replica in their group. One that was killed lingers for its session."""
-    groups = client.describe_groups([config.topic(service) for service in SERVICES])
-    return {service for service in SERVICES if groups[config.topic(service)]["members"]}
+    groups = client.describe_groups([config.topic(service) for service in services()])
+    return {service for service in services() if groups[config.topic(service)]["members"]}
 
 
 def _replication(client: KafkaAdminClient) -> int:

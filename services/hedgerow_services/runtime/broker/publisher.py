@@ -27,7 +27,7 @@ class Unavailable(Exception):
     """Kafka did not confirm a request in time."""
 
 
-class Letter(NamedTuple):
+class ProducerRecord(NamedTuple):
     topic: str
     partition: int
     key: bytes | None
@@ -53,8 +53,8 @@ class Publisher:
             raise Unavailable("Kafka is unavailable, and nothing was written")
         return self._partitions
 
-    async def publish(self, letters: Sequence[Letter]) -> list[int]:
-        """The offset of each letter, once every replica that is in step has them all."""
+    async def publish(self, records: Sequence[ProducerRecord]) -> list[int]:
+        """The offset of each record, once every replica that is in step has them all."""
         sender = self._producer
         if sender is None:
             raise Unavailable("Kafka is unavailable, and nothing was written")
@@ -68,7 +68,7 @@ class Publisher:
                         partition,
                         headers=[*PLAIN.headers(), *headers],
                     )
-                    for topic, partition, key, value, headers in letters
+                    for topic, partition, key, value, headers in records
                 ]
                 return [receipt.offset for receipt in await asyncio.gather(*receipts)]
         except (TimeoutError, KafkaError) as error:

@@ -18,7 +18,7 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from hedgerow_services.runtime.broker.link import REQUEST_TIMEOUT_MS, Link, check
-from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Parcel
+from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Outputs
 
 TRANSACTION_TIMEOUT_MS = 30_000
 # The client keeps a connection for each broker and lane, and a fetch may be waiting in lane 0.
@@ -75,13 +75,13 @@ class Transactions:
         request = protocol.AddOffsetsToTxnRequest(self._id, *self._producer, self._group)
         await _together(self._join(topics), self._insist(self._coordinator, request, _own_code))
 
-    async def commit(self, parcels: list[Parcel], offset: int, note: str) -> None:
-        """Write the parcels, record the offset with a note, and end the transaction."""
+    async def commit(self, outputs: list[Outputs], offset: int, note: str) -> None:
+        """Write the outputs, record the offset with a note, and end the transaction."""
         by_topic = defaultdict(list)
-        for parcel in parcels:
-            by_topic[parcel.topic].append(parcel)
+        for output in outputs:
+            by_topic[output.topic].append(output)
         await self._join(by_topic)
-        writes = [self._write(topic, parcels) for topic, parcels in by_topic.items()]
+        writes = [self._write(topic, outputs) for topic, outputs in by_topic.items()]
         await _together(self._record_offset(offset, note), *writes)
         request = protocol.EndTxnRequest(self._id, *self._producer, True)
         await self._insist(self._coordinator, request, _own_code)
@@ -99,9 +99,9 @@ class Transactions:
         request = protocol.TxnOffsetCommitRequest(self._id, self._group, *self._producer, offsets)
         await self._insist(self._group_coordinator, request, _partition_code)
 
-    async def _write(self, topic: str, parcels: list[Parcel]) -> None:
+    async def _write(self, topic: str, outputs: list[Outputs]) -> None:
         name = self._link.config.topic(topic)
-        for builder, count in _batches(parcels):
+        for builder, count in _batches(outputs):
             builder.set_producer_state(*self._producer, self._sequences[topic])
             self._sequences[topic] = (self._sequences[topic] + count) % 2**31
             batches = [(name, [(self._link.partition, builder.build())])]
@@ -141,12 +141,12 @@ async def _together(*requests: Awaitable[object]) -> None:
             raise result
 
 
-def _batches(parcels: list[Parcel]) -> Iterator[tuple[DefaultRecordBatchBuilder, int]]:
+def _batches(outputs: list[Outputs]) -> Iterator[tuple[DefaultRecordBatchBuilder, int]]:
     """Kafka's record batches, each with its number of records."""
     builder, count = _new_batch(), 0
-    for parcel in parcels:
-        headers = parcel.tags.headers()
-        for key, value in zip(parcel.keys, parcel.values, strict=True):
+    for output in outputs:
+        headers = output.tags.headers()
+        for key, value in zip(output.keys, output.values, strict=True):
             # The topics stamp each record as it arrives. An empty batch takes any record.
             while builder.append(count, None, key, value, headers) is None:
                 yield builder, count

@@ -12,8 +12,8 @@ from hedgerow.engine.events import DEFAULT_STREAM
 from hedgerow.engine.replies import Opening
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
-from hedgerow_services.runtime.hosting.ledger import Ledger, Run, Scope
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
+from hedgerow_services.runtime.hosting.store import Run, Scope, StateStore
 from hedgerow_services.runtime.records import ROW_BITS, Record, Tags
 from hedgerow_services.runtime.service import Route
 from hedgerow_services.runtime.topics import partition_of
@@ -27,9 +27,9 @@ ABANDONED_MS = 24 * 3_600_000
 
 class Admission:
     def __init__(
-        self, route: Route, ledger: Ledger, defaults: Settings, partition: int, partitions: int
+        self, route: Route, store: StateStore, defaults: Settings, partition: int, partitions: int
     ) -> None:
-        self._route, self._ledger = route, ledger
+        self._route, self._store = route, store
         self._default_scope = Scope(defaults)
         self._partition, self._partitions = partition, partitions
 
@@ -57,7 +57,7 @@ class Admission:
 
     def abandoned(self, now_ms: int) -> list[str]:
         """The runs whose sender seems to have died."""
-        runs = self._ledger.runs.items()
+        runs = self._store.runs.items()
         return [name for name, run in runs if now_ms - run.last_seen_ms > ABANDONED_MS]
 
     def sort(
@@ -69,7 +69,8 @@ class Admission:
         if batch.column("problem").null_count < len(batch):
             # What could not be read may name no stream, and is no business of any stage.
             readable = batch.column("problem").is_null()
-            for event in batch.filter(pc.invert(readable)).select(_REJECTED[kind]).to_pylist():
+            columns = ["row", "problem", DOMAINS[kind].stream, "id"]
+            for event in batch.filter(pc.invert(readable)).select(columns).to_pylist():
                 row, problem, stream, id = event.values()
                 outbox.reject(tags, row, "malformed", problem, stream or DEFAULT_STREAM, id)
             batch, streams = batch.filter(readable), streams.filter(readable)
@@ -88,16 +89,16 @@ class Admission:
     def _verdict(self, stream: str, tags: Tags) -> Scope | Refusal:
         if refusal := self._misplaced(stream):
             return refusal
-        run = self._ledger.runs.get(run_name(tags))
+        run = self._store.runs.get(run_name(tags))
         if tags.run and run is None:
             return Refusal("unknown run", "the run was not opened, or has been closed")
         if run and not run.live:
             return Scope(run.settings, run_name(tags), opened=True)
-        scope = self._ledger.streams.get(stream, self._default_scope)
+        scope = self._store.streams.get(stream, self._default_scope)
         if run and run.settings != scope.settings:
             return _other_settings(stream, scope.settings, run.settings)
-        if stream not in self._ledger.streams:
-            self._ledger.place(stream, scope)
+        if stream not in self._store.streams:
+            self._store.place(stream, scope)
         return scope
 
     def _misplaced(self, stream: str) -> Refusal | None:
@@ -112,28 +113,25 @@ class Admission:
         )
 
     def _open_run(self, name: str, run: Run) -> Refusal | None:
-        if name in self._ledger.runs:
+        if name in self._store.runs:
             return Refusal("settings", "the run is already open")
-        if len(self._ledger.runs) >= MAX_RUNS:
+        if len(self._store.runs) >= MAX_RUNS:
             return Refusal("too large", f"{MAX_RUNS} runs are already open in this partition")
-        self._ledger.runs[name] = run
+        self._store.runs[name] = run
         return None
 
     def _open_stream(self, stream: str, settings: Settings) -> Refusal | None:
-        if known := self._ledger.streams.get(stream):
+        if known := self._store.streams.get(stream):
             same = known.settings == settings
             return None if same else _other_settings(stream, known.settings, settings)
         scope = Scope(settings, opened=True)
-        if len({scope, *self._ledger.stream_scopes}) > MAX_OPENED_SETTINGS:
+        if len({scope, *self._store.stream_scopes}) > MAX_OPENED_SETTINGS:
             detail = (
                 f"this partition's streams already have {MAX_OPENED_SETTINGS} different settings"
             )
             return Refusal("too large", detail)
-        self._ledger.place(stream, scope)
+        self._store.place(stream, scope)
         return None
-
-
-_REJECTED = {kind: ["row", "problem", domain.stream, "id"] for kind, domain in DOMAINS.items()}
 
 
 def run_name(tags: Tags) -> str:

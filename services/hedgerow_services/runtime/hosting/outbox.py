@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.replies import Closed, Origin, Reject
-from hedgerow_services.runtime.hosting.ledger import Scope
+from hedgerow_services.runtime.hosting.store import Scope
 from hedgerow_services.runtime.records import (
     MAX_RECORD_BYTES,
     MAX_ROWS,
     OVERSIZED,
     ROW_BITS,
     UNREADABLE,
-    Parcel,
+    Outputs,
     Record,
     Tags,
 )
@@ -43,7 +43,7 @@ def unread(record: Record, tags: Tags) -> Refusal | None:
 class Outbox:
     def __init__(self, origin: str, partition: int) -> None:
         self._origin, self._partition = origin, partition
-        self.parcels: list[Parcel] = []
+        self.outputs: list[Outputs] = []
         self.size = 0
         """The bytes of their values."""
         self.last_offset = -1
@@ -53,9 +53,9 @@ class Outbox:
         self.payloads: Mapping[int, bytes | None] = {}
         """The JSON input records at hand, by offset."""
 
-    def add(self, parcel: Parcel) -> None:
-        self.parcels.append(parcel)
-        self.size += sum(map(len, parcel.values))
+    def add(self, output: Outputs) -> None:
+        self.outputs.append(output)
+        self.size += sum(map(len, output.values))
 
     def reject(
         self,
@@ -80,7 +80,7 @@ class Outbox:
         )
         key = stream.encode() if stream else None
         value = msgspec.json.encode(reject)
-        self.add(Parcel("rejects", [key], [value], Tags(run=tags.run)))
+        self.add(Outputs("rejects", [key], [value], Tags(run=tags.run)))
         self.reasons[reason] += 1
 
     def refuse(self, tags: Tags, offset: int, refusal: Refusal, id: str | None = None) -> None:
@@ -106,25 +106,25 @@ class Outbox:
             if len(value) > MAX_RECORD_BYTES:
                 self._too_large(route, tags, piece[:1])
             else:
-                self.add(Parcel(route.sink, [None], [value], onward))
+                self.add(Outputs(route.sink, [None], [value], onward))
 
     def close(self, route: Route, run: str) -> None:
         tags = Tags(run=run.encode(), control=b"close")
-        self.add(Parcel(route.sink, [None], [msgspec.json.encode(Closed(run))], tags))
+        self.add(Outputs(route.sink, [None], [msgspec.json.encode(Closed(run))], tags))
 
     def _reply(self, route: Route, tags: Tags, rows: pa.RecordBatch) -> None:
         names = rows.schema.names
         values = _bytes(rows.column("json")) if "json" in names else _json_lines(rows)
         keys = _bytes(rows.column(DOMAINS[route.kind].stream))
         if "topic" not in names and max(map(len, values)) <= MAX_RECORD_BYTES:
-            self.add(Parcel(route.sink, keys, values, tags))
+            self.add(Outputs(route.sink, keys, values, tags))
             return
         topics = rows.column("topic").to_pylist() if "topic" in names else [None] * len(rows)
         for row, (topic, key, value) in enumerate(zip(topics, keys, values, strict=True)):
             if len(value) > MAX_RECORD_BYTES:
                 self._too_large(route, tags, rows.slice(row, 1))
             else:
-                self.add(Parcel(topic or route.sink, [key], [value], tags))
+                self.add(Outputs(topic or route.sink, [key], [value], tags))
 
     def _too_large(self, route: Route, tags: Tags, row: pa.RecordBatch) -> None:
         detail = f"the event's record on {route.sink} would be over {MAX_RECORD_BYTES:,} bytes"

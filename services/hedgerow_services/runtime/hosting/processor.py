@@ -12,12 +12,13 @@ import msgspec
 import pyarrow as pa
 from polars.exceptions import PanicException
 
+from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.hosting.admission import Admission, describe, run_name
-from hedgerow_services.runtime.hosting.ledger import Ledger, Scope
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
 from hedgerow_services.runtime.hosting.reading import LONG_RECORD, inner_portions, input_portions
+from hedgerow_services.runtime.hosting.store import Scope, StateStore
 from hedgerow_services.runtime.records import (
     FORMAT,
     MAX_EVENT_BYTES,
@@ -29,7 +30,6 @@ from hedgerow_services.runtime.records import (
 )
 from hedgerow_services.runtime.service import Figure, Route
 from hedgerow_services.runtime.steps import steps
-from hedgerow_services.runtime.topics import CHAINS
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +37,18 @@ COMMIT_BYTES = 8 << 20
 
 
 class StageFault(Exception):
-    """A stage raised part of the way through a batch, so the ledger can no longer be trusted."""
+    """A stage raised part of the way through a batch, so the store can no longer be trusted."""
 
 
 class Processor:
     def __init__(self, route: Route, config: Config, partition: int, partitions: int) -> None:
-        self.ledger = Ledger(route.stage)
+        self.store = StateStore(route.stage)
         self.last_run: list[Figure] = []
         """The final figures of the run that closed last."""
         self._route, self._defaults, self._partition = route, config.settings(), partition
         self._source = config.topic(route.source)
-        self._origin = config.topic(CHAINS[route.kind][0])
-        self._admission = Admission(route, self.ledger, self._defaults, partition, partitions)
+        self._origin = config.topic(DOMAINS[route.kind].topics[0])
+        self._admission = Admission(route, self.store, self._defaults, partition, partitions)
 
     def process(
         self, records: Sequence[Record], careful: bool = False, seconds: float = math.inf
@@ -78,7 +78,7 @@ class Processor:
                     outbox.refuse(tags, record.offset, refusal)
                 yield record.offset
             return
-        if run := self.ledger.runs.get(run_name(tags)):
+        if run := self.store.runs.get(run_name(tags)):
             run.last_seen_ms = records[-1].timestamp
         for offset, events in input_portions(self._route.kind, records):
             if isinstance(events, Refusal):
@@ -136,7 +136,7 @@ class Processor:
         return scope
 
     def _close(self, run: str, outbox: Outbox) -> None:
-        freed = self.ledger.close(run)
+        freed = self.store.close(run)
         if freed and self._route.figures:
             self.last_run = [figure for stage in freed for figure in self._route.figures(stage)]
         outbox.close(self._route, run)
@@ -144,13 +144,13 @@ class Processor:
     def _learn(
         self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox, careful: bool
     ) -> None:
-        self.ledger.stage(scope)
+        self.store.stage(scope)
         for rows in steps(self._route.kind, batch):
             (self._step_carefully if careful else self._step)(scope, rows, tags, outbox)
 
     def _step(self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox) -> None:
         try:
-            rows, rejects = self.ledger.stage(scope).process(batch)
+            rows, rejects = self.store.stage(scope).process(batch)
             outbox.pass_on(self._route, tags, scope, rows)
         except (MemoryError, OSError):
             # The machine's fault, not the event's.
@@ -164,12 +164,12 @@ class Processor:
     def _step_carefully(
         self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox
     ) -> None:
-        before = self.ledger.stage(scope).state.snapshot()
+        before = self.store.stage(scope).state.snapshot()
         try:
             self._step(scope, batch, tags, outbox)
             return
         except StageFault as fault:
-            self.ledger.roll_back(scope, before)
+            self.store.roll_back(scope, before)
             halves = cut(batch, (len(batch) + 1) // 2)
             if len(halves) == 1:
                 self._give_up(batch[:1], fault, tags, outbox)

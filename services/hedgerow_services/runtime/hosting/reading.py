@@ -84,7 +84,8 @@ def _arrow_events(kind: str, record: Record) -> pa.RecordBatch | Refusal:
     except (InputError, pa.ArrowException, OSError, ValueError) as error:
         return Refusal("malformed", f"unusable Arrow batch: {error}")
     batch = _together(batches)
-    if kind != "trades" and np.count_nonzero(wide_asks(batch)) > MAX_WIDE_ASKS:
+    spreads_them = DOMAINS[kind].hosts[0] != "iv"
+    if spreads_them and np.count_nonzero(wide_asks(kind, batch)) > MAX_WIDE_ASKS:
         return Refusal("too large", f"the batch has over {MAX_WIDE_ASKS:,} asks with a `kind`")
     return numbered(batch, (record.offset << ROW_BITS) + np.arange(len(batch)))
 

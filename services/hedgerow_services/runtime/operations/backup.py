@@ -19,8 +19,8 @@ from hedgerow.errors import InputError
 from hedgerow_services.runtime.broker.admin import Layout, admin, ensure_topics, running_services
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.partitions.checkpoints import Checkpoint, Header, Slot, checkpoints
-from hedgerow_services.runtime.partitions.terms import Terms
-from hedgerow_services.runtime.topics import SERVICES, STAGED, TOPICS
+from hedgerow_services.runtime.partitions.provenance import Provenance
+from hedgerow_services.runtime.topics import services, stage_topics, topics
 
 Place = tuple[str, int]
 
@@ -29,7 +29,7 @@ def snapshot(config: Config, path: Path) -> int:
     """Save every checkpoint, and give their number. The services may be running."""
     with checkpoints(config) as store, replacing(path) as file:
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for source in STAGED:
+            for source in stage_topics():
                 keys = store.scan_iter(f"{config.topic(source)}:*")
                 numbers = {key.partition(b":")[2] for key in keys}
                 for partition in sorted(map(int, filter(bytes.isdigit, numbers))):
@@ -74,9 +74,11 @@ def reset(config: Config) -> None:
         _require_stopped(client, config)
         store.ping()
         ends = _offsets(client, config, layout, OffsetSpec.LATEST)
-        starts = {place: (end, Terms(layout.partitions, first=end)) for place, end in ends.items()}
+        starts = {
+            place: (end, Provenance(layout.partitions, first=end)) for place, end in ends.items()
+        }
         _commit(client, config, starts)
-        for source in STAGED:
+        for source in stage_topics():
             for key in store.scan_iter(f"{config.topic(source)}:*"):
                 store.unlink(key)
 
@@ -86,7 +88,7 @@ def _read(path: Path) -> Iterable[tuple[Place, Checkpoint]]:
         with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():
                 source, _, partition = name.partition("/")
-                if source not in STAGED:
+                if source not in stage_topics():
                     raise ValueError(f"it holds {name!r}")
                 checkpoint = msgspec.msgpack.decode(archive.read(name), type=Checkpoint)
                 yield (source, int(partition)), checkpoint
@@ -115,7 +117,7 @@ def _offsets(
 ) -> dict[Place, int]:
     places = {
         TopicPartition(config.topic(source), partition): (source, partition)
-        for source in STAGED
+        for source in stage_topics()
         for partition in range(layout.partitions)
     }
     found = client.list_partition_offsets(dict.fromkeys(places, which))
@@ -123,7 +125,7 @@ def _offsets(
 
 
 def _committed(client: KafkaAdminClient, config: Config) -> dict[Place, int]:
-    groups = client.list_group_offsets([config.topic(service) for service in SERVICES])
+    groups = client.list_group_offsets([config.topic(service) for service in services()])
     return {
         (place.topic.removeprefix(config.topic("")), place.partition): found.offset
         for offsets in groups.values()
@@ -132,15 +134,15 @@ def _committed(client: KafkaAdminClient, config: Config) -> dict[Place, int]:
 
 
 def _commit(
-    client: KafkaAdminClient, config: Config, starts: dict[Place, tuple[int, Terms]]
+    client: KafkaAdminClient, config: Config, starts: dict[Place, tuple[int, Provenance]]
 ) -> None:
-    for service in SERVICES:
+    for service in services():
         offsets = {
             TopicPartition(config.topic(source), partition): OffsetAndMetadata(
                 offset, terms.note(), -1
             )
             for (source, partition), (offset, terms) in starts.items()
-            if TOPICS[source].reader == service
+            if topics()[source].reader == service
         }
         results = client.alter_group_offsets(config.topic(service), offsets) if offsets else {}
         for error in set(results.values()) - {errors.NoError}:

@@ -13,6 +13,7 @@ from aiokafka import AIOKafkaConsumer
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
+from hedgerow.domains import DOMAINS
 from hedgerow.engine.events import REJECTS
 from hedgerow.engine.replies import Reject
 from hedgerow.errors import InputError
@@ -20,7 +21,6 @@ from hedgerow_services.runtime.broker.admin import admin
 from hedgerow_services.runtime.broker.clients import reader
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import MAX_ROWS, ROW_BITS, Tags
-from hedgerow_services.runtime.topics import CHAINS
 
 PATIENCE_SECONDS = 300
 """How long the services may be silent once all is sent. It allows for a restart and a rebuild."""
@@ -34,7 +34,7 @@ class Collector:
         self, config: Config, kind: str, run: str, partitions: list[int], schema: pa.Schema
     ) -> None:
         self._config, self._run, self._schema = config, run.encode(), schema
-        self._topics = CHAINS[kind][-1], "rejects"
+        self._topics = DOMAINS[kind].topics[-1], "rejects"
         self._open = set(partitions)
         self._lines = {partition: bytearray() for partition in partitions}
         self._tables: list[tuple[int, pa.Table]] = []

@@ -31,7 +31,7 @@ from hedgerow_services.runtime.config import Config, load_config
 from hedgerow_services.runtime.operations.collecting import Collector
 from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Tags
 from hedgerow_services.runtime.steps import write_steps
-from hedgerow_services.runtime.topics import CHAINS, TOPICS, partition_of
+from hedgerow_services.runtime.topics import partition_of, topics
 
 BATCH_ROWS = 4096
 TICK_SECONDS = 0.01
@@ -80,7 +80,7 @@ def replay(
 class _Sender:
     def __init__(self, config: Config, kind: str, run: str, partitions: list[int]) -> None:
         self._config, self._run, self._partitions = config, run, partitions
-        self._kind, self._topic = kind, config.topic(CHAINS[kind][0])
+        self._kind, self._topic = kind, config.topic(DOMAINS[kind].topics[0])
         self.interrupted = Event()
 
     def send(
@@ -156,7 +156,7 @@ def _due_seconds(events: pa.Table, speed: float | None) -> np.ndarray:
 def _require_services(config: Config, kind: str) -> None:
     with admin(config) as client:
         running = running_services(client, config)
-    for service in (TOPICS[topic].reader for topic in CHAINS[kind][:-1]):
+    for service in (topics()[topic].reader for topic in DOMAINS[kind].topics[:-1]):
         if service not in running:
             raise InputError(
                 f"no {service} service runs on {config.kafka}: "

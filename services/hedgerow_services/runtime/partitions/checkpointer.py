@@ -60,14 +60,14 @@ class Checkpointer:
             self._current_at = now
             return
 
-        ledger = position.processor.ledger
+        store = position.processor.store
         header = Header(position.topic_id, position.offset, position.terms())
         follows, position.saved = position.saved, None
-        if stored and stored == follows and ledger.knows_changes:
-            parts = ledger.changes()
+        if stored and stored == follows and store.knows_changes:
+            parts = store.changes()
             written = await asyncio.to_thread(self._slot.update, stored, header, parts)
         else:
-            parts = ledger.snapshot()
+            parts = store.snapshot()
             written = await asyncio.to_thread(self._slot.replace, header, parts)
         if written:
             position.saved, self._current_at = header, now

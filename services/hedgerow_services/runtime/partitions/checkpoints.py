@@ -19,7 +19,7 @@ from redis.retry import Retry
 from hedgerow.engine.state.file import FORMAT
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.partitions.terms import AFRESH, Terms
+from hedgerow_services.runtime.partitions.provenance import AFRESH, Provenance
 
 HEADER = "header"
 _PARTS_PER_COMMAND = 1000
@@ -30,7 +30,7 @@ class Header(msgspec.Struct, frozen=True):
     topic_id: str
     offset: int
     """The first input offset that the state does not reflect."""
-    terms: Terms
+    terms: Provenance
     format: int = FORMAT
     token: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
 

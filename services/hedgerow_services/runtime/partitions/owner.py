@@ -18,7 +18,7 @@ from hedgerow_services.runtime.broker.transactions import Committed, Transaction
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.hosting.outbox import Outbox
 from hedgerow_services.runtime.logs import Logger
-from hedgerow_services.runtime.partitions.terms import Terms
+from hedgerow_services.runtime.partitions.provenance import Provenance
 
 RETRY_SECONDS = 1
 
@@ -58,7 +58,9 @@ class Seat:
             started_at = time.monotonic()
             layout = await asyncio.to_thread(current_layout, self.config)
             if layout.partitions != self.layout.partitions:
-                Terms(self.layout.partitions).check("the topics", layout.partitions, Settings())
+                Provenance(self.layout.partitions).check(
+                    "the topics", layout.partitions, Settings()
+                )
             if layout.ids != self.layout.ids:
                 raise InputError("a topic was deleted and made again while the service ran")
             self._checked_at = started_at

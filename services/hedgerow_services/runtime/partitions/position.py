@@ -7,11 +7,11 @@ from hedgerow.errors import InputError
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.broker.link import Link
 from hedgerow_services.runtime.broker.transactions import Committed
-from hedgerow_services.runtime.hosting.ledger import Scope
 from hedgerow_services.runtime.hosting.processor import Processor
+from hedgerow_services.runtime.hosting.store import Scope
 from hedgerow_services.runtime.partitions.checkpoints import Header, Slot
 from hedgerow_services.runtime.partitions.owner import Seat
-from hedgerow_services.runtime.partitions.terms import AFRESH, Terms
+from hedgerow_services.runtime.partitions.provenance import AFRESH, Provenance
 from hedgerow_services.runtime.service import Route
 
 
@@ -24,11 +24,11 @@ class Position:
     partitions: int
     defaults: Settings
     saved: Header | None = None
-    """The checkpoint from which the ledger's changes count."""
+    """The checkpoint from which the store's changes count."""
 
-    def terms(self) -> Terms:
-        uses_defaults = Scope(self.defaults) in self.processor.ledger.stages
-        return Terms(self.partitions, self.first, self.defaults if uses_defaults else None)
+    def terms(self) -> Provenance:
+        uses_defaults = Scope(self.defaults) in self.processor.store.stages
+        return Provenance(self.partitions, self.first, self.defaults if uses_defaults else None)
 
 
 async def recover(
@@ -55,7 +55,7 @@ async def recover(
         )
     header.terms.check(link.topic, partitions, defaults)
     try:
-        await asyncio.to_thread(processor.ledger.restore, checkpoint.parts)
+        await asyncio.to_thread(processor.store.restore, checkpoint.parts)
     except InputError as error:
         raise InputError(f"the checkpoint {slot.key} cannot be used: {error}") from error
     first = header.terms.first
@@ -66,7 +66,7 @@ async def _first_offset(link: Link, committed: Committed | None) -> int:
     oldest = await link.first_offset()
     if committed is None:
         return oldest
-    terms = Terms.from_note(committed.note)
+    terms = Provenance.from_note(committed.note)
     first = terms.first if terms else 0
     if first is None or first < oldest:
         raise InputError(

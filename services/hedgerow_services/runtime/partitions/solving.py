@@ -9,7 +9,7 @@ from hedgerow_services.runtime.broker.link import Fetched, Link
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
 from hedgerow_services.runtime.partitions.owner import Owner, Seat
-from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Parcel, Record, Tags
+from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Outputs, Record, Tags
 from hedgerow_services.runtime.service import Solver
 
 MAX_AT_ONCE = 64
@@ -49,7 +49,7 @@ class SolvingOwner(Owner):
                 reached = min((r.offset for r in [*jobs.values(), *waiting]), default=latest.next)
                 if answered or reached > offset:
                     await writer.begin()
-                    await writer.commit(outbox.parcels, reached, "")
+                    await writer.commit(outbox.outputs, reached, "")
                     offset = reached
                 self.count(outbox, Fetched(answered, reached, latest.end))
         finally:
@@ -86,5 +86,5 @@ class SolvingOwner(Owner):
             id = record.key.decode(errors="replace") if record.key else None
             outbox.refuse(tags, record.offset, answer, id)
         else:
-            outbox.add(Parcel(self._solver.sink, [record.key], [answer], tags))
+            outbox.add(Outputs(self._solver.sink, [record.key], [answer], tags))
         return record

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from aiokafka import errors
 
+from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.broker.link import Fetched, Link
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions
@@ -25,9 +26,8 @@ from hedgerow_services.runtime.partitions.checkpoints import Slot
 from hedgerow_services.runtime.partitions.floor import Floor
 from hedgerow_services.runtime.partitions.owner import Owner, Seat
 from hedgerow_services.runtime.partitions.position import Position, expired, recover
-from hedgerow_services.runtime.partitions.terms import Terms
+from hedgerow_services.runtime.partitions.provenance import Provenance
 from hedgerow_services.runtime.service import Route
-from hedgerow_services.runtime.topics import CHAINS
 
 COMMIT_SECONDS = 0.5
 """A worker's partitions and probes share one thread, so none keeps it for much longer."""
@@ -73,7 +73,7 @@ class StagedOwner(Owner):
 
     async def work(self, link: Link, writer: Transactions, found: dict[int, Committed]) -> None:
         for committed in found.values():
-            if terms := Terms.from_note(committed.note):
+            if terms := Provenance.from_note(committed.note):
                 terms.check(self.topic, self.seat.layout.partitions, self.seat.config.settings())
         try:
             position = await self._catch_up(link, writer, found.get(self.partition))
@@ -145,7 +145,7 @@ class StagedOwner(Owner):
         A commit costs much the same however few its events. Sooner commits would only queue up
         behind that one, and take the processor from it.
         """
-        later_stages = len(CHAINS[self.route.kind]) - 2
+        later_stages = len(DOMAINS[self.route.kind].topics) - 2
         if self.route.is_first and later_stages and self.lag == 0:
             await asyncio.sleep(min(LONGEST_REST_SECONDS, later_stages * commit_seconds))
 
@@ -167,7 +167,7 @@ class StagedOwner(Owner):
         return Step(span.start, fetched, outbox)
 
     async def _commit(self, writer: Transactions, position: Position, step: Step) -> None:
-        await writer.commit(step.outbox.parcels, position.offset, position.terms().note())
+        await writer.commit(step.outbox.outputs, position.offset, position.terms().note())
         self._unsettled = None
         self._floor.lift(position.offset)
         self.count(step.outbox, step.fetched)

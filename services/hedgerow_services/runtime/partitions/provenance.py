@@ -11,7 +11,7 @@ from hedgerow_services.runtime.hosting.admission import describe
 AFRESH = "or forget all that was learned with `hedgerow reset`"
 
 
-class Terms(msgspec.Struct, frozen=True, omit_defaults=True):
+class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
     partitions: int
     first: int | None = None
     """The offset from which the state can be rebuilt; none if it came from another log."""

@@ -33,7 +33,7 @@ class _Index(msgspec.Struct):
     last_number: int = 0
 
 
-class Ledger:
+class StateStore:
     """A `State` whose parts are `index`, `stream/<name>`, and `<number>/<part>` for each stage."""
 
     def __init__(self, new_stage: Callable[[Settings], Stage]) -> None:
