@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from hedgerow.engine.batches import Columns, to_arrow
-from hedgerow.engine.decode import decode_mapping
+from hedgerow.engine.decode import decode_mapping, python_fields
 from hedgerow.errors import InputError
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
@@ -15,19 +15,6 @@ if TYPE_CHECKING:
     from hedgerow.replaying import Replay
 
 Event = Mapping[str, Any] | None
-_PANDAS_BLANKS = ("NAType", "NaTType")
-
-
-def _merged(event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**({} if event is None else event), **fields}
-    return {name: value for name, value in merged.items() if not _is_empty(value)}
-
-
-def _is_empty(value: Any) -> bool:
-    """Whether this is how a row from pandas or the `csv` module leaves a field empty."""
-    if isinstance(value, float | str):
-        return value != value or value == ""
-    return type(value).__name__ in _PANDAS_BLANKS
 
 
 class Forecaster:
@@ -51,7 +38,7 @@ class Forecaster:
 
     def learn(self, event: Event = None, /, **fields: Any) -> float | None:
         """Learn an event with its outcome. Returns the forecast that was made without it."""
-        fields = _merged(event, fields)
+        fields = python_fields(self.kind, event, fields)
         if all(fields.get(name) is None for name in self.outcomes):
             raise InputError(f"to learn from an event, give its {' or '.join(self.outcomes)}")
         return self._forecast(fields)
@@ -79,7 +66,7 @@ class Forecaster:
         return forecaster
 
     def _as_ask(self, event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return _merged(event, fields) | dict.fromkeys((*self.outcomes, "kind"))
+        return python_fields(self.kind, event, fields, ask=True)
 
     def _forecast(self, fields: Mapping[str, Any]) -> float | None:
         forecast = self._process(fields)["forecast"].item()

@@ -21,7 +21,7 @@ GOOD = TRADE | {"price": 2.0}
         ({"rate": 5}, "out of range", "`rate` is 5"),
         ({"price": 101}, "no volatility", "above the maximum"),
         ({"time": START + 31 * DAY}, "expired", "not before"),
-        ({"time": START * 1000}, "malformed", "epoch seconds"),
+        ({"time": "soon"}, "malformed", "ISO 8601"),
         ({"price": "two"}, "malformed", "price"),
         ({"kind": "smile"}, "malformed", "no price"),
         ({"kind": "smile", "price": None, "strikes": [90, 0]}, "out of range", "a strike is 0"),

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from flatbuffers.table import Table
 
+from hedgerow.engine.decode import reads_column
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.records import MAX_ROWS, MAX_UNPACKED_BYTES
 
@@ -41,6 +42,13 @@ def read_bounded(value: bytes, wanted: Container[str] | None = None) -> list[pa.
         size += sum(map(_plain_bytes, batches[-1].columns))
         _check(size)
     return batches
+
+
+def read_events(kind: str, value: bytes) -> tuple[list[pa.RecordBatch], list[str]]:
+    """The batches with the columns that this kind of event reads, and the names of the rest."""
+    names = pa.ipc.open_stream(value).schema.names
+    wanted = {name for name in names if reads_column(kind, name)}
+    return read_bounded(value, wanted), [name for name in names if name not in wanted]
 
 
 def _check(size: int) -> None:

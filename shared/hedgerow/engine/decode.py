@@ -1,76 +1,393 @@
 """Turning JSON records, Python mappings and users' Arrow batches into a stage's input.
 
 What cannot be understood becomes a row with a `problem`, so that it is rejected in its place.
+
+A field that nothing reads is never silent. An event with no outcome is refused for it, since it may
+be the outcome misnamed. Otherwise the event is learned, and the field is counted in `unread`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
-from functools import cache, lru_cache
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cache, lru_cache, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec import Meta, inspect
 
 from hedgerow.domains import DOMAINS
+from hedgerow.engine import spellings
 from hedgerow.engine.batches import Columns, arrow, to_arrow
-from hedgerow.engine.events import NUMBER, TEXT, TIME, Event, Name
+from hedgerow.engine.domain import Domain
+from hedgerow.engine.events import (
+    ADVICE,
+    CANCELLED,
+    MAX_NAME,
+    NUMBER,
+    TEXT,
+    TIME,
+    members_of,
+)
+from hedgerow.engine.spellings import Faults, Reader
+from hedgerow.engine.vocabulary import MISSING, folded
 from hedgerow.errors import InputError
-
-_EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
-_MICROSECOND = timedelta(microseconds=1)
-# Epoch milliseconds, read as seconds, lie far beyond this: the year 5138.
-_LAST_SECOND = 1e11
-_NAMES, _ADVICE = pa.large_list(TEXT), DOMAINS["advice"].schema.field("advice").type
 
 Problems = dict[int, str]
 """By row."""
+Unread = Counter[str]
+"""How many events were accepted with each field that nothing reads."""
+
+SOURCE = "json"
+"""A column that may hold the record from which a row with a `problem` was decoded."""
+MOST_UNREAD = 20
+"""Fields of one event that are named."""
+_UNDECODABLE = (ValueError, RecursionError, msgspec.MsgspecError)
+_NAME = Annotated[str, Meta(max_length=MAX_NAME)] | int | float
+_MISSING = {NUMBER: np.array([np.nan]), TIME: np.array([None], "datetime64[us]")}
+_PANDAS_BLANKS = ("NAType", "NaTType")
+_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def decode_json(kind: str, payloads: Sequence[bytes]) -> pa.RecordBatch:
+def decode_json(
+    domain: Domain | str, payloads: Sequence[bytes], unread: Unread | None = None
+) -> pa.RecordBatch:
     """One row for each JSON record, numbered from 0."""
-    decode = _decoder(kind).decode
-    events: list[Any] = []
-    problems = {}
+    decoder = _decoder(domain)
+    decode = decoder.known_fields.decode
+    events, problems, unknown = [], Problems(), {}
     for row, payload in enumerate(payloads):
         try:
             events.append(decode(payload))
-        except (ValueError, RecursionError, msgspec.MsgspecError) as error:
-            problems[row] = str(error)
-            events.append(_salvage(kind, payload))
-    return to_arrow(_columns(kind, events, problems))
+        except _UNDECODABLE:
+            event, problem, unknown[row] = decoder.reread(payload)
+            events.append(event)
+            if problem:
+                problems[row] = problem
+    batch = decoder.columns(events, problems)
+    return to_arrow(decoder.judged(batch, problems, unknown, unread))
 
 
-def decode_mapping(kind: str, fields: Mapping[str, object]) -> Columns:
+def decode_mapping(domain: Domain | str, fields: Mapping[str, object]) -> Columns:
     """One event from Python values, such as datetimes, NumPy numbers and numbers as text."""
+    decoder, problems = _decoder(domain), Problems()
     try:
-        plain = msgspec.to_builtins(dict(fields), enc_hook=_plain, str_keys=True)
-        return _columns(kind, [msgspec.convert(plain, DOMAINS[kind].event, strict=False)], {})
+        known = decoder.read_fields(fields, decoder.has_outcome(fields))
+        batch = decoder.columns([msgspec.convert(plain(known), decoder.event)], problems)
+    except InputError:
+        raise
     except (TypeError, ValueError) as error:
         raise InputError(f"unusable event: {error}") from error
+    if problems:
+        raise InputError(f"malformed: {problems[0]}")
+    return batch | {n: gap.copy() for n, gap in decoder.missing.items() if known.get(n) is None}
 
 
-def conform(kind: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """A user's batch with the columns and types of its kind; rows are numbered if they are not."""
-    names = set(batch.schema.names)
-    columns = []
-    for field in DOMAINS[kind].schema:
-        if field.name not in names:
-            absent = pa.nulls(len(batch), field.type)
-            columns.append(pa.array(np.arange(len(batch))) if field.name == "row" else absent)
-            continue
+def python_fields(
+    domain: Domain | str,
+    event: Mapping[str, Any] | None,
+    keywords: Mapping[str, Any],
+    ask: bool = False,
+) -> dict[str, Any]:
+    """The known fields of a call that takes a mapping, keywords or both, without those left empty.
+
+    With `ask`, any outcome is left out, so that a caller can predict and then learn the same row.
+    """
+    decoder = _decoder(domain)
+    for name in keywords:
+        if name not in decoder.fields and not decoder.says_cancelled(name):
+            raise InputError(unknown_field(name, decoder.suggested))
+    merged = {**({} if event is None else event), **keywords}
+    fields = {name: value for name, value in merged.items() if not _is_empty(value)}
+    has_outcome = decoder.has_outcome(fields)
+    if ask:
+        fields = {n: v for n, v in fields.items() if n != "kind" and not decoder.says_cancelled(n)}
+    fields = decoder.read_fields(fields, has_outcome)
+    if ask or not has_outcome:
+        return {n: value for n, value in fields.items() if n not in decoder.domain.outcomes}
+    return fields
+
+
+def plain(fields: Mapping[str, object]) -> dict[str, Any]:
+    """Python values as those that JSON has."""
+    return msgspec.to_builtins(dict(fields), enc_hook=_plain, str_keys=True)
+
+
+def conform(
+    domain: Domain | str,
+    batch: pa.RecordBatch,
+    unread: Unread | None = None,
+    others: Iterable[str] = (),
+) -> pa.RecordBatch:
+    """A user's batch with the columns and types of its kind; rows are numbered if they are not.
+
+    `others` names any columns that were left out of the batch, and that every row is taken to have.
+    """
+    decoder, problems = _decoder(domain), Problems()
+    schema, names = decoder.domain.schema, batch.schema.names
+    columns: Columns = decoder.blank(len(batch)) | {"row": np.arange(len(batch))}
+    for place, name in enumerate(names):
+        wanted = schema.field(name).type if name in schema.names else TEXT
         try:
-            column = batch.column(field.name)
-            column.validate(full=True)
-            column = column.cast(_castable(column.type))
-            if field.type == TIME and _is_number(column.type):
-                column = _epoch_times(field.name, column)
-            columns.append(column.cast(field.type, safe=field.type != TIME))
+            if name == SOURCE:
+                _valid(batch.column(name))
+            elif name in schema.names:
+                columns[name] = decoder.conformed(name, _valid(batch.column(name)), problems)
+            elif decoder.says_cancelled(name):
+                for row, value in enumerate(_valid(batch.column(place)).cast(TEXT).to_pylist()):
+                    if value and (problem := decoder.cancellation(name, value)):
+                        problems[row] = problem
         except (pa.ArrowException, KeyError) as error:
-            raise InputError(f"the column {field.name!r} is not {field.type}: {error}") from error
-    return pa.RecordBatch.from_arrays(columns, schema=DOMAINS[kind].schema)
+            raise InputError(f"the column {name!r} is not {wanted}: {error}") from error
+    if columns["problem"].null_count < len(batch):
+        problems |= {row: p for row, p in enumerate(columns["problem"].to_pylist()) if p}
+    filled = (n for n, c in zip(names, batch.columns, strict=True) if c.null_count < len(c))
+    unknown = [name for name in chain(filled, others) if not reads_column(domain, name)]
+    each = dict.fromkeys(range(len(batch)), unknown[:MOST_UNREAD]) if unknown else {}
+    columns = decoder.judged(columns, problems, each, unread)
+    return pa.RecordBatch.from_arrays(list(map(arrow, columns.values())), schema=schema)
+
+
+def reads_column(domain: Domain | str, name: str) -> bool:
+    decoder = _decoder(domain)
+    return name in decoder.columns_read or bool(decoder.says_cancelled(name))
+
+
+def encode_row(batch: pa.RecordBatch, row: int) -> bytes | None:
+    """An event of a batch that conforms, as a JSON record, unless Python cannot hold its values."""
+    try:
+        (event,) = batch.slice(row, 1).to_pylist()
+        if source := event.pop(SOURCE, None):
+            return source.encode() if isinstance(source, str) else None
+        fields = {n: v for n, v in event.items() if v is not None and n not in ("row", "problem")}
+        for name, value in fields.items():
+            if isinstance(value, list) and pa.types.is_struct(batch[name].type.value_type):
+                fields[name] = {item["expert"]: item["value"] for item in value}
+        return msgspec.json.encode(fields, enc_hook=_plain)
+    except (ValueError, OverflowError, TypeError, KeyError, AttributeError):
+        return None
+
+
+@lru_cache(maxsize=1024)
+def unknown_field(name: str, known: tuple[str, ...]) -> str:
+    """
+    >>> unknown_field("prise", ("price", "rate")), unknown_field("r", ("price", "rate"))
+    ('nothing reads `prise`; did you mean `price`?', 'nothing reads `r`; did you mean `rate`?')
+    """
+    name = name[:40]
+    near = get_close_matches(name.lower(), known, 1)
+    near += [other for other in known if name and other.startswith(name.lower())]
+    hint = f"did you mean `{near[0]}`?" if near else f"the fields are {', '.join(known)}"
+    return f"nothing reads `{name}`; {hint}"
+
+
+def field_names(domain: Domain | str) -> tuple[str, ...]:
+    """The fields that a user may have meant."""
+    return _decoder(domain).suggested
+
+
+def _decoder(domain: Domain | str) -> "Decoder":
+    return _decoder_of(DOMAINS[domain] if isinstance(domain, str) else domain)
+
+
+class Decoder:
+    """What it takes to read one domain's events."""
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        struct = inspect.type_info(domain.event)
+        assert isinstance(struct, inspect.StructType)
+        self.fields = {field.name: field for field in struct.fields}
+        self.suggested = tuple(name for name in self.fields if name != "format")
+        self.columns_read = {*self.fields, *domain.schema.names, SOURCE}
+        self._words = dict(domain.vocabulary.words)
+        spelled: list[Any] = [("format", Literal[1], 1)]
+        for name in self.suggested:
+            field, members = self.fields[name], members_of(self.fields[name].type)
+            if literal := members.get(inspect.LiteralType):
+                own = {str(word): str(word) for word in literal.values}
+                self._words[name] = own | dict(self._words.get(name, {}))
+            hint = _any_spelling(field.type)
+            spelled.append((name, hint) if field.required else (name, hint | None, None))
+        types = {name: domain.schema.field(name).type for name in self.suggested}
+        self._readers = {name: self._reader(name, type) for name, type in types.items()}
+        self.missing = {name: _MISSING[type] for name, type in types.items() if type in _MISSING}
+        self.event = msgspec.defstruct(domain.event.__name__, spelled, kw_only=True)
+        """The domain's event, but with text allowed for any value."""
+        strict = msgspec.defstruct("Known", [], bases=(self.event,), forbid_unknown_fields=True)
+        self.known_fields = msgspec.json.Decoder(strict)
+        self._any_fields = msgspec.json.Decoder(self.event)
+        kept = [(name, _NAME | None, None) for name in ("id", domain.stream)]
+        rest = dict.fromkeys(self.fields.keys() - {"id", domain.stream})
+        self._remains = msgspec.defstruct("Remains", kept, namespace=rest)
+        self.blank = lru_cache(maxsize=4)(self._blank)
+        self.says_cancelled = lru_cache(maxsize=1024)(domain.vocabulary.cancelling)
+
+    def reread(self, payload: bytes) -> tuple[Any, str | None, list[str]]:
+        """A record with a fault or an unknown field: its event, its problem and those fields."""
+        unknown: list[str] = []
+        cancellation = None
+        try:
+            for name, raw in _raw_fields(payload).items():
+                if name in self.fields:
+                    continue
+                if self.says_cancelled(name):
+                    cancellation = cancellation or self.cancellation(name, msgspec.json.decode(raw))
+                elif len(unknown) < MOST_UNREAD and bytes(raw) not in (b"null", b'""'):
+                    unknown.append(name)
+            return self._any_fields.decode(payload), cancellation, unknown
+        except _UNDECODABLE as error:
+            return self._salvage(payload), cancellation or str(error), unknown
+
+    def _salvage(self, payload: bytes) -> msgspec.Struct:
+        """What a reject needs of a malformed record, so that its sender can find it."""
+        try:
+            return msgspec.json.decode(payload, type=self._remains)
+        except _UNDECODABLE:
+            return self._remains()
+
+    def cancellation(self, name: str, value: object) -> str | None:
+        """The problem of an event, if this field says that it did not stand."""
+        if re.fullmatch(self.says_cancelled(name) or "(?!)", word := folded(str(value))):
+            return f"{CANCELLED}its `{name[:40]}` is {word[:40]!r}, so it is not learned"
+        return None
+
+    def has_outcome(self, fields: Mapping[str, Any]) -> bool:
+        outcomes = (fields.get(name) for name in self.domain.outcomes)
+        return any(
+            folded(v) not in MISSING if isinstance(v, str) else v is not None for v in outcomes
+        )
+
+    def read_fields(self, fields: Mapping[str, Any], has_outcome: bool) -> dict[str, Any]:
+        """The known fields of a Python event. It is refused, or warned of, for any other."""
+        for name in (str(name) for name in fields if name not in self.fields):
+            if self.says_cancelled(name):
+                if problem := self.cancellation(name, fields[name]):
+                    raise InputError(problem)
+            elif has_outcome:
+                warnings.warn(unknown_field(name, self.suggested), stacklevel=4)
+            else:
+                raise InputError(unknown_field(name, self.suggested))
+        return {name: value for name, value in fields.items() if name in self.fields}
+
+    def judged(
+        self,
+        batch: Columns,
+        problems: Problems,
+        unknown: Mapping[int, list[str]],
+        unread: Unread | None,
+    ) -> Columns:
+        """The batch with its problems, among them unknown fields in the rows with no outcome."""
+        if unknown:
+            given = [arrow(batch[name]).is_valid() for name in self.domain.outcomes]
+            has_outcome = np.any(given, axis=0).tolist()
+            accepted: list[str] = []
+            for row, names in unknown.items():
+                if has_outcome[row] and row not in problems:
+                    accepted += names
+                elif names and not problems.get(row, "").startswith(CANCELLED):
+                    hints = (unknown_field(name, self.suggested) for name in names[:3])
+                    problems[row] = "; ".join(filter(None, [problems.get(row), *hints]))
+            if unread is not None:
+                unread.update(accepted)
+        if not problems:
+            return batch
+        return batch | {"problem": pa.array(map(problems.get, range(len(batch["row"]))), TEXT)}
+
+    def columns(self, events: Sequence[Any], problems: Problems) -> Columns:
+        count = len(events)
+        batch = self.blank(count) | {"row": np.arange(count)}
+        for name in self._readers:
+            values = list(map(attrgetter(name), events))
+            if any(values) or values.count(None) < count:
+                batch[name] = self._column(name, values, problems)
+        return batch
+
+    def _blank(self, count: int) -> Columns:
+        return {field.name: pa.nulls(count, field.type) for field in self.domain.schema}
+
+    def _column(self, name: str, values: list[Any], problems: Problems) -> Any:
+        faults = Faults()
+        column = self._readers[name](values, faults)
+        for row, fault in faults.items():
+            problems.setdefault(row, f"`{name}` {fault}")
+        return column
+
+    def _reader(self, name: str, type: pa.DataType) -> Reader:
+        words = self._words.get(name, {})
+        if type == ADVICE:
+            return partial(spellings.read_advice, self._reader(name, NUMBER))
+        if pa.types.is_large_list(type):
+            separator = self.domain.vocabulary.separators.get(name)
+            return partial(spellings.read_lists, self._reader(name, type.value_type), separator)
+        if type == NUMBER:
+            return partial(spellings.read_numbers, words)
+        if type == TEXT:
+            return partial(spellings.read_words, words) if words else spellings.read_names
+        return spellings.read_times if type == TIME else spellings.read_truths
+
+    def conformed(self, name: str, column: pa.Array, problems: Problems) -> Any:
+        """One of a user's Arrow columns. Text that stands for something else is read in Python."""
+        type = self.domain.schema.field(name).type
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if name not in self._readers or column.null_count == len(column):
+            return (
+                column.cast(type)
+                if column.null_count < len(column)
+                else pa.nulls(len(column), type)
+            )
+        is_text = column.type in (pa.string(), TEXT, pa.string_view())
+        is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+        if (is_text and type != TEXT) or (is_number and type == TIME):
+            return self._column(name, column.to_pylist(), problems)
+        column = column.cast(type, safe=type != TIME)
+        if type == TEXT and (words := self._words.get(name)):
+            is_canonical = set(column.unique().to_pylist()) <= {None, *words.values()}
+            return column if is_canonical else self._column(name, column.to_pylist(), problems)
+        return _with_normal_names(column)
+
+
+_decoder_of: Callable[[Domain], Decoder] = cache(Decoder)
+
+
+def _any_spelling(field: inspect.Type) -> Any:
+    """The JSON values that may stand for a value of this type."""
+    members = members_of(field)
+    if listed := members.get(inspect.ListType):
+        item = _any_spelling(listed.item_type)
+        return Annotated[list[item], Meta(max_length=listed.max_length)] | str  # type: ignore[valid-type]
+    if mapped := members.get(inspect.DictType):
+        return Annotated[dict[str, float | bool | str | None], Meta(max_length=mapped.max_length)]
+    if {inspect.StrType, inspect.IntType} <= members.keys():
+        return _NAME
+    if inspect.BoolType in members:
+        return float | bool | str
+    return float | str if members.keys() & {inspect.FloatType, inspect.IntType} else str
+
+
+def _with_normal_names(column: pa.Array) -> pa.Array:
+    if column.type == TEXT:
+        return spellings.normal_names(column)
+    if pa.types.is_struct(column.type):
+        parts = [_with_normal_names(part) for part in column.flatten()]
+        return pa.StructArray.from_arrays(parts, fields=list(column.type))
+    if pa.types.is_large_list(column.type):
+        items = _with_normal_names(column.values)
+        return pa.Array.from_buffers(
+            column.type, len(column), column.buffers()[:2], offset=column.offset, children=[items]
+        )
+    return column
+
+
+def _valid(column: pa.Array) -> pa.Array:
+    column.validate(full=True)
+    return column.cast(_castable(column.type))
 
 
 def _castable(type: pa.DataType) -> pa.DataType:
@@ -84,16 +401,11 @@ def _castable(type: pa.DataType) -> pa.DataType:
     return type
 
 
-def _epoch_times(name: str, column: pa.Array) -> pa.Array:
-    problems: Problems = {}
-    times = _times(name, column.to_pylist(), problems)
-    for row, problem in problems.items():
-        raise InputError(f"row {row}: {problem}")
-    return arrow(times)
-
-
-def _is_number(type: pa.DataType) -> bool:
-    return pa.types.is_integer(type) or pa.types.is_floating(type)
+def _is_empty(value: Any) -> bool:
+    """Whether this is how a row from pandas or the `csv` module leaves a field empty."""
+    if isinstance(value, float | str):
+        return value != value or value == ""
+    return value is None or type(value).__name__ in _PANDAS_BLANKS
 
 
 def _plain(value: object) -> object:
@@ -105,101 +417,3 @@ def _plain(value: object) -> object:
     if isinstance(value, Iterable):
         return list(value)
     raise TypeError(f"a {type(value).__name__} is not a number, text or time")
-
-
-@cache
-def _decoder(kind: str) -> msgspec.json.Decoder:
-    return msgspec.json.Decoder(DOMAINS[kind].event)
-
-
-@cache
-def _remains(kind: str) -> type[msgspec.Struct]:
-    """An event of which only the id and the stream are read."""
-    kept = ("id", DOMAINS[kind].stream)
-    rest = {name: None for name in DOMAINS[kind].event.__struct_fields__ if name not in kept}
-    return msgspec.defstruct("Remains", [(n, Name | None, None) for n in kept], namespace=rest)
-
-
-def _salvage(kind: str, payload: bytes) -> msgspec.Struct:
-    """What a reject needs of a malformed record, so that its sender can find it."""
-    try:
-        return msgspec.json.decode(payload, type=_remains(kind))
-    except (ValueError, RecursionError, msgspec.MsgspecError):
-        return _remains(kind)()
-
-
-def _columns(kind: str, events: Sequence[Event], problems: Problems) -> Columns:
-    count = len(events)
-    batch = _blank(kind, count) | {"row": np.arange(count)}
-    for name, type in _sent(kind).items():
-        values = list(map(attrgetter(name), events))
-        if type == NUMBER:
-            batch[name] = np.array(values, np.float64)
-        elif type == TIME:
-            batch[name] = _times(name, values, problems)
-        elif values.count(None) < count:
-            batch[name] = _arrow(type, values)
-    if problems:
-        batch["problem"] = pa.array([problems.get(row) for row in range(count)], TEXT)
-    return batch
-
-
-@lru_cache(maxsize=8)
-def _blank(kind: str, count: int) -> Columns:
-    return {field.name: pa.nulls(count, field.type) for field in DOMAINS[kind].schema}
-
-
-@cache
-def _sent(kind: str) -> dict[str, pa.DataType]:
-    """The types of the columns that a message has."""
-    return {
-        f.name: f.type
-        for f in DOMAINS[kind].schema
-        if f.name in DOMAINS[kind].event.__struct_fields__
-    }
-
-
-def _arrow(type: pa.DataType, values: list[Any]) -> pa.Array:
-    """A name may have been sent as a whole number."""
-    if type == TEXT:
-        values = [value if value is None else str(value) for value in values]
-    elif type == _NAMES:
-        values = [None if names is None else list(map(str, names)) for names in values]
-    elif type == _ADVICE:
-        return _advice(values)
-    return pa.array(values, type)
-
-
-def _advice(values: list[dict | None]) -> pa.Array:
-    """Arrow reads two flat lists far faster than lists of pairs."""
-    given = [advice or {} for advice in values]
-    names = pa.array(list(chain.from_iterable(given)), TEXT)
-    numbers = pa.array(list(chain.from_iterable(map(dict.values, given))), NUMBER)
-    starts = np.cumsum([0, *map(len, given)])
-    items = pa.StructArray.from_arrays([names, numbers], fields=list(_ADVICE.value_type))
-    return pa.LargeListArray.from_arrays(starts, items, mask=pa.array([v is None for v in values]))
-
-
-def _times(name: str, values: list[Any], problems: Problems) -> np.ndarray:
-    times = [_time(name, value, row, problems) for row, value in enumerate(values)]
-    return np.array(times, "datetime64[us]")
-
-
-def _time(name: str, value: float | str | None, row: int, problems: Problems) -> int | None:
-    if value is None:
-        return None
-    try:
-        return _microseconds(value)
-    except (ValueError, OverflowError):
-        problems[row] = f"`{name}` is {str(value)[:40]!r}, not ISO 8601 or epoch seconds"
-        return None
-
-
-@lru_cache(maxsize=1024)
-def _microseconds(value: float | str) -> int:
-    if isinstance(value, str):
-        moment = datetime.fromisoformat(value)
-        return (moment - (_EPOCH if moment.tzinfo else _EPOCH_IN_NO_ZONE)) // _MICROSECOND
-    if not abs(value) < _LAST_SECOND:
-        raise ValueError(value)
-    return round(value * 1e6)

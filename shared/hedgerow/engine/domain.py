@@ -21,7 +21,7 @@ def load(lazy: Lazy) -> Any:
     return resolve_name(lazy) if isinstance(lazy, str) else lazy
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Domain:
     """One kind of event. The library, the command, the services and the gateway all read this."""
 
@@ -66,4 +66,5 @@ class Domain:
         """The rejects among these events that need no state to be found."""
         rejects = load(self.stages[0])(settings).process(batch).rejects
         stateless = ("malformed", "missing value", "out of range", "too large")
-        return rejects.filter([reason in stateless for reason in rejects["reason"].to_pylist()])
+        kept = [reason in stateless for reason in rejects["reason"].to_pylist()]
+        return rejects.filter(pa.array(kept, pa.bool_()))

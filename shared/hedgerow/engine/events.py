@@ -30,17 +30,27 @@ ENVELOPE = {
 # `reason` is one of a fixed few, fit for a metric's label. `detail` is for a person.
 REJECTS = pa.schema({"row": pa.int64(), "stream": TEXT, "id": TEXT, "reason": TEXT, "detail": TEXT})
 
+CANCELLED = "cancelled: "
+"""Begins the `problem` of an event that says that it did not stand, such as a busted trade."""
+
 Time = Annotated[float | str, Meta(description="ISO 8601 (UTC unless stated), or epoch seconds")]
 Name = Annotated[str, Meta(max_length=MAX_NAME)] | int
 
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Fields of every event. Unknown fields are ignored."""
+    """Fields of every event. One with no outcome is rejected if it has any other."""
 
     id: Name | None = None
     """Comes back in the reply or the reject. An event that repeats one is rejected."""
     time: Time | None = None
     format: Literal[1] = 1
+
+
+def reject_for(problem: str) -> tuple[str, str]:
+    """The reason and the detail of the reject of an event with this `problem`."""
+    if problem.startswith(CANCELLED):
+        return "cancelled", problem.removeprefix(CANCELLED)
+    return "malformed", problem
 
 
 def schema_of(event: type[Event]) -> pa.Schema:
@@ -52,22 +62,22 @@ def schema_of(event: type[Event]) -> pa.Schema:
 
 
 def _column_type(field: inspect.Type) -> pa.DataType:
-    choices = _choices(field)
+    choices = members_of(field)
     if {inspect.FloatType, inspect.StrType} <= choices.keys():
         return TIME
     if inspect.ListType in choices:
         return pa.large_list(_column_type(choices[inspect.ListType].item_type))
     if inspect.DictType in choices:
         return ADVICE
-    if inspect.FloatType in choices:
+    if inspect.StrType not in choices and choices.keys() & {inspect.FloatType, inspect.IntType}:
         return NUMBER
     return pa.bool_() if inspect.BoolType in choices else TEXT
 
 
-def _choices(field: inspect.Type) -> dict[type, Any]:
+def members_of(field: inspect.Type) -> dict[type, Any]:
     """The members of a union, by their class."""
     if isinstance(field, inspect.Metadata):
-        return _choices(field.type)
+        return members_of(field.type)
     if isinstance(field, inspect.UnionType):
-        return {kind: one for member in field.types for kind, one in _choices(member).items()}
+        return {kind: one for member in field.types for kind, one in members_of(member).items()}
     return {type(field): field}

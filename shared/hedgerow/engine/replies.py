@@ -52,7 +52,7 @@ class Reject(msgspec.Struct):
     id: str | None
     origin: Origin
     event: str | None
-    """The first 4,096 bytes of a JSON record that its first service rejected."""
+    """The event as JSON, to be mended and sent again. It is cut short past 128 KiB."""
 
 
 class Opening(msgspec.Struct, forbid_unknown_fields=True):

@@ -21,6 +21,19 @@ class Vocabulary:
     """A pattern for what parts the items of a list that is given as text."""
     cancelled: Mapping[str, str] = field(default_factory=dict)
     """A pattern for the values that say that the event did not stand, so it is not learned."""
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    """Other names of the fields in `cancelled`, with spaces between."""
+
+    def cancelling(self, name: str) -> str | None:
+        """The pattern of a field in `cancelled`, whatever the case and punctuation of its name."""
+        for role, pattern in self.cancelled.items():
+            if _letters(name) in map(_letters, [role, *self.synonyms.get(role, "").split()]):
+                return pattern
+        return None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def folded(word: str) -> str:

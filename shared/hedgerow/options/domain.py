@@ -17,6 +17,7 @@ TRADES = Domain(
             "cancelled": r"[1-9].*|true|t|yes|y|x|cancell?ed",
             "status": r"cancel(l?ed)?|bust(ed)?",
         },
+        synonyms={"cancelled": "canceled is_cancelled is_canceled", "status": "trade_status"},
     ),
     wide_kinds=("smile",),
     settings=("diameters",),

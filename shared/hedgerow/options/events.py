@@ -18,6 +18,7 @@ class Trade(Event, kw_only=True):
     """An option trade. With neither `price` nor `iv` it asks for a forecast.
 
     The kind "smile" asks for the forecast at each of `strikes`, or at each strike seen so far.
+    A trade whose `status` is "busted" or "cancelled", or whose `cancelled` is true, is not learned.
     """
 
     time: Time

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.events import DEFAULT_STREAM
+from hedgerow.engine.events import DEFAULT_STREAM, reject_for
 from hedgerow.engine.replies import Opening
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
@@ -72,7 +72,7 @@ class Admission:
             columns = ["row", "problem", DOMAINS[kind].stream, "id"]
             for event in batch.filter(pc.invert(readable)).select(columns).to_pylist():
                 row, problem, stream, id = event.values()
-                outbox.reject(tags, row, "malformed", problem, stream or DEFAULT_STREAM, id)
+                outbox.reject(tags, row, *reject_for(problem), stream or DEFAULT_STREAM, id)
             batch, streams = batch.filter(readable), streams.filter(readable)
         verdicts = defaultdict(list)
         for stream in streams.unique().to_pylist():

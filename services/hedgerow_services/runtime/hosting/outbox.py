@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.domains import DOMAINS
+from hedgerow.engine.decode import Unread, encode_row
 from hedgerow.engine.replies import Closed, Origin, Reject
 from hedgerow_services.runtime.hosting.store import Scope
 from hedgerow_services.runtime.records import (
@@ -21,12 +22,16 @@ from hedgerow_services.runtime.records import (
     Outputs,
     Record,
     Tags,
+    is_arrow,
 )
 from hedgerow_services.runtime.service import Route
 from hedgerow_services.runtime.steps import write_steps
+from hedgerow_services.runtime.unfolding import read_events
 
 KEPT_BYTES = 4096
-"""How much of a rejected record its reject repeats."""
+"""Of a reject's detail, stream and id."""
+EVENT_BYTES = 128 << 10
+"""How much of its event a reject repeats. As a JSON string it may grow sixfold."""
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -41,8 +46,8 @@ def unread(record: Record, tags: Tags) -> Refusal | None:
 
 
 class Outbox:
-    def __init__(self, origin: str, partition: int) -> None:
-        self._origin, self._partition = origin, partition
+    def __init__(self, origin: str, partition: int, kind: str = "") -> None:
+        self._origin, self._partition, self._kind = origin, partition, kind
         self.outputs: list[Outputs] = []
         self.size = 0
         """The bytes of their values."""
@@ -50,8 +55,10 @@ class Outbox:
         """Of the input records that they follow from."""
         self.events = 0
         self.reasons: Counter[str] = Counter()
+        self.unread = Unread()
         self.payloads: Mapping[int, bytes | None] = {}
-        """The JSON input records at hand, by offset."""
+        """The users' records at hand, by offset."""
+        self._batches: dict[int, list[pa.RecordBatch]] = {}
 
     def add(self, output: Outputs) -> None:
         self.outputs.append(output)
@@ -66,9 +73,13 @@ class Outbox:
         stream: str | None = None,
         id: str | None = None,
         topic: str | None = None,
+        is_whole: bool = False,
     ) -> None:
         offset, place = divmod(row, MAX_ROWS)
         payload = self.payloads.get(offset)
+        if payload and is_arrow(payload):
+            # A replay has its own file to look in.
+            payload = None if is_whole or tags.run else self._event(payload, offset, place)
         stream, id = _clipped(stream), _clipped(id)
         reject = Reject(
             reason=reason,
@@ -76,16 +87,26 @@ class Outbox:
             stream=stream,
             id=id,
             origin=Origin(topic or self._origin, self._partition, offset, place),
-            event=payload[:KEPT_BYTES].decode(errors="replace") if payload else None,
+            event=payload[:EVENT_BYTES].decode(errors="replace") if payload else None,
         )
         key = stream.encode() if stream else None
         value = msgspec.json.encode(reject)
         self.add(Outputs("rejects", [key], [value], Tags(run=tags.run)))
         self.reasons[reason] += 1
 
+    def _event(self, record: bytes, offset: int, row: int) -> bytes | None:
+        """One event of an Arrow record as JSON, so that it can be mended and sent again."""
+        if offset not in self._batches:
+            self._batches = {offset: read_events(self._kind, record)[0]}
+        for batch in self._batches[offset]:
+            if row < len(batch):
+                return encode_row(batch, row)
+            row -= len(batch)
+        return None
+
     def refuse(self, tags: Tags, offset: int, refusal: Refusal, id: str | None = None) -> None:
         """Reject a whole record."""
-        self.reject(tags, offset << ROW_BITS, refusal.reason, refusal.detail, id=id)
+        self.reject(tags, offset << ROW_BITS, refusal.reason, refusal.detail, id=id, is_whole=True)
 
     def reject_rows(
         self, tags: Tags, kind: str, rows: pa.RecordBatch, reason: str, detail: str

@@ -26,7 +26,6 @@ from hedgerow_services.runtime.records import (
     Record,
     Tags,
     cut,
-    is_arrow,
 )
 from hedgerow_services.runtime.service import Figure, Route
 from hedgerow_services.runtime.steps import steps
@@ -58,7 +57,8 @@ class Processor:
         With `careful`, an event that makes the stage raise is found, undone and rejected.
         That costs a copy of the state, so it is for a second attempt after a `StageFault`.
         """
-        outbox, deadline = Outbox(self._origin, self._partition), time.monotonic() + seconds
+        outbox = Outbox(self._origin, self._partition, self._route.kind)
+        deadline = time.monotonic() + seconds
         take = self._take_input if self._route.is_first else self._take_inner
         for tags, group in groupby(records, lambda record: Tags.of(record.headers)):
             for offset in take(list(group), tags, outbox, careful):
@@ -71,7 +71,7 @@ class Processor:
         self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool
     ) -> Iterator[int]:
         """Gives each offset after which it may be left."""
-        outbox.payloads = {r.offset: r.value for r in records if not is_arrow(r.value)}
+        outbox.payloads = {record.offset: record.value for record in records}
         if tags.format != FORMAT or tags.control:
             for record in records:
                 if refusal := self._control(record, tags, outbox):
@@ -80,7 +80,7 @@ class Processor:
             return
         if run := self.store.runs.get(run_name(tags)):
             run.last_seen_ms = records[-1].timestamp
-        for offset, events in input_portions(self._route.kind, records):
+        for offset, events in input_portions(self._route.kind, records, outbox.unread):
             if isinstance(events, Refusal):
                 outbox.refuse(tags, offset, events)
             else:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.decode import conform, decode_json
+from hedgerow.engine.decode import Unread, conform, decode_json
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.hosting.outbox import Refusal
 from hedgerow_services.runtime.records import (
@@ -20,7 +20,7 @@ from hedgerow_services.runtime.records import (
     read_arrow,
 )
 from hedgerow_services.runtime.steps import STEP_WEIGHT, steps, weights, wide_asks
-from hedgerow_services.runtime.unfolding import TooLarge, read_bounded
+from hedgerow_services.runtime.unfolding import TooLarge, read_events
 
 MAX_WIDE_ASKS = 1024
 """In an Arrow record of answers or quotes. Smiles are spread a service later, a few at a time."""
@@ -41,13 +41,14 @@ def inner_portions(kind: str, records: Sequence[Record]) -> Iterator[tuple[int, 
     return _joined(kind, batches)
 
 
-def input_portions(kind: str, records: Sequence[Record]) -> Iterator[Portion]:
+def input_portions(kind: str, records: Sequence[Record], unread: Unread) -> Iterator[Portion]:
     """The events of users' records, in order, with their origin in `row`."""
     for form, group in groupby(records, _form):
         if form == "arrow":
-            yield from _joined(kind, (Portion(r.offset, _arrow_events(kind, r)) for r in group))
+            batches = (Portion(r.offset, _arrow_events(kind, r, unread)) for r in group)
+            yield from _joined(kind, batches)
         elif form == "json":
-            yield from _json_portions(kind, list(group))
+            yield from _json_portions(kind, list(group), unread)
         else:
             yield from (Portion(record.offset, LONG_RECORD) for record in group)
 
@@ -57,28 +58,28 @@ def _form(record: Record) -> str:
     return "arrow" if is_arrow(value) else "json" if len(value) <= MAX_EVENT_BYTES else "too long"
 
 
-def _json_portions(kind: str, records: list[Record]) -> Iterator[Portion]:
+def _json_portions(kind: str, records: list[Record], unread: Unread) -> Iterator[Portion]:
     """A record that makes the decoder raise is found by halving."""
     try:
-        batch = decode_json(kind, [record.value or b"" for record in records])
+        batch = decode_json(kind, [record.value or b"" for record in records], unread)
     except MemoryError:
         raise
     except Exception as error:
         if len(records) == 1:
             yield Portion(records[0].offset, Refusal("malformed", repr(error)))
         else:
-            yield from _json_portions(kind, records[: len(records) // 2])
-            yield from _json_portions(kind, records[len(records) // 2 :])
+            yield from _json_portions(kind, records[: len(records) // 2], unread)
+            yield from _json_portions(kind, records[len(records) // 2 :], unread)
         return
     rows = np.array([record.offset for record in records]) << ROW_BITS
     for step in steps(kind, numbered(batch, rows)):
         yield Portion(step["row"][-1].as_py() >> ROW_BITS, step)
 
 
-def _arrow_events(kind: str, record: Record) -> pa.RecordBatch | Refusal:
+def _arrow_events(kind: str, record: Record, unread: Unread) -> pa.RecordBatch | Refusal:
     try:
-        found = read_bounded(record.value or b"", DOMAINS[kind].schema.names)
-        batches = [conform(kind, batch) for batch in found or [pa.record_batch({})]]
+        found, others = read_events(kind, record.value or b"")
+        batches = [conform(kind, each, unread, others) for each in found or [pa.record_batch({})]]
     except TooLarge as error:
         return Refusal("too large", str(error))
     except (InputError, pa.ArrowException, OSError, ValueError) as error:
