@@ -9,8 +9,8 @@ from scipy.optimize import linprog
 from tests.dpp.checks import around, assert_certified, combined
 
 from hedgerow import InputError, dpp
-from hedgerow.dpp.exact.certify import proved_floor
 from hedgerow.dpp.exact.simplex import Table, minimise
+from hedgerow.dpp.exact.solve import proved_bound
 from hedgerow.dpp.limits import Deadline
 
 rationals = np.vectorize(lambda x: mpq(int(x)), otypes=[object])
@@ -115,6 +115,6 @@ def test_simplex_agrees_with_scipy(seed):
 
 def test_the_check_refuses_stakes_that_fail_at_infinity():
     table = Table(rationals([[-1, 1]]), rationals([0, 1]), rationals([1, 0]))
-    assert proved_floor(table, {0: mpq(1)}).value == 1
-    assert proved_floor(table, {0: 1 + mpq(1, 10**30)}) is None
-    assert proved_floor(table, {0: mpq(-1)}) is None
+    assert proved_bound(table, {0: mpq(1)}).value == 1
+    assert proved_bound(table, {0: 1 + mpq(1, 10**30)}) is None
+    assert proved_bound(table, {0: mpq(-1)}) is None

@@ -8,8 +8,8 @@ from tests.dpp.checks import around, assert_certified, combined
 
 from hedgerow import InputError, dpp
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.sos.check import is_semidefinite
-from hedgerow.dpp.sos.semidefinite import Relaxation
+from hedgerow.dpp.sos.identities import is_semidefinite
+from hedgerow.dpp.sos.search import Relaxation
 
 STANDARD = "var x\nE(x) = 0\nE(x^2) = 1"
 PLANE = "var x\nvar y\n"

@@ -6,11 +6,11 @@ import copy
 from collections.abc import Iterable
 
 from hedgerow.dpp import inference, limits
-from hedgerow.dpp.answering import Floors, Model
 from hedgerow.dpp.expectations import Accepted, Statement, accepted
 from hedgerow.dpp.gambles import CERTAIN, Event, Gamble, Node, event, gamble, indicator, product
 from hedgerow.dpp.language import read_program
-from hedgerow.dpp.problem import Problem
+from hedgerow.dpp.model import Bounds, Model
+from hedgerow.dpp.pieces import Problem
 from hedgerow.errors import InputError
 
 # How far below zero a likelihood's sum-of-squares bound may fall, as a share of its range.
@@ -58,16 +58,16 @@ class Beliefs(Model):
         updated = copy.copy(self)
         updated.likelihood = product(self.likelihood, factor)
         updated.assumptions = [*self.assumptions, said]
-        if self.floors(updated.likelihood, CERTAIN, None, deadline).never_positive:
+        if self.bounds(updated.likelihood, CERTAIN, None, deadline).never_positive:
             raise InputError(f"cannot {said}: the observations have upper probability zero")
         return updated
 
-    def floors(
+    def bounds(
         self, gamble: Gamble, likelihood: Gamble, degree: int | None, deadline: limits.Deadline
-    ) -> Floors:
+    ) -> Bounds:
         problem = self._problem(gamble, likelihood)
         degree = checked_degree(degree) or self._degree
-        return inference.floors(problem, gamble, likelihood, degree, deadline)
+        return inference.bounds(problem, gamble, likelihood, degree, deadline)
 
     def describe(self, index: int) -> tuple[str, str]:
         return str(self.accepted[index].gamble), self.accepted[index].source
@@ -85,14 +85,14 @@ class Beliefs(Model):
             return False
         part = gamble(node)
         vacuous = Problem.over(self._events, [], part)
-        least = inference.floors(vacuous, part, CERTAIN, None, deadline).of_gamble.value
+        least = inference.bounds(vacuous, part, CERTAIN, None, deadline).of_gamble.value
         return least is not None and least >= 0
 
     def _check_likelihood(self, factor: Gamble, deadline: limits.Deadline) -> None:
         if self._is_plainly_nonnegative(factor, deadline):
             return
         vacuous = Problem.over(self._events, [], factor)
-        low, high, *_ = inference.floors(vacuous, factor, CERTAIN, self._degree, deadline)
+        low, high, *_ = inference.bounds(vacuous, factor, CERTAIN, self._degree, deadline)
         size = 1 if high.value is None else abs(high.value)
         if low.value is not None and low.value >= 0:
             return

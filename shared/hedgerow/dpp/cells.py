@@ -13,9 +13,8 @@ from gmpy2 import mpq, sign
 
 from hedgerow.dpp.exact.simplex import Table, minimise
 from hedgerow.dpp.limits import SOS_DEGREE, Deadline
-from hedgerow.dpp.polynomials import Polynomial
+from hedgerow.dpp.polynomials import Polynomial, Root, real_roots
 from hedgerow.dpp.rational import ONE, ZERO, Rational, bits
-from hedgerow.dpp.roots import Root, real_roots
 
 # A place on the line: (x, 0) is x itself, and (x, -1) and (x, 1) are just below and just above.
 # Tuple order is then the order of the line, and open and closed ends need no separate cases.

@@ -1,11 +1,18 @@
-"""What the stage remembers of one underlying. Times are epoch microseconds."""
+"""What the stage remembers: books, clocks and standing queries. Times are epoch microseconds.
 
+Only the events decide what lapses and what is answered again, never the wall clock.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from hedgerow.dpp.messages import BookState, Quotes
+from hedgerow.engine.state import Store
 from hedgerow.errors import InputError
 
 SECOND = 1_000_000
@@ -134,3 +141,78 @@ def snapshot(stream: Stream, book: Book, ask: Ask, now: int | None) -> tuple[Quo
     )
     next_lapse = None if oldest is None else oldest + ask.max_age
     return Quotes(contracts, days, ask.rate, ask.repair, state), next_lapse
+
+
+# A watch may be answered this many times in a burst, and earns one more each second.
+BURST = 100.0
+
+
+def moves(stream: Stream, ask: Ask, old: Entry | None, new: Entry | None) -> bool:
+    """Whether a quote changes what the ask sees. Repeating a live one does not."""
+    if old is None or new is None:
+        return old is not new
+    if (old.bid, old.ask, old.style) != (new.bid, new.ask, new.style):
+        return True
+    since = stream.time_of(old, stream.clock, ask.max_age)
+    return since is not None and stream.clock is not None and stream.clock - since > ask.max_age
+
+
+def is_due(stream: Stream, watch: Watch) -> bool:
+    if (clock := stream.clock) is None:
+        # With no times there is no rate to limit.
+        watch.credit = BURST
+        return watch.stale
+    earned = 0 if watch.credited_at is None else max(0, clock - watch.credited_at) / SECOND
+    watch.credit, watch.credited_at = min(BURST, watch.credit + earned), clock
+    lapsed = watch.next_lapse is not None and clock > watch.next_lapse
+    return (watch.stale or lapsed) and watch.credit >= 1
+
+
+_BOOK, _STREAM = "book/", "stream/"
+
+
+class BookStore:
+    def __init__(self) -> None:
+        self.ids = Store()
+        self.streams: dict[str, Stream] = {}
+        self.books: dict[str, dict[int | None, Book]] = defaultdict(dict)
+        self.changed_streams: set[str] = set()
+        self.changed_books: set[tuple[str, int | None]] = set()
+
+    def stream(self, name: str) -> Stream:
+        """The stream, which the caller is about to change."""
+        self.changed_streams.add(name)
+        if name not in self.streams:
+            self.streams[name] = Stream(name)
+        return self.streams[name]
+
+    def snapshot(self) -> dict[str, bytes]:
+        books = [(name, expiry) for name, each in self.books.items() for expiry in each]
+        return self.ids.snapshot() | self._parts(self.streams, books)
+
+    def changes(self) -> dict[str, bytes]:
+        parts = self._parts(self.changed_streams, self.changed_books)
+        self.changed_streams, self.changed_books = set(), set()
+        return self.ids.changes() | parts
+
+    def restore(self, parts: Mapping[str, bytes]) -> None:
+        self.ids.restore({k: v for k, v in parts.items() if not k.startswith((_BOOK, _STREAM))})
+        try:
+            for name, part in parts.items():
+                if name.startswith(_STREAM):
+                    stream = msgspec.msgpack.decode(part, type=Stream)
+                    self.streams[stream.underlying] = stream
+                elif name.startswith(_BOOK):
+                    book = msgspec.msgpack.decode(part, type=Book)
+                    self.books[book.underlying][book.expiry] = book
+        except msgspec.DecodeError as error:
+            raise InputError(f"the stored books cannot be read: {error}") from None
+
+    def _parts(
+        self, streams: Iterable[str], books: Iterable[tuple[str, int | None]]
+    ) -> dict[str, bytes]:
+        parts = {_STREAM + name: msgspec.msgpack.encode(self.streams[name]) for name in streams}
+        for name, expiry in books:
+            book = self.books[name].get(expiry)
+            parts[f"{_BOOK}{expiry}/{name}"] = msgspec.msgpack.encode(book) if book else b""
+        return parts

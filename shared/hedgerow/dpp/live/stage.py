@@ -7,22 +7,23 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.live import triage
-from hedgerow.dpp.live.admission import admit
+from hedgerow.dpp.live.admission import TOO_SLOW_TO_WATCH, admit, are_quick
 from hedgerow.dpp.live.books import (
+    BURST,
     DEFAULT_AGE,
     LONGEST_AGE,
     SECOND,
     Ask,
     Book,
+    BookStore,
     Entry,
     Stream,
     Watch,
     choose,
+    is_due,
+    moves,
     snapshot,
 )
-from hedgerow.dpp.live.state import BookStore
-from hedgerow.dpp.live.watching import BURST, is_due, moves
 from hedgerow.dpp.messages import Belief, Program
 from hedgerow.dpp.quotes.sides import Quote, is_quoted
 from hedgerow.dpp.replying import belief, encode, reply
@@ -116,8 +117,8 @@ class BeliefStage:
             return belief(request, "unwatched")
         if kind == "watch":
             try:
-                if not triage.are_quick(ask.queries):
-                    raise InputError(triage.TOO_SLOW_TO_WATCH)
+                if not are_quick(ask.queries):
+                    raise InputError(TOO_SLOW_TO_WATCH)
                 limits.within(len({*stream.watches, ask.id}), MOST_WATCHES, "standing queries")
             except InputError as error:
                 return belief(request, "refused", error=str(error))
@@ -128,7 +129,7 @@ class BeliefStage:
         ask, program = watch.ask, Program(id=watch.ask.id)
         watch.stale, watch.next_lapse, watch.credit = False, None, watch.credit - 1
         try:
-            is_quick = triage.are_quick(ask.queries)
+            is_quick = are_quick(ask.queries)
             book = choose(self.state.books.get(stream.underlying, {}), ask)
             quotes, watch.next_lapse = snapshot(stream, book, ask, stream.now(time))
             program = Program(id=ask.id, queries=ask.queries, quotes=quotes)

@@ -12,8 +12,7 @@ import numpy as np
 
 from hedgerow.dpp.exact import highs
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.quotes.discount import Discount
-from hedgerow.dpp.quotes.sides import BID, Side
+from hedgerow.dpp.quotes.sides import BID, Discount, Side
 from hedgerow.errors import InputError
 
 _MOST_ADDED_ATOMS = 600

@@ -7,19 +7,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.answering import Floors, Model
 from hedgerow.dpp.beliefs import checked_degree
-from hedgerow.dpp.exact import line
-from hedgerow.dpp.exact.certify import Proof
+from hedgerow.dpp.exact import tables
+from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.gambles import CERTAIN, Gamble, indicator
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.pieces import Splitter, Weighted
-from hedgerow.dpp.problem import variables_of
+from hedgerow.dpp.model import Bounds, Model
+from hedgerow.dpp.pieces import Splitter, Weighted, variables_of
 from hedgerow.dpp.quotes import conflicts, polynomial, slopes
 from hedgerow.dpp.quotes.banded import ROOM
-from hedgerow.dpp.quotes.discount import discount_for
 from hedgerow.dpp.quotes.hedging import Hedger
-from hedgerow.dpp.quotes.sides import BID, PRICE, Quote, Side, sides_of, spread_out
+from hedgerow.dpp.quotes.sides import BID, PRICE, Quote, Side, discount_for, sides_of, spread_out
 from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest, rational, round_down
 from hedgerow.dpp.results import Leg, SureLossError, Widening
 from hedgerow.errors import InputError
@@ -95,17 +93,17 @@ class Chain(Model):
         sketch.assumptions = [*self.assumptions, said]
         return sketch
 
-    def floors(
+    def bounds(
         self, gamble: Gamble, likelihood: Gamble, degree: int | None, deadline: Deadline
-    ) -> Floors:
+    ) -> Bounds:
         checked_degree(degree)
         query = pieces_of(gamble, likelihood, deadline)
-        if not line.is_linear(query):
-            return polynomial.floors(
+        if not tables.is_linear(query):
+            return polynomial.bounds(
                 self.sides, self.discount, gamble, likelihood, query, degree, deadline
             )
         low, high = (self._hedger.floor(each, deadline) for each in (query, _negated(query)))
-        return Floors(low, high, line.METHOD)
+        return Bounds(low, high, tables.METHOD)
 
     def describe(self, index: int) -> tuple[str, str]:
         side = self.sides[index]

@@ -7,12 +7,10 @@ import numpy as np
 from gmpy2 import mpq
 
 from hedgerow.dpp.cells import TOP
-from hedgerow.dpp.exact.certify import Proof
-from hedgerow.dpp.exact.solve import sure_loss
+from hedgerow.dpp.exact.solve import Proof, sure_loss
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.quotes.banded import Layout, least_widening
-from hedgerow.dpp.quotes.discount import Discount
-from hedgerow.dpp.quotes.sides import ASK, BID, Quote, Side, decimal, tabulate
+from hedgerow.dpp.quotes.sides import ASK, BID, Discount, Quote, Side, decimal, tabulate
 from hedgerow.dpp.rational import ONE, ZERO, nearest
 from hedgerow.dpp.results import Widening
 

@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.dpp.answering import Floor
-from hedgerow.dpp.exact import highs, line
-from hedgerow.dpp.exact.certify import TIGHT, polished
+from hedgerow.dpp.exact import highs, tables
 from hedgerow.dpp.exact.simplex import Table
-from hedgerow.dpp.exact.solve import solve
+from hedgerow.dpp.exact.solve import TIGHT, polished, solve
 from hedgerow.dpp.limits import Deadline
+from hedgerow.dpp.model import Bound
 from hedgerow.dpp.pieces import Weighted
 from hedgerow.dpp.quotes.banded import Banded, Layout, Suggestion
-from hedgerow.dpp.quotes.discount import Discount
-from hedgerow.dpp.quotes.sides import Side, tabulate
+from hedgerow.dpp.quotes.sides import Discount, Side, tabulate
 from hedgerow.dpp.rational import nearest
 from hedgerow.dpp.results import Mass
 
@@ -100,7 +98,7 @@ class Hedger:
         self.sides, self.growths = sides, discount.growths
         self.banded = Banded(Layout(sides, discount))
 
-    def floor(self, query: Sequence[Weighted], deadline: Deadline, witness: bool = True) -> Floor:
+    def floor(self, query: Sequence[Weighted], deadline: Deadline, witness: bool = True) -> Bound:
         # Numbers beyond a float's range make the suggestion fail, which is allowed for below.
         with np.errstate(all="ignore"):
             if floor := self._suggested(query, deadline, witness):
@@ -108,16 +106,16 @@ class Hedger:
         is_small = len(self.sides) <= _FEW_SIDES
         status, proof, _ = solve(self.table(query, range(len(self.sides) * is_small)), deadline)
         if proof:
-            return Floor("certified", *proof)
-        return Floor(status if is_small else "uncertified")
+            return Bound("certified", *proof)
+        return Bound(status if is_small else "uncertified")
 
     def _suggested(
         self, query: Sequence[Weighted], deadline: Deadline, witness: bool
-    ) -> Floor | None:
+    ) -> Bound | None:
         sampled = _Sampled(query, self.banded)
         found = self._descend(sampled, deadline)
         if not isinstance(found, tuple):
-            return Floor("unbounded") if found == highs.Status.kUnbounded else None
+            return Bound("unbounded") if found == highs.Status.kUnbounded else None
         point, stakes = found
         staked, hoped = np.flatnonzero(stakes).tolist(), point.payoff / point.weight
         slack = TIGHT * sampled.size(point)
@@ -130,16 +128,16 @@ class Hedger:
             return None
         hedge = {staked[row]: stake for row, stake in proof.stakes.items()}
         if abs(nearest(proof.value) - hoped) > 10 * slack:
-            return Floor("certified", proof.value, hedge)
-        return Floor("exact", proof.value, hedge, sampled.distribution(point) if witness else None)
+            return Bound("certified", proof.value, hedge)
+        return Bound("exact", proof.value, hedge, sampled.distribution(point) if witness else None)
 
     def table(self, query: Sequence[Weighted], staked: Sequence[int]) -> Table:
         sides = [self.sides[j] for j in staked]
         places = sorted(
-            line.ends((p.cell for p in query), 0) | {(side.strike, 0) for side in sides}
+            tables.ends((p.cell for p in query), 0) | {(side.strike, 0) for side in sides}
         )
         payoff, weight = (
-            np.tile(v, len(self.growths)) for v in line.sample_query(query, 0, places)
+            np.tile(v, len(self.growths)) for v in tables.sample_query(query, 0, places)
         )
         return Table(tabulate(sides, places, self.growths), payoff, weight)
 

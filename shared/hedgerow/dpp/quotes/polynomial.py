@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 
 from hedgerow.dpp import inference, limits
-from hedgerow.dpp.answering import Floor, Floors
 from hedgerow.dpp.cells import TOP
 from hedgerow.dpp.gambles import Gamble, gamble, var
-from hedgerow.dpp.pieces import Weighted
-from hedgerow.dpp.problem import Problem
-from hedgerow.dpp.quotes.discount import Discount
-from hedgerow.dpp.quotes.sides import ASK, Side, spread_out
+from hedgerow.dpp.model import Bound, Bounds
+from hedgerow.dpp.pieces import Problem, Weighted
+from hedgerow.dpp.quotes.sides import ASK, Discount, Side, spread_out
 
 _STRIKES = 40
 
@@ -21,7 +19,7 @@ def _outruns_quotes(sides: Sequence[Side], query: Sequence[Weighted]) -> bool:
     return not is_capped or all(tail.degree > 1 for tail in tails)
 
 
-def floors(
+def bounds(
     sides: Sequence[Side],
     discount: Discount,
     payoff: Gamble,
@@ -29,12 +27,12 @@ def floors(
     query: Sequence[Weighted],
     degree: int | None,
     deadline: limits.Deadline,
-) -> Floors:
+) -> Bounds:
     """Sums of squares on some of the quotes: leaving the others out can only widen a bound."""
     used, growths = spread_out(sides, _STRIKES), discount.growths
     growth = var("1/D", values=growths) if len(growths) > 1 else gamble(growths[0])
     problem = Problem.over([], [sides[j].gamble(growth) for j in used], payoff, likelihood)
-    low, high, method, notes = inference.floors(problem, payoff, likelihood, degree, deadline)
+    low, high, method, notes = inference.bounds(problem, payoff, likelihood, degree, deadline)
     if len(used) < len(sides):
         notes = [
             *notes,
@@ -42,9 +40,9 @@ def floors(
         ]
         if not _outruns_quotes(sides, query):
             # A quote that was left out may bound what the others do not.
-            low, high = (Floor("uncertified") if f.value is None else f for f in (low, high))
+            low, high = (Bound("uncertified") if f.value is None else f for f in (low, high))
 
-    def renumbered(floor: Floor) -> Floor:
+    def renumbered(floor: Bound) -> Bound:
         return floor._replace(stakes={used[j]: stake for j, stake in floor.stakes.items()})
 
-    return Floors(renumbered(low), renumbered(high), method, notes)
+    return Bounds(renumbered(low), renumbered(high), method, notes)

@@ -3,15 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.answering import Floor, Floors
-from hedgerow.dpp.exact.certify import Proof
+from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.pieces import NoOutcomeError
-from hedgerow.dpp.problem import Region
+from hedgerow.dpp.model import Bound, Bounds
+from hedgerow.dpp.pieces import NoOutcomeError, Region
 from hedgerow.dpp.rational import ZERO
+from hedgerow.dpp.sos.counterexamples import is_unbounded
 from hedgerow.dpp.sos.identities import size
-from hedgerow.dpp.sos.patches import Patch, patches_of, stakeless_floor
-from hedgerow.dpp.sos.rays import is_unbounded
+from hedgerow.dpp.sos.patches import Patch, patches_of, stakeless_bound
 
 # Unless a degree is asked for, the second rung is climbed only if it is this small.
 _CHEAP_SIDE, _CHEAP_UNKNOWNS = 21, 3_000
@@ -51,19 +50,19 @@ class _Side:
 
     def __init__(self, patches: list[Patch], deadline: Deadline) -> None:
         self.patches, self.deadline = patches, deadline
-        if (value := stakeless_floor(patches)) is not None:
-            self.floor = Floor("certified", value)
+        if (value := stakeless_bound(patches)) is not None:
+            self.bound = Bound("certified", value)
         else:
-            self.floor = Floor("unbounded" if is_unbounded(patches, deadline) else "uncertified")
+            self.bound = Bound("unbounded" if is_unbounded(patches, deadline) else "uncertified")
 
     def climb(self, degree: int) -> None:
-        if self.floor.status != "unbounded":
+        if self.bound.status != "unbounded":
             for proof in _proofs(self.patches, degree, self.deadline):
-                if self.floor.value is None or proof.value > self.floor.value:
-                    self.floor = Floor("certified", *proof)
+                if self.bound.value is None or proof.value > self.bound.value:
+                    self.bound = Bound("certified", *proof)
 
 
-def floors(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Floors:
+def bounds(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Bounds:
     patches = patches_of(regions, deadline)
     degrees = _degrees(patches, degree)
     negated = [patch._replace(payoff=-patch.payoff) for patch in patches]
@@ -76,9 +75,9 @@ def floors(regions: Sequence[Region], degree: int | None, deadline: Deadline) ->
         except limits.TimeLimitError as error:
             notes.append(f"These are the bounds that were certified when {error}.")
             break
-    if "uncertified" in (low.floor.status, high.floor.status):
+    if "uncertified" in (low.bound.status, high.bound.status):
         notes.append("Where a bound is missing none could be certified, though one may exist.")
-    return Floors(low.floor, high.floor, f"sum of squares, degree {reached}", notes)
+    return Bounds(low.bound, high.bound, f"sum of squares, degree {reached}", notes)
 
 
 def sure_loss(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Proof | None:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from hedgerow.dpp import limits
 from hedgerow.dpp.cells import Cell, overlay
-from hedgerow.dpp.pieces import counted
+from hedgerow.dpp.pieces import Region, counted
 from hedgerow.dpp.polynomials import Polynomial
-from hedgerow.dpp.problem import Region
 from hedgerow.dpp.rational import ZERO, Rational
 
 
@@ -88,7 +87,7 @@ def _least_on_cell(polynomial: Polynomial, cell: Cell) -> Rational | None:
     return max((floor for floor in floors if floor is not None), default=None)
 
 
-def stakeless_floor(patches: Sequence[Patch]) -> Rational | None:
+def stakeless_bound(patches: Sequence[Patch]) -> Rational | None:
     """A lower bound that needs no gamble and no solver, such as 0 for a probability."""
     weighed = [patch for patch in patches if patch.weight.terms]
     floors: list[Rational] = [

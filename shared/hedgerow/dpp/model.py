@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.exact.certify import Proof, in_round_lots
+from hedgerow.dpp.exact.solve import Proof, in_round_lots
 from hedgerow.dpp.expectations import Expectation
 from hedgerow.dpp.gambles import CERTAIN, Gamble, indicator, product
 from hedgerow.dpp.language import read_query
@@ -19,7 +19,7 @@ from hedgerow.errors import InputError
 _WEAKEST_FIRST: Sequence[Status] = ("undefined", "uncertified", "unbounded", "certified", "exact")
 
 
-class Floor(NamedTuple):
+class Bound(NamedTuple):
     """A proof that (h - value) w >= sum of stakes[j] * gamble j, at every outcome."""
 
     status: Status
@@ -28,11 +28,11 @@ class Floor(NamedTuple):
     distribution: list[Mass] | None = None
 
 
-class Floors(NamedTuple):
+class Bounds(NamedTuple):
     """Lower bounds on a gamble and on its negative, since upper(h) = -lower(-h)."""
 
-    of_gamble: Floor
-    of_negative: Floor
+    of_gamble: Bound
+    of_negative: Bound
     method: str
     notes: Sequence[str] = ()
 
@@ -49,9 +49,9 @@ class Model(ABC):
     likelihood: Gamble = CERTAIN
 
     @abstractmethod
-    def floors(
+    def bounds(
         self, gamble: Gamble, likelihood: Gamble, degree: int | None, deadline: limits.Deadline
-    ) -> Floors:
+    ) -> Bounds:
         """Bounds on E(gamble * likelihood) / E(likelihood), where the divisor is positive."""
 
     @abstractmethod
@@ -73,11 +73,11 @@ class Model(ABC):
         likelihood = self.likelihood_given(query)
         notes = []
         if likelihood is not CERTAIN:
-            evidence = self.floors(likelihood, CERTAIN, degree, deadline)
+            evidence = self.bounds(likelihood, CERTAIN, degree, deadline)
             if evidence.never_positive:
                 return self._undefined(query, evidence.method)
             notes = _regular_extension(evidence.of_gamble)
-        floors = self.floors(query.gamble, likelihood, degree, deadline)
+        floors = self.bounds(query.gamble, likelihood, degree, deadline)
         low, high = floors.of_gamble, floors.of_negative
         if low.value is not None and high.value is not None and low.value > -high.value:
             # Both are proved, so no distribution gives the likelihood a positive expectation.
@@ -88,7 +88,7 @@ class Model(ABC):
                 raise self.sure_loss(Proof(low.value + high.value, stakes))
             notes.append("The beliefs conflict, but by no more than rounding error.")
             under, over = -high.value, -low.value
-            low, high = Floor("certified", under, low.stakes), Floor("certified", over, high.stakes)
+            low, high = Bound("certified", under, low.stakes), Bound("certified", over, high.stakes)
         return self._answer(query, low, high, floors.method, [*notes, *floors.notes])
 
     def likelihood_given(self, query: Expectation) -> Gamble:
@@ -104,10 +104,10 @@ class Model(ABC):
 
     def _undefined(self, query: Expectation, method: str) -> Answer:
         note = "The condition has upper probability zero, so nothing follows from it."
-        return self._answer(query, Floor("undefined"), Floor("undefined"), method, [note])
+        return self._answer(query, Bound("undefined"), Bound("undefined"), method, [note])
 
     def _answer(
-        self, query: Expectation, low: Floor, high: Floor, method: str, notes: list[str]
+        self, query: Expectation, low: Bound, high: Bound, method: str, notes: list[str]
     ) -> Answer:
         lower, below = self._side(low, 1)
         upper, above = self._side(high, -1)
@@ -116,7 +116,7 @@ class Model(ABC):
             query.text, lower, upper, status, method, below, above, self.assumptions, notes
         )
 
-    def _side(self, floor: Floor, sign: int) -> tuple[float | None, Certificate]:
+    def _side(self, floor: Bound, sign: int) -> tuple[float | None, Certificate]:
         if floor.value is None:
             return None, Certificate(floor.status)
         value = round_down(floor.value)
@@ -131,7 +131,7 @@ def _close(a: Rational, b: Rational) -> bool:
     return abs(a - b) <= 1e-9 * max(abs(a), abs(b), 1)
 
 
-def _regular_extension(evidence: Floor) -> list[str]:
+def _regular_extension(evidence: Bound) -> list[str]:
     if evidence.value is not None and evidence.value > 0:
         return []
     verb = "is" if evidence.status == "exact" else "may be"
