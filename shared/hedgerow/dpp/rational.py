@@ -11,7 +11,8 @@ from gmpy2 import mpq
 from hedgerow.dpp import limits
 from hedgerow.errors import InputError
 
-# gmpy2's rational, which is ten times as quick as `fractions.Fraction` but has no type stubs.
+# gmpy2's rational, which has no type stubs. It is ten times as quick as `fractions.Fraction`.
+# FLINT's compares and hashes so slowly that a chain takes twice as long with it.
 Rational: TypeAlias = Any
 
 ZERO, ONE = mpq(0), mpq(1)
