@@ -17,7 +17,7 @@ import hedgerow
 from hedgerow.exams import presets
 from hedgerow.exams.experts.constants import Constants
 from hedgerow.exams.experts.tracer import Tracer
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.simulation import simulate_answers
 
 FOLDER = Path(__file__).parents[2] / "shared" / "data" / "answers"

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.exams.rasch import fit_rasch
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import replay_log
 from hedgerow.reports.history import History

@@ -10,7 +10,7 @@ import numpy as np
 
 import hedgerow
 from hedgerow.engine.batches import from_arrow
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 from hedgerow.stages.advice_columns import BASELINE, unpack

@@ -26,7 +26,7 @@ LOGS = [
     ("200,000 trades, 5,000 underlyings", "trades --events 200000 --underlyings 5000", "default"),
     ("200,000 trades, 5,000 strikes", "trades --events 200000 --strikes 5000", "paper default"),
 ]
-READ = "import sys; from hedgerow.logs import read_log; read_log(sys.argv[1])"
+READ = "import sys; from hedgerow.files import read_log; read_log(sys.argv[1])"
 
 
 def python(*arguments):

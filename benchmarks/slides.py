@@ -7,12 +7,12 @@ import numpy as np
 
 from hedgerow.aggregation.steps import Steps
 from hedgerow.engine.columns import frozen
-from hedgerow.logs import read_log
+from hedgerow.exams.studies import CONSTANT_EXPERTS, loss_by_history, study_holdout
+from hedgerow.files import read_log
+from hedgerow.options.study import RULES, study_diameters
+from hedgerow.pipelines import Pipeline
+from hedgerow.replaying import replay_log
 from hedgerow.settings import Settings
-from hedgerow.studies.diameters import RULES, study_diameters
-from hedgerow.studies.histories import loss_by_history
-from hedgerow.studies.holdout import study_holdout
-from hedgerow.studies.runs import CONSTANT_EXPERTS, run
 
 FOLDER = Path(__file__).parents[2] / "shared" / "data"
 TRADES = {
@@ -43,7 +43,9 @@ def trade_figures(log):
             figures[f"Diameters up to {largest}, {rule}"] = f"{means[largest - 1]:.3f}"
         figures[f"Best largest diameter, {rule}"] = str(means.argmin() + 1)
         figures[f"Diameter 5 alone, {rule}"] = f"{study.alone[rule][4] / naive:.3f}"
-    default, paper = (run(log, Settings(preset)) for preset in ("default", "paper"))
+    default, paper = (
+        replay_log(log, Pipeline(log.kind, Settings(preset))) for preset in ("default", "paper")
+    )
     summary = default.summary
     figures["`default`"] = f"{summary['mean_loss'] / summary['baselines']['naive']:.3f}"
     worst = paper.weights.sort("regret").row(-1, named=True)
@@ -74,7 +76,7 @@ def counts_alone(paper):
 
 def answer_figures(log):
     """Mean base-10 log losses."""
-    study, paper = study_holdout(log), run(log, CONSTANT_EXPERTS)
+    study, paper = study_holdout(log), replay_log(log, Pipeline(log.kind, CONSTANT_EXPERTS))
     figures = {"Answers; held out": f"{study.answers:,}; {study.held_out:,}"}
     figures |= {
         f"Whole log: {name}": f"{m.whole_log.loss:.4f}" for name, m in study.methods.items()

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 import hedgerow
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.options import presets
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.prints import Prints

@@ -9,10 +9,10 @@ import pyarrow as pa
 import hedgerow
 from hedgerow.dpp.live.stage import BeliefStage
 from hedgerow.engine.decode import decode_json
+from hedgerow.options.simulation import Market
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
 from hedgerow.simulation import simulate_answers, simulate_trades
-from hedgerow.simulation.market import Market
 from hedgerow_services.runtime.records import read_arrow, write_arrow
 
 SETTINGS = [("default", {}), ("paper", {}), ("default", {"rule": "adaptive"})]

@@ -4,7 +4,7 @@ import pytest
 from benchmarks.peers import paper_loop
 
 import hedgerow
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import replay_log
 from hedgerow.settings import Settings

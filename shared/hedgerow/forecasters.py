@@ -46,7 +46,7 @@ class Forecaster:
     def replay(self, source: Any, **options: Any) -> "Replay":
         """Learn a whole log, far faster. `columns` and `assume` are as for `hedgerow.replay`."""
         # The file readers take a while to import, and a live program may never need them.
-        from hedgerow.logs import read_log
+        from hedgerow.files import read_log
         from hedgerow.replaying import replay_log
 
         self._pipeline.aggregator.explain = False

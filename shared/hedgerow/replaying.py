@@ -1,7 +1,8 @@
 """Replaying a log through the stages."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +13,15 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.aggregation.games import Game, losses
-from hedgerow.atomic import check_writable
+from hedgerow.atomic import locked
+from hedgerow.domains import DOMAINS
 from hedgerow.engine.batches import array
 from hedgerow.engine.columns import lengths
-from hedgerow.engine.events import REJECTS
+from hedgerow.engine.domain import Domain, load
+from hedgerow.engine.events import ADVICE, REJECTS
 from hedgerow.errors import InputError
-from hedgerow.logs import Log, read_log
-from hedgerow.logs.sheet import as_frame
+from hedgerow.files import Log, read_log
+from hedgerow.files.sheet import as_frame
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings, parse_settings
 from hedgerow.stages.advice_columns import BASELINE
@@ -27,9 +30,8 @@ from hedgerow.stages.pool import Recruit
 
 # Large enough to hide Python's share of the work, and small enough to stay in the cache.
 BATCH_ROWS = 32_768
-BATCH_ADVICE = 700_000
-# The entries that the paper preset, the wider of the two, has for each event.
-_ADVICE_ON = {"trades": 45, "answers": 18}
+BATCH_ADVICE = 175_000
+"""The most pieces of users' own advice in a batch."""
 
 Watch = Callable[[AggregatorStage, pa.RecordBatch], None]
 """Called with the aggregator and its forecasts after each batch."""
@@ -45,6 +47,14 @@ class Replay:
     table: pa.Table
     """One row for each accepted event, in replay order."""
     reject_table: pa.Table
+
+    @property
+    def domain(self) -> Domain:
+        return DOMAINS[self.log.kind]
+
+    @property
+    def loss_name(self) -> str:
+        return self.domain.loss or f"{self.pipeline.settings.loss} loss"
 
     @property
     def game(self) -> Game:
@@ -106,7 +116,7 @@ class Replay:
             "kind": self.log.kind,
             "preset": self.pipeline.settings.preset,
         }
-        if self.log.kind == "trades":
+        if {"low", "high", "flagged"} <= set(self.table.column_names):
             inside = (self.numbers("low") <= outcomes) & (outcomes <= self.numbers("high"))
             summary["coverage"] = _mean(inside[scored])
             summary["flagged"] = int(self.numbers("flagged").sum())
@@ -135,6 +145,7 @@ def replay(
     source: Any,
     preset: str = "default",
     *,
+    kind: str | None = None,
     columns: Mapping[str, str] | None = None,
     assume: Mapping[str, str] | None = None,
     state: str | Path | None = None,
@@ -144,36 +155,51 @@ def replay(
 ) -> Replay:
     """Forecast each event of a path, a frame, or a list of these, and then learn from it.
 
-    `state` is loaded if it exists, and saved at the end. `experts` join the preset's pool, and
-    `explain` adds each forecast's leading experts. Other keywords are `Settings`.
+    `kind`, `columns` and `assume` are as for `read_log`. `state` is loaded if it exists, and saved
+    at the end. `experts` join the preset's pool, and `explain` adds each forecast's leading
+    experts. Other keywords are `Settings`.
 
     >>> log = pl.DataFrame({"student": ["a", "a"], "question": ["q1", "q2"], "correct": [1, 1]})
     >>> replay(log, preset="paper").forecasts["forecast"].round(3).to_list()
     [0.5, 0.567]
     """
     chosen = parse_settings(preset, settings)
-    log = read_log(source, columns=columns, assume=assume)
-    result = replay_log(log, resume(log.kind, chosen, state, experts=experts, explain=explain))
-    result.check_usable()
-    if state is not None:
-        result.pipeline.save(state)
+    log = read_log(source, kind=kind, columns=columns, assume=assume)
+    with resuming(log.kind, chosen, state, experts=experts, explain=explain) as pipeline:
+        result = replay_log(log, pipeline)
+        result.check_usable()
     return result
 
 
-def resume(kind: str, settings: Settings, state: str | Path | None, **options: Any) -> Pipeline:
-    """The pipeline in a state file if there is one yet, or else a new one."""
-    if state is not None:
-        check_writable(state)
-        if Path(state).exists():
-            return Pipeline.load(state, kind, settings, **options)
-    return Pipeline(kind, settings, **options)
+@contextmanager
+def resuming(
+    kind: str, settings: Settings, state: str | Path | None, **options: Any
+) -> Iterator[Pipeline]:
+    """The pipeline in a state file, or a new one if there is none yet. Success saves it there."""
+    with nullcontext() if state is None else locked(state):
+        if state is not None and Path(state).exists():
+            pipeline = Pipeline.load(state, kind, settings, **options)
+        else:
+            pipeline = Pipeline(kind, settings, **options)
+        yield pipeline
+        if state is not None:
+            pipeline.save(state)
+
+
+def screened(log: Log, pipeline: Pipeline) -> Log:
+    """The log as its domain would have it for this pipeline's game."""
+    screen = load(DOMAINS[log.kind].screen)
+    return screen(log, pipeline.aggregator.rule.game) if screen else log
 
 
 def replay_log(
     log: Log, pipeline: Pipeline, watchers: Sequence[Watch] = (), batch_rows: int = BATCH_ROWS
 ) -> Replay:
     """Run a log that has been read. No result depends on `batch_rows`."""
-    batch_rows = max(1, min(batch_rows, BATCH_ADVICE // _advice_per_event(log)))
+    log = screened(log, pipeline)
+    mappings = (c for column in log.events.columns if column.type == ADVICE for c in column.chunks)
+    widest = max((lengths(chunk).max(initial=1) for chunk in mappings), default=1)
+    batch_rows = max(1, min(batch_rows, BATCH_ADVICE // widest))
     empty = pa.RecordBatch.from_pylist([], schema=log.events.schema)
     outputs = []
     for batch in log.events.to_batches(batch_rows) or [empty]:
@@ -184,13 +210,6 @@ def replay_log(
     return Replay(
         log, pipeline, pa.Table.from_batches(rows), pa.Table.from_batches(rejects, REJECTS)
     )
-
-
-def _advice_per_event(log: Log) -> int:
-    if log.kind != "advice":
-        return _ADVICE_ON[log.kind]
-    # A user's own experts carry their names along, which takes about four times the room.
-    return 4 * max((lengths(c).max(initial=1) for c in log.events["advice"].chunks), default=1)
 
 
 def _mean(values: np.ndarray) -> float | None:

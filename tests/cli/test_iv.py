@@ -4,15 +4,15 @@ import polars as pl
 import pytest
 
 from hedgerow import InputError, implied_vol
-from hedgerow.logs import read_log
-from hedgerow.options.implied_table import with_implied_vols
+from hedgerow.files import read_log
+from hedgerow.options.reading import PRICES, with_implied_vols
 
 CASES = Path(__file__).with_name("implied_vol.csv")
 
 
 def convert(tmp_path, text):
     (tmp_path / "in.csv").write_text(text)
-    return with_implied_vols(read_log(tmp_path / "in.csv", kind="prices"))
+    return with_implied_vols(read_log(tmp_path / "in.csv", kind=PRICES))
 
 
 def test_awkward_prices_get_their_volatility_or_status(cli, tmp_path):
@@ -66,5 +66,5 @@ def test_the_input_is_never_overwritten(cli, tmp_path):
 
 
 def test_real_logs(real_data):
-    txo = with_implied_vols(read_log(real_data / "trades/txo_2021-08.csv", kind="prices"))
+    txo = with_implied_vols(read_log(real_data / "trades/txo_2021-08.csv", kind=PRICES))
     assert (len(txo), txo["iv"].null_count()) == (19_437, 2)

@@ -5,6 +5,9 @@ import sys
 import polars as pl
 import pytest
 
+import hedgerow
+from hedgerow.replaying import resuming
+from hedgerow.settings import Settings
 from hedgerow_services.cli.main import main
 
 ANSWERS = "student,question,correct\ns1,q1,1\ns2,q1,7\ns1,q2,\ns2,q2,0\n"
@@ -90,3 +93,22 @@ def test_a_mistake_gets_one_line_and_harms_no_file(replay, tmp_path, arguments, 
     assert (status, out, errors.count("\n")) == (2, "", 1)
     assert cause in errors
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_two_replays_never_share_a_state(replay):
+    with resuming("answers", Settings(preset="paper"), "state"):
+        status, _, errors = replay("answers.csv --preset paper --state ./state")
+        assert (status, "in use by another replay" in errors) == (2, True)
+        with pytest.raises(hedgerow.InputError, match="in use by another replay"):
+            hedgerow.replay("answers.csv", "paper", state="state")
+    assert replay("answers.csv --preset paper --state state")[0] == 0
+
+
+@pytest.mark.parametrize("source", ["-", "link.csv"])
+def test_an_input_under_another_name_is_not_overwritten(replay, tmp_path, monkeypatch, source):
+    path = tmp_path / "answers.csv"
+    (tmp_path / "link.csv").hardlink_to(path)
+    with path.open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        status, _, errors = replay(f"{source} --preset paper --out answers.csv")
+    assert (status, "is also an input" in errors, path.read_text()) == (2, True, ANSWERS)

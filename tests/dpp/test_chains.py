@@ -10,7 +10,7 @@ from tests.dpp.checks import TABLE_1, around, assert_certified
 
 from hedgerow import InputError, dpp
 from hedgerow.dpp.quotes.banded import Banded, Suggestion
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.options.black import option_price
 
 BUTTERFLY = [(90, "call", 11.9, 12), (100, "call", 8, 8.1), (110, "call", 1.9, 2)]
@@ -299,7 +299,7 @@ def test_every_real_chain_gives_a_curve_or_its_arbitrage(real_data, monkeypatch)
         events = pl.from_arrow(log.events)
         for (underlying, expiry), rows in events.group_by("underlying", "expiry"):
             own = type(log)(**{**vars(log), "events": rows.to_arrow()})
-            monkeypatch.setattr("hedgerow.logs.read_log", lambda *_, own=own, **__: own)
+            monkeypatch.setattr("hedgerow.files.read_log", lambda *_, own=own, **__: own)
             try:
                 chain = dpp.read_chain(path, underlying=underlying, expiry=expiry)
             except dpp.SureLossError as error:

@@ -12,7 +12,7 @@ import hedgerow
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.batches import to_arrow
 from hedgerow.engine.decode import conform, decode_json, decode_mapping
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 
 EVENTS = {
     "trades": {"time": "2024-01-02T10:00", "expiry": "2024-06-21T16:00", "strike": 100}

@@ -48,7 +48,11 @@ def test_the_smallest_price_is_solved():
 @given(st.floats(), st.floats(), st.floats(), st.booleans(), st.floats(), st.floats())
 def test_any_numbers_give_a_volatility_or_a_reason(price, strike, years, is_call, spot, rate):
     terms = {"strike": strike, "years": years, "is_call": is_call, "spot": spot, "rate": rate}
-    vol, status = implied_vol_and_status(price, **terms)
+    if abs(rate) > 1:
+        with pytest.raises(InputError, match="rate is a fraction"):
+            implied_vol_and_status(price, **terms)
+        terms["rate"] = [rate]
+    vol, status = (np.ravel(each)[0] for each in implied_vol_and_status(price, **terms))
     assert 0 < vol < np.inf if status == OK else np.isnan(vol)
     vols, statuses = implied_vol_and_status([price] * 9, **terms)
     np.testing.assert_array_equal(vols, vol)

@@ -1,6 +1,6 @@
 """Replays with a report, in this process."""
 
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import replay_log
 from hedgerow.reports.history import History

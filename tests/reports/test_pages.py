@@ -8,7 +8,7 @@ from tests.reports.browser import chromium, opened, section
 from tests.reports.reported import reported
 
 import hedgerow
-from hedgerow.logs import write_table
+from hedgerow.files import write_table
 from hedgerow.reports.page import format_cell
 from hedgerow.simulation import simulate_answers, simulate_trades
 

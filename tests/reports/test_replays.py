@@ -105,7 +105,7 @@ def test_the_best_mixture_trusts_a_specialist_only_while_it_is_awake():
 
 
 def test_a_log_that_ends_in_a_long_run_of_asks_has_no_book_to_draw(monkeypatch, tmp_path):
-    monkeypatch.setattr("hedgerow.reports.trades.LATEST", 5)
+    monkeypatch.setattr("hedgerow.options.report.LATEST", 5)
     log = TRADES.with_columns(price=pl.when(pl.int_range(40) < 30).then("price"))
     reported(log, tmp_path / "r.html")
     text = (tmp_path / "r.html").read_text()

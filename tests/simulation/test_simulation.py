@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 
 from hedgerow import InputError, implied_vol
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
+from hedgerow.options.simulation import START
 from hedgerow.simulation import Market, simulate_answers, simulate_trades
-from hedgerow.simulation.market import START
 
 
 @pytest.mark.parametrize("simulate", [simulate_trades, simulate_answers])

@@ -1,9 +1,9 @@
 import pytest
 
 import hedgerow
-from hedgerow.logs import read_log
+from hedgerow.files import read_log
+from hedgerow.options.study import study_diameters
 from hedgerow.simulation import simulate_trades
-from hedgerow.studies.diameters import study_diameters
 
 
 def test_each_figure_is_that_of_a_replay_with_those_settings():

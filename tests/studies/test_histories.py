@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 import hedgerow
+from hedgerow.exams.studies import loss_by_history
 from hedgerow.simulation import simulate_answers
-from hedgerow.studies.histories import loss_by_history
 
 ANSWERS = simulate_answers(4000, students=100)
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hedgerow
-from hedgerow.logs import read_log
+from hedgerow.exams.studies import best_constants, estimate, split, study_holdout
+from hedgerow.files import read_log
 from hedgerow.simulation import simulate_answers
-from hedgerow.studies.holdout import best_constants, estimate, split, study_holdout
 
 ANSWERS = simulate_answers(1500, students=60, questions=20)
 KAGGLE = (

@@ -9,8 +9,8 @@ import msgspec
 import polars as pl
 
 from hedgerow.dpp.events import Quote
-from hedgerow.logs.symbols import parse_symbols
 from hedgerow.options.events import Trade
+from hedgerow.options.symbols import parse_symbols
 
 log = logging.getLogger(__name__)
 

@@ -11,5 +11,8 @@ ADVICE = Domain(
     vocabulary=Vocabulary(words={"outcome": TRUTH, "advice": TRUTH}),
     settings=("loss", "bounds", "quantile", "patience"),
     stages=("hedgerow.stages.advice_aggregator:AdviceAggregator",),
+    reader="hedgerow.advice.reading:READER",
+    screen="hedgerow.advice.reading:without_placeholders",
+    noun="steps",
     topics=("advice", "forecasts"),
 )

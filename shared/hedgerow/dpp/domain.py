@@ -14,6 +14,7 @@ QUOTES = Domain(
     vocabulary=Vocabulary(words={"type": OPTION_TYPES, "style": STYLES}),
     wide_kinds=("belief", "watch"),
     stages=("hedgerow.dpp.live.stage:BeliefStage",),
+    reader="hedgerow.dpp.quotes.reading:READER",
     topics=("quotes", "beliefs"),
     service="dpp",
     # A quote may set off the standing queries on its book.

@@ -1,5 +1,6 @@
 """The contract between a kind of event and everything that handles events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pkgutil import resolve_name
@@ -49,6 +50,19 @@ class Domain:
     """The work of one event, in trades. A service cuts batches by it."""
     replayable: bool = True
     """Whether its stages forecast, so that a log of it can be replayed and scored."""
+    reader: Lazy = None
+    """A `files.layout.Reader`. With none, each field is read from the column of its own name."""
+    screen: Lazy = None
+    """Takes a log and the game that will be played on it, and gives the log to replay."""
+    noun: str = "events"
+    loss: str | None = None
+    """What a summary calls its events and its loss, if the setting `loss` does not say."""
+    report: Lazy = None
+    """Takes a replay, and gives the sections that this domain adds to its report."""
+    simulator: Lazy = None
+    """Makes a log. Its parameters become the options of `hedgerow simulate`."""
+    studies: Mapping[str, Lazy] = field(default_factory=dict)
+    """Each takes a log, and its other parameters become the options of `hedgerow study`."""
 
     @cached_property
     def schema(self) -> pa.Schema:

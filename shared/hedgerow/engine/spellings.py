@@ -134,7 +134,7 @@ def _nested(values: list[Any], items: pa.Array, inner: Faults, faults: Faults) -
 def _split(text: str, separator: str | None) -> list[str]:
     if separator is None:
         return [text]
-    from hedgerow.logs.lists import split
+    from hedgerow.files.cells import split
 
     return split(text, separator)
 
@@ -172,7 +172,7 @@ def _either(first: Any, second: Any, neither: str, both: str) -> Any:
 def _rare_numbers(texts: list[str]) -> list[Any]:
     import polars as pl
 
-    from hedgerow.logs.numbers import _finite, _parsed, _tidied
+    from hedgerow.files.numbers import _finite, _parsed, _tidied
 
     tidy = _tidied(pl.Series(texts), {})
     point, comma = (_finite(_parsed(tidy, mark)).to_list() for mark in ("point", "comma"))
@@ -215,8 +215,7 @@ def _iso_time(text: str) -> int | None:
 def _rare_times(texts: list[str]) -> list[Any]:
     import polars as pl
 
-    from hedgerow.logs.clocks import split_times
-    from hedgerow.logs.times import _spelled
+    from hedgerow.files.times import _spelled, split_times
 
     dates, clocks = split_times(pl.Series(texts))
     day_first, month_first = (

@@ -24,5 +24,11 @@ ANSWERS = Domain(
         "hedgerow.stages.answer_pool:AnswerPool",
         "hedgerow.stages.answer_aggregator:AnswerAggregator",
     ),
+    reader="hedgerow.exams.reading:READER",
+    noun="answers",
+    loss="log10 loss",
+    report="hedgerow.exams.report:sections",
+    simulator="hedgerow.exams.simulation:simulate_answers",
+    studies={"holdout": "hedgerow.exams.studies:study_holdout"},
     topics=("answers", "exam-advice", "exam-forecasts"),
 )

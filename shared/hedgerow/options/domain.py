@@ -26,5 +26,11 @@ TRADES = Domain(
         "hedgerow.stages.trade_pool:TradePool",
         "hedgerow.stages.trade_aggregator:TradeAggregator",
     ),
+    reader="hedgerow.options.reading:READER",
+    noun="trades",
+    loss="squared error",
+    report="hedgerow.options.report:sections",
+    simulator="hedgerow.options.simulation:simulate_trades",
+    studies={"diameters": "hedgerow.options.study:study_diameters"},
     topics=("trades", "vols", "vol-advice", "vol-forecasts"),
 )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.engine.columns import frozen
+from hedgerow.errors import InputError
 from hedgerow.options.black_inputs import (
     ZEROS,
     Terms,
@@ -14,9 +15,17 @@ from hedgerow.options.black_inputs import (
     shaped,
     spot_and_payout,
 )
-from hedgerow.options.implied_kernels import OK, STATUSES, black_vol, solve, solve_one
+from hedgerow.options.implied_kernels import INVALID, OK, STATUSES, black_vol, solve, solve_one
 
-__all__ = ["OK", "STATUSES", "black_vol", "implied_vol", "implied_vol_and_status", "implied_vols"]
+__all__ = [
+    "INVALID",
+    "OK",
+    "STATUSES",
+    "black_vol",
+    "implied_vol",
+    "implied_vol_and_status",
+    "implied_vols",
+]
 
 
 def implied_vol(
@@ -90,8 +99,19 @@ def _invert(
 ) -> tuple[Any, Any]:
     spot, payout = spot_and_payout(forward, spot, rate, dividend_yield)
     arguments = is_call, price, strike, years, spot, rate, payout
-    if scalars := as_scalars(*arguments):
+    if (scalars := as_scalars(*arguments)) and abs(scalars[-2]) <= 1 >= abs(scalars[-1]):
         return solve_one(*scalars)
     shape, prices, terms = as_columns(*arguments)
     vol, status = solve(prices, terms)
+    # A rate of 5 was meant as 5%, and would give a wrong volatility.
+    for name, given, rates in (
+        ("rate", rate, terms.rate),
+        ("dividend_yield", payout, terms.payout),
+    ):
+        if np.fmax.reduce(rates, initial=0) > 1 or np.fmin.reduce(rates, initial=0) < -1:
+            if np.ndim(given) == 0:
+                raise InputError(
+                    f"{name} is a fraction from -1 to 1, such as 0.05, not {rates[0]:g}"
+                )
+            vol[np.abs(rates) > 1], status[np.abs(rates) > 1] = np.nan, INVALID
     return shaped(vol, shape), shaped(status, shape)

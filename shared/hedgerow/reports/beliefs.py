@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hedgerow.reports.charts import axis, band, chart, line
-from hedgerow.reports.page import Section, Table, write_page
+from hedgerow.reports.page import Grid, Section, write_page
 
 if TYPE_CHECKING:
     from hedgerow.dpp import Answer, Comparison
@@ -44,7 +44,7 @@ def _widest_gap(comparison: "Comparison") -> str:
 
 def _answers(answers: Sequence["Answer"]) -> Section:
     rows = [(a.query, *a.shown, " ".join([f"{a.method}.", *a.notes])) for a in answers]
-    return Section("Answers", table=Table(("Query", "Lower", "Upper", "Method"), rows))
+    return Section("Answers", table=Grid(("Query", "Lower", "Upper", "Method"), rows))
 
 
 def _curves(comparison: "Comparison") -> Section:

@@ -9,8 +9,7 @@ from hedgerow.replaying import Replay
 from hedgerow.reports.charts import GREY, PALETTE, axis, chart, layer, line
 from hedgerow.reports.history import History, Role, Sample, best_experts, regrets_against
 from hedgerow.reports.mixture import best_mixture
-from hedgerow.reports.overview import loss_name
-from hedgerow.reports.page import Section, Table, format_cell
+from hedgerow.reports.page import Grid, Section, format_cell
 
 SHOWN = 7
 PERIODS = 60
@@ -35,7 +34,7 @@ def _regret(replay: Replay, history: History) -> Section:
         "Regret is Hedgerow's loss less an expert's, over the events on which that expert was "
         "awake. The curves follow whichever expert is furthest ahead. At the end the regret is "
         f"{format_cell(regret[-1])}, and its bound is {format_cell(bound[-1])}.",
-        chart(series, EVENTS, axis(f"Total {loss_name(replay)}", rangemode="tozero")),
+        chart(series, EVENTS, axis(f"Total {replay.loss_name}", rangemode="tozero")),
     )
 
 
@@ -56,7 +55,7 @@ def _best_experts(replay: Replay) -> Section:
         "The best experts in hindsight",
         "Those that did best beside Hedgerow while they were awake. A negative regret means that "
         "Hedgerow did better.",
-        table=Table(
+        table=Grid(
             ("Expert", "Events awake", "Mean loss", "Regret", "Bound"),
             list(zip(*columns, strict=True)),
         ),
@@ -100,7 +99,7 @@ def _mixture(replay: Replay, roles: list[Role], sample: Sample) -> Section:
         and replay.pipeline.aggregator.roster.experts.records["delay"].any()
     )
     text = (
-        f"On {events}, the best fixed weights have a mean {loss_name(replay)} of "
+        f"On {events}, the best fixed weights have a mean {replay.loss_name} of "
         f"{format_cell(loss)}. Hedgerow's is {format_cell(sample.losses.mean())}"
         f"{', before the cost of late outcomes' if late else ''}."
     )
@@ -110,5 +109,5 @@ def _mixture(replay: Replay, roles: list[Role], sample: Sample) -> Section:
     if rest := round(1 - weights[leading].sum(), 3):
         rows.append(("all others", rest))
     return Section(
-        "The best fixed mixture in hindsight", text, table=Table(("Expert", "Weight"), rows)
+        "The best fixed mixture in hindsight", text, table=Grid(("Expert", "Weight"), rows)
     )

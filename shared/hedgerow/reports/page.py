@@ -15,8 +15,8 @@ Chart = dict[str, Any]
 """A Plotly figure: its `data` and `layout`."""
 
 
-class Table(NamedTuple):
-    """Cells are text, or numbers for the page to format."""
+class Grid(NamedTuple):
+    """A table on a page. Cells are text, or numbers for the page to format."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -26,7 +26,7 @@ class Section(NamedTuple):
     title: str
     text: str = ""
     chart: Chart | None = None
-    table: Table | None = None
+    table: Grid | None = None
 
 
 def write_page(path: str | Path, title: str, result: str, sections: Sequence[Section]) -> None:
@@ -51,11 +51,7 @@ def format_cell(value: object) -> str:
     """
     if isinstance(value, float):
         return (
-            ""
-            if np.isnan(value)
-            else f"{value:,.0f}"
-            if 1e3 <= abs(value) < 1e9
-            else f"{value:.4g}"
+            "" if np.isnan(value) else format(value, ",.0f" if 1e3 <= abs(value) < 1e9 else ".4g")
         )
     if isinstance(value, int | np.integer):
         return f"{value:,}"

@@ -1,11 +1,29 @@
 """`hedgerow replay`."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hedgerow_services.cli.reading import AssumeOption, ColumnOption, pairs
+from hedgerow.atomic import check_destinations
+from hedgerow.errors import InputError
+from hedgerow_services.cli.reading import (
+    AssumeOption,
+    ColumnOption,
+    FilesArgument,
+    JsonOption,
+    pairs,
+    print_table,
+)
+
+if TYPE_CHECKING:
+    from hedgerow.files import Log
+    from hedgerow.pipelines import Pipeline
+    from hedgerow.replaying import Replay, Watch
+    from hedgerow.reports.history import History
+
+LONG_LOG = 200_000
 
 
 def _file(help: str) -> typer.models.OptionInfo:
@@ -13,7 +31,7 @@ def _file(help: str) -> typer.models.OptionInfo:
 
 
 def replay(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="One log; - is stdin.")],
+    files: FilesArgument,
     preset: Annotated[
         str, typer.Option(help="default, or paper for the slides' method.")
     ] = "default",
@@ -21,6 +39,7 @@ def replay(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A setting, as in rule=fixed-share."),
     ] = None,
+    kind: Annotated[str | None, typer.Option(help="The domain, if the columns fit two.")] = None,
     column: ColumnOption = None,
     assume: AssumeOption = None,
     out: Annotated[Path | None, _file("The forecasts: .csv, .parquet or .jsonl.")] = None,
@@ -30,7 +49,7 @@ def replay(
     rejects: Annotated[Path | None, _file("The rejected rows, with reasons.")] = None,
     weights: Annotated[Path | None, _file("Each expert's weight, regret and bound.")] = None,
     report: Annotated[Path | None, _file("A self-contained HTML report.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print only a JSON summary.")] = False,
+    as_json: JsonOption = False,
     state: Annotated[Path | None, _file("Loaded if it exists, and saved at the end.")] = None,
     kafka: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Send the log through the services.")
@@ -43,25 +62,101 @@ def replay(
     ] = False,
 ) -> None:
     """Forecast each trade, answer or row of advice in a log, and then learn from it."""
+    from hedgerow.files import check_table_path, read_log, write_table
+    from hedgerow.replaying import resuming
+    from hedgerow.reports.history import History
     from hedgerow.settings import parse_settings
-    from hedgerow_services.cli.replay_job import ReplayJob
 
-    job = ReplayJob(
-        files=files,
-        settings=parse_settings(preset, pairs(settings)),
-        columns=pairs(column),
-        assume=pairs(assume),
-        out=out,
-        explain=explain,
-        rejects=rejects,
-        weights=weights,
-        report=report,
-        state=state,
-        kafka=kafka,
-        speed=speed,
-        live=live,
+    # Refuse now what could only fail after the work.
+    chosen = parse_settings(preset, pairs(settings))
+    tables = {"out": out, "rejects": rejects, "weights": weights}
+    local = {"state": state, "weights": weights, "report": report}
+    if kafka is None and (speed is not None or live):
+        raise InputError("--speed and --live need --kafka")
+    if speed is not None and not speed > 0:
+        raise InputError(f"--speed must be above zero, not {speed:g}")
+    if kafka is not None and (given := [name for name, path in local.items() if path]):
+        raise InputError(f"--{given[0]} needs the stages in this process, so not --kafka")
+    check_destinations(files, tables | local)
+    for path in filter(None, tables.values()):
+        check_table_path(path)
+
+    log = read_log(files, kind=kind, columns=pairs(column), assume=pairs(assume))
+    history = History(len(log.events)) if report else None
+    # The state is saved last, so that after any failure the same command can be run again.
+    with resuming(log.kind, chosen, state, explain=explain) as pipeline:
+        if kafka is None:
+            result = _embedded(log, pipeline, history)
+        else:
+            result = _deployed(log, pipeline, explain, kafka, speed, live)
+        if rejects:
+            write_table(result.rejects, rejects)
+        result.check_usable()
+        if out:
+            write_table(result.used, out)
+        if weights:
+            write_table(result.weights, weights)
+        if report and history:
+            # Only now, since its optimiser takes a quarter of a second to import.
+            from hedgerow.reports.replays import write_report
+
+            write_report(result, history, report)
+    typer.echo(result.log.note, err=True)
+    if as_json:
+        typer.echo(json.dumps(result.summary))
+    else:
+        _print_scores(result)
+
+
+def _embedded(log: "Log", pipeline: "Pipeline", history: "History | None") -> "Replay":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from hedgerow.replaying import replay_log
+
+    console = Console(stderr=True)
+    quiet = len(log.events) < LONG_LOG or not console.is_terminal
+    with Progress(console=console, transient=True, disable=quiet) as progress:
+        task = progress.add_task("Replaying", total=len(log.events))
+        watchers: list[Watch] = [lambda _, rows: progress.advance(task, len(rows))]
+        if history:
+            return replay_log(log, pipeline, [*watchers, history], history.batch_rows)
+        return replay_log(log, pipeline, watchers)
+
+
+def _deployed(
+    log: "Log", pipeline: "Pipeline", explain: bool, kafka: str, speed: float | None, live: bool
+) -> "Replay":
+    from hedgerow.replaying import Replay, screened
+    from hedgerow_services.runtime.operations.replay import replay_through_kafka
+
+    log = screened(log, pipeline)
+    rows, rejects = replay_through_kafka(
+        log.kind, log.events, pipeline.settings, kafka, speed, live
     )
-    job.run(as_json)
+    return Replay(log, pipeline, rows if explain else rows.drop_columns("leaders"), rejects)
+
+
+def _print_scores(result: "Replay") -> None:
+    summary = result.summary
+    counts = [f"{summary[name]:,} {name}" for name in ("scored", "rejected", "skipped")]
+    typer.echo(f"{summary['events']:,} rows of {summary['kind']}: {', '.join(counts)}.")
+    for reason, count in summary["reject_reasons"].items():
+        typer.echo(f"  {count:,} rejected as {reason}")
+    if (ours := summary["mean_loss"]) is None:
+        return
+    rows = [["Hedgerow", f"{ours:.7g}", f"{summary['mean_absolute_error']:.5g}"]]
+    for name, loss in summary["baselines"].items():
+        error = summary["baseline_absolute_errors"][name]
+        rows.append([name, f"{loss:.7g}", f"{error:.5g}", f"{ours / loss:.3f}" if loss else ""])
+    print_table(
+        ["Forecaster", f"Mean {result.loss_name}", "Mean absolute error", "Our loss over it"], rows
+    )
+    if "coverage" in summary:
+        typer.echo(
+            f"The 90% intervals covered {summary['coverage']:.1%}; "
+            f"{summary['flagged']:,} {result.domain.noun} far outside them were flagged."
+        )
 
 
 def register(app: typer.Typer) -> None:

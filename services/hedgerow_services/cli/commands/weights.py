@@ -23,7 +23,7 @@ def weights(
     from rich.table import Column, Table
     from rich.text import Text
 
-    from hedgerow.logs import write_table
+    from hedgerow.files import write_table
     from hedgerow_services.runtime.config import load_config
     from hedgerow_services.runtime.operations.weights import stored_weights
 

@@ -1,9 +1,9 @@
-"""Picks one book out of a table of quotes."""
+"""Picks books out of a table of quotes: those of one underlying, expiry and day."""
 
 import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hedgerow.dpp import limits
 from hedgerow.dpp.quotes.chain import Chain
@@ -11,13 +11,34 @@ from hedgerow.dpp.quotes.sides import Quote
 from hedgerow.errors import InputError
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from hedgerow.files import Log
 
-Book = tuple[str | None, datetime | None]
+Key = tuple[str | None, datetime | None]
 Row = dict[str, Any]
 
-_COLUMNS = ["row", "problem", "time", "forward", *Quote._fields]
 _MOST_LISTED, _MOST_EXAMPLES = 60, 1000
+_SESSION = timedelta(hours=12)
+"""Longer than a day's trading, and shorter than the night that follows it."""
+
+
+class Book(NamedTuple):
+    """The latest quote on each contract of one underlying and expiry."""
+
+    underlying: str | None
+    expiry: datetime | None
+    quotes: list[Quote]
+    times: list[datetime | None]
+    """For each quote, its contract's last trade if the file has that, and else its own time."""
+    time: datetime | None
+    days: float | None
+    spot: float | None
+    forward: float | None
+    notes: list[str]
+
+    @property
+    def title(self) -> str:
+        expiring = f", expiring {self.expiry:%Y-%m-%d}" if self.expiry else ""
+        return (self.underlying or "Option quotes") + expiring
 
 
 def read_chain(
@@ -27,49 +48,119 @@ def read_chain(
     expiry: str | date | None = None,
     days: float | None = None,
     rate: float | None = None,
+    forward: float | None = None,
     repair: bool = False,
     columns: Mapping[str, str] | None = None,
-    assume: Mapping[str, str] | None = None,
+    assume: Mapping[str, Any] | None = None,
     seconds: float = limits.SECONDS,
 ) -> Chain:
-    """The chain in a file or a frame. `underlying` and `expiry` choose among several."""
-    from hedgerow.logs import read_log
+    """The chain in files or a frame. `underlying` and `expiry` choose among several.
 
-    log = read_log(source, kind="quotes", columns=columns, assume=assume)
-    misread = log.events.filter(log.events["problem"].is_valid())
-    examples = misread.slice(0, _MOST_EXAMPLES).select(_COLUMNS).to_pylist()
-    _check_usable(len(misread), len(log.events), examples)
-    readable = log.events.filter(log.events["problem"].is_null())
-    book, events = _book_of(readable, underlying, expiry)
-    quoted = events.select(_COLUMNS).to_pylist()
-    usable: list[Row] = []
-    unusable: list[Row] = []
-    for row in quoted:
-        (unusable if _cause(row) else usable).append(row)
-    _check_usable(len(unusable), len(quoted), unusable)
-
-    # The rows are in time order, so a contract's last quote replaces the others.
-    rows = list({(row["strike"], row["type"]): row for row in usable}.values())
-    said = [log.note]
-    if left_out := len(unusable) + len(misread):
-        first = _fault((unusable or examples)[0])
-        said.append(f"{left_out:,} unusable quotes are left out, such as {first}.")
-    if replaced := len(usable) - len(rows):
-        said.append(f"{replaced:,} quotes are replaced by later ones on the same contract.")
-    times = [row["time"] for row in rows if row["time"]]
-    if days is None and times and book[1]:
-        days = max(0.0, (book[1] - statistics.median_low(times)) / timedelta(days=1))
-    forwards = [row["forward"] for row in rows if (row["forward"] or 0) > 0]
+    `forward` is for a file that has none, such as one whose prices are in coin.
+    """
+    assume = {**({} if forward is None else {"forward": forward}), **(assume or {})}
+    expiries = [] if expiry is None else [expiry]
+    (book,) = read_books(
+        source, underlying=underlying, expiries=expiries, columns=columns, assume=assume
+    )
     return Chain(
-        map(_quote, rows),
-        days=days,
+        book.quotes,
+        days=book.days if days is None else days,
         rate=rate,
         repair=repair,
-        forward=statistics.median(forwards) if forwards else None,
-        title=(book[0] or "Option quotes") + (f", expiring {book[1]:%Y-%m-%d}" if book[1] else ""),
-        assumptions=said,
+        forward=book.forward,
+        title=book.title,
+        assumptions=book.notes,
         seconds=seconds,
     )
+
+
+def read_books(
+    source: Any,
+    *,
+    underlying: str | None = None,
+    expiries: Sequence[str | date] = (),
+    columns: Mapping[str, str] | None = None,
+    assume: Mapping[str, Any] | None = None,
+) -> list[Book]:
+    """A book for each of these expiries, or with none the only book that there is."""
+    import polars as pl
+
+    from hedgerow.files import read_log
+
+    log = read_log(source, kind="quotes", columns=columns, assume=assume)
+    events = pl.DataFrame(log.events)
+    misread, events = (
+        events.filter(pl.col("problem").is_null() == sound) for sound in (False, True)
+    )
+    examples = misread.head(_MOST_EXAMPLES).to_dicts()
+    _check_usable(len(misread), len(log.events), examples)
+    keys = events.select("underlying", "expiry").unique(maintain_order=True).rows()
+    books = []
+    for expiry in expiries if expiries else [None]:
+        name, moment = _choose(keys, underlying, expiry)
+        # Only these become Python objects, however long the file.
+        own = events.filter(
+            pl.col("underlying").eq_missing(name), pl.col("expiry").eq_missing(moment)
+        )
+        books.append(_book(log, own.to_dicts(), len(misread), examples))
+    return books
+
+
+def _book(log: "Log", rows: list[Row], misread: int, examples: list[Row]) -> Book:
+    """`rows` are one book's, in time order. `examples` are some of the log's `misread` rows."""
+    usable: list[Row] = []
+    unusable: list[Row] = []
+    for row in rows:
+        (unusable if _cause(row) else usable).append(row)
+    _check_usable(len(unusable), len(rows), unusable)
+    notes = [log.note]
+    if left_out := len(unusable) + misread:
+        first = _fault((unusable or examples)[0])
+        notes.append(f"{left_out:,} unusable quotes are left out, such as {first}.")
+    if len({row["days"] for row in usable if not row["time"]} - {None}) > 1:
+        raise InputError(
+            "its quotes have several numbers of days to expiry, and no dates: add "
+            "--assume date=DATE for the day of the quotes, and then choose one with --expiry"
+        )
+
+    latest = {(row["strike"], row["type"]): row for row in usable}
+    for row in usable:
+        _check_ordered(log, row, latest[row["strike"], row["type"]])
+    if replaced := len(usable) - len(latest):
+        notes.append(f"{replaced:,} quotes are replaced by later ones on the same contract.")
+    now = max((row["time"] for row in usable if row["time"]), default=None)
+    rows = [row for row in latest.values() if not row["time"] or now - row["time"] < _SESSION]
+    if stale := len(latest) - len(rows):
+        notes.append(f"{stale:,} quotes from before the last day, {now:%Y-%m-%d}, are left out.")
+
+    def typical(name: str) -> float | None:
+        values = [row[name] for row in rows if (row[name] or 0) > 0]
+        return statistics.median(values) if values else None
+
+    times, expiry = [row["time"] for row in rows if row["time"]], rows[0]["expiry"]
+    time = statistics.median_low(times) if times else None
+    days = max(0.0, (expiry - time) / timedelta(days=1)) if time and expiry else typical("days")
+    stamps = [row["last_trade"] or row["time"] for row in rows]
+    levels = typical("spot"), typical("forward")
+    return Book(
+        rows[0]["underlying"], expiry, [*map(_quote, rows)], stamps, time, days, *levels, notes
+    )
+
+
+def _check_ordered(log: "Log", row: Row, last: Row) -> None:
+    """Two quotes on a contract at one time belong to books that an unread column tells apart."""
+    if (row["time"], row["order"]) != (last["time"], last["order"]):
+        return
+    if (row["bid"], row["ask"]) != (last["bid"], last["ask"]):
+        cells = log.cells([row["row"], last["row"]])
+        differing = ", ".join(repr(column.name) for column in cells if column.n_unique() > 1)
+        raise InputError(
+            f"data rows {row['row'] + 1} and {last['row'] + 1} both quote the {row['strike']:g} "
+            f"{row['type']}, and no time puts them in order. They differ in {differing}: add "
+            "--column expiry=NAME, --column underlying=NAME, --column time=NAME or, for a number "
+            "that grows from one quote to the next, --column order=NAME"
+        )
 
 
 def _quote(row: Row) -> Quote:
@@ -95,18 +186,6 @@ def _check_usable(unusable: int, count: int, examples: list[Row]) -> None:
         raise InputError(f"{unusable:,} of {count:,} quotes are unusable, most as in {example}")
 
 
-def _book_of(
-    events: "pa.Table", underlying: str | None, expiry: str | date | None
-) -> tuple[Book, "pa.Table"]:
-    """The chosen book and its events. Only these become Python objects, however long the file."""
-    import polars as pl
-
-    keys = pl.DataFrame(events.select(["underlying", "expiry"]))
-    name, moment = book = _choose(keys.unique(maintain_order=True).rows(), underlying, expiry)
-    is_own = keys["underlying"].eq_missing(name) & keys["expiry"].eq_missing(moment)
-    return book, events.filter(is_own.to_arrow())
-
-
 def _moment(expiry: str | date) -> datetime:
     try:
         moment = datetime.fromisoformat(str(expiry).strip())
@@ -115,9 +194,9 @@ def _moment(expiry: str | date) -> datetime:
     return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
 
 
-def _choose(books: Iterable[Book], underlying: str | None, expiry: str | date | None) -> Book:
+def _choose(books: Iterable[Key], underlying: str | None, expiry: str | date | None) -> Key:
     everything = found = list(books)
-    named: list[Book] = []
+    named: list[Key] = []
     if underlying is not None:
         alike = [book for book in found if (book[0] or "").casefold() == underlying.casefold()]
         found = named = [book for book in alike if book[0] == underlying] or alike
@@ -142,7 +221,7 @@ def _choose(books: Iterable[Book], underlying: str | None, expiry: str | date | 
     raise InputError(f"choose one book with {' and '.join(options)}: {_listed(found)}")
 
 
-def _listed(books: list[Book]) -> str:
+def _listed(books: list[Key]) -> str:
     books = sorted(books, key=lambda book: (str(book[0]), str(book[1])))
     books, rest, groups = books[:_MOST_LISTED], books[_MOST_LISTED:], []
     for name in sorted({name for name, _ in books}, key=str):

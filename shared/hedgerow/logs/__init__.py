@@ -1,6 +1,0 @@
-"""Files and frames: reading them as events, and writing tables of results."""
-
-from hedgerow.logs.log import Log, read_log
-from hedgerow.logs.writing import check_table_path, write_table
-
-__all__ = ["Log", "check_table_path", "read_log", "write_table"]

@@ -1,0 +1,284 @@
+"""Files of trades, and tables of option prices that only want their implied volatilities."""
+
+import re
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from hedgerow.engine.events import NUMBER
+from hedgerow.errors import InputError
+from hedgerow.files import Log
+from hedgerow.files.cells import Cells, Columns, as_text
+from hedgerow.files.layout import Layout, Reader, cancelling
+from hedgerow.files.numbers import divided, median, read_numbers
+from hedgerow.files.sheet import listed
+from hedgerow.options import contracts
+from hedgerow.options.domain import TRADES
+
+_TYPICAL_VOL_LIMIT = 4.0
+"""Most of a log's volatilities are below this as fractions, and above it in percent."""
+_TYPICAL_RATE_LIMIT = 0.25
+_PLACEHOLDER_VOL = 1e-4
+"""Vendors write 0, 0.00001 or -99.99 where they have no volatility."""
+_PAIR_SECONDS, _FORWARD_SECONDS = 60, 900
+"""How close a call and a put must trade to imply a forward, and for how long it then holds."""
+
+_TERMS = (*contracts.NAMED, "time / date", "expiry / symbol")
+_LEVEL = "spot forward / spot_bid"
+_PLAIN = Layout(
+    "trades",
+    contracts.CONTRACT
+    | {
+        "id": "id trade_id",
+        "price": "price trade_price option_price premium",
+        "iv": "iv implied_vol implied_volatility volatility",
+        "rate": "rate interest_rate risk_free_rate risk_free rf r",
+        "dividend_yield": "dividend_yield div_yield q",
+        "reference": "reference mark_iv",
+        "spot_bid": "underlying_bid",
+        "spot_ask": "underlying_ask",
+        "strikes": "strikes",
+    }
+    | cancelling(TRADES),
+    needs=(*_TERMS, _LEVEL, "price iv"),
+    assume=contracts.DATED,
+)
+_DERIBIT = _PLAIN.variant(
+    "Deribit trades",
+    "instrument_name trade_seq",
+    # Its iv of 0 says that the price has none at the forward, which the index is not.
+    contracts.DERIBIT | {"iv_is_final": True},
+    order="trade_seq",
+    spot="index_price spot",
+    forward="forward underlying_price",
+    underlying="",
+)
+_CBOE = _PLAIN.variant(
+    "Cboe DataShop trades",
+    "quote_datetime root trade_price canceled_trade_condition_id",
+    contracts.CBOE,
+    underlying="root",
+    order="sequence_number",
+    iv="trade_iv",
+    cancelled="canceled_trade_condition_id",
+    ragged=True,
+    remark="spot is the middle of the underlying's quote",
+)
+_LAYOUTS = (
+    _DERIBIT,
+    replace(_DERIBIT, marks="instrument_name index_price direction"),
+    _CBOE,
+    _PLAIN,
+)
+
+
+def _read_trades(cells: Cells) -> Columns:
+    columns = contracts.read_contracts(cells)
+    units = {"iv": "iv", "reference": "iv", "rate": "rates", "dividend_yield": "rates"}
+    # Reading a number takes its own percent sign into account.
+    bare = [role for role in units if role in cells and not _says_percent(cells.columns[role])]
+    levels = ("strike", "spot", "forward", "price", "spot_bid", "spot_ask", "years", "days")
+    columns |= read_numbers(cells, *levels, *units)
+    if "spot" not in columns and "spot_bid" in columns:
+        columns["spot"] = (columns["spot_bid"] + columns.get("spot_ask", columns["spot_bid"])) / 2
+    columns |= {role: _as_fractions(cells, columns[role], units[role]) for role in bare}
+    columns |= contracts.in_cash(cells, columns, ["price"] if "price" in columns else [])
+    if (vols := columns.get("iv")) is not None and not cells.assume.get("iv_is_final"):
+        absent = (vols <= _PLACEHOLDER_VOL).fill_null(False)
+        priced = absent & (columns["price"].is_not_null() if "price" in columns else False)
+        cells.flag(absent & ~priced & (vols > 0), vols, "stands for no volatility")
+        if count := priced.sum():
+            cells.note(f"{count:,} volatilities of about 0 are worked out from their prices")
+            columns["iv"] = vols.set(priced, None)
+    return columns
+
+
+def _says_percent(column: pl.Series) -> bool:
+    return bool(as_text(column.drop_nulls().head(1000)).str.contains("%").any())
+
+
+def _as_fractions(cells: Cells, column: pl.Series, name: str) -> pl.Series:
+    """As `--assume name=`, the layout or the header says, unless the numbers say otherwise."""
+    unit = cells.assume.get(name) or ("percent" if "%" in column.name else "fraction")
+    if name == "iv":
+        typical = median(column.filter(column > _PLACEHOLDER_VOL))
+        unlikely = typical > 0 and (typical > _TYPICAL_VOL_LIMIT) != (unit == "percent")
+    else:
+        typical = cast(float, column.abs().median() or 0.0)
+        unlikely = unit == "fraction" and typical >= _TYPICAL_RATE_LIMIT
+    if unlikely and name not in cells.stated:
+        raise InputError(
+            f"the column {column.name!r} has a median of {typical:g}, which is unlikely as a "
+            f"{unit}: add --assume {name}=percent or --assume {name}=fraction"
+        )
+    if unit == "fraction":
+        return column
+    cells.note(f"{column.name} is in percent")
+    return divided(column, 100)
+
+
+def _with_forwards(cells: Cells, columns: Columns) -> Columns:
+    """For a log with no spot, each trade's forward by put-call parity among earlier trades."""
+    if "spot" in columns or "forward" in columns:
+        return columns
+    book = [role for role in ("underlying", "expiry") if role in columns]
+    roles = [role for role in (*book, "time", "strike", "type", "price", "rate") if role in columns]
+    trades = pl.DataFrame({"rate": None, "price": None} | {role: columns[role] for role in roles})
+    trades = trades.with_row_index().sort("time", maintain_order=True)
+
+    def call_less_put(name: str) -> pl.Expr:
+        call, put = (pl.when(type=kind).then(name).forward_fill() for kind in ("call", "put"))
+        return (call - put).over(*book, "strike")
+
+    years = (pl.col("expiry") - pl.col("time")).dt.total_days(fractional=True) / 365
+    growth = (pl.col("rate").cast(float).fill_null(0) * years).exp()
+    pairs = (
+        trades.drop_nulls(["time", "price"])
+        .with_columns(forward=pl.col("strike") + call_less_put("price") * growth)
+        .filter(call_less_put("time").abs() <= pl.duration(seconds=_PAIR_SECONDS))
+        .select(*book, "time", pl.col("forward").rolling_median(5, min_samples=1).over(book))
+    )
+    # Strictly earlier, or a trade's own price would reach its forecast.
+    rule = {"tolerance": f"{_FORWARD_SECONDS}s", "allow_exact_matches": False}
+    joined = trades.join_asof(pairs, on="time", by=book, check_sortedness=False, **rule)  # type: ignore[arg-type]
+    forwards = joined.sort("index")["forward"]
+    if 2 * forwards.count() <= len(forwards):
+        raise InputError(
+            "it has no column for spot or forward, and too few of its calls and puts trade "
+            "together to imply one: add --assume forward=PRICE if every row has the same"
+            + (
+                f", or --column spot=NAME with one of {listed(cells.unread)}"
+                if cells.unread
+                else ""
+            )
+        )
+    cells.note("it has no spot, so forwards are implied by earlier calls and puts")
+    return columns | {"forward": forwards}
+
+
+READER = Reader(
+    TRADES,
+    (*_LAYOUTS, replace(_PLAIN, needs=(*_TERMS, "price"), last_resort=True)),
+    _read_trades,
+    contracts.ASSUMPTIONS,
+    unsummed=("type",),
+    regroup=_with_forwards,
+)
+
+
+def _read_prices(cells: Cells) -> Columns:
+    """Trades with `years` to expiry: from their own column, their times, or their days."""
+    dated = ("time" in cells or "date" in cells) and ("expiry" in cells or "symbol" in cells)
+    term = "years" if "years" in cells else None if dated and "days" not in cells.stated else "days"
+    cells.ignore(*({"years", "days"} - {term}), *(("time", "date", "expiry") if term else ()))
+    columns = _read_trades(cells)
+    if term == "years":
+        _check_years(columns["years"])
+    elif "days" in columns:
+        columns["years"] = divided(columns["days"], 365)
+    elif {"time", "expiry"} <= columns.keys():
+        left = (columns["expiry"] - columns["time"]).dt.total_microseconds()
+        columns["years"] = divided(left, 365 * 86_400e6)
+    else:
+        raise InputError("it needs years, or days, or both a time and an expiry")
+    if "forward" not in columns and not {"rate", "dividend_yield"} <= columns.keys():
+        _check_carry(cells, columns)
+    return columns
+
+
+def _check_years(years: pl.Series) -> None:
+    counts_days = median(years) > 5 or re.search("(?i)day|dte", years.name)
+    if counts_days and not re.search("(?i)year|yr", years.name):
+        raise InputError(
+            f"the column {years.name!r}, with a median of {median(years):g}, seems to count days: "
+            f"use --column days={years.name}, or call the column 'years' if it counts those"
+        )
+
+
+def _check_carry(cells: Cells, columns: Columns) -> None:
+    """Refuse prices in which parity shows a rate or a yield that an unread column may hold."""
+    if not cells.unread or cells.stated.keys() & {"rate", "dividend_yield"}:
+        return
+    terms = ["strike", "spot", "years", *columns.keys() & {"rate", "dividend_yield"}]
+    rows = pl.DataFrame({role: columns[role].head(100_000) for role in (*terms, "type", "price")})
+    pairs = rows.filter(type="call").join(rows.filter(type="put").unique(terms), terms)
+    rate, payout = (pairs.get_column(role, default=0.0) for role in ("rate", "dividend_yield"))
+    forward = (
+        pairs["strike"] + (pairs["price"] - pairs["price_right"]) * (rate * pairs["years"]).exp()
+    )
+    gaps = (forward / pairs["spot"]).log() - (rate - payout) * pairs["years"]
+    if gaps.count() > 1 and median(gaps.abs()) > 0.005:
+        raise InputError(
+            f"its calls and puts imply forwards that are {median(gaps.abs()):.1%} from those that "
+            "its spots give: add --column rate=NAME or --column dividend_yield=NAME with one of "
+            f"{listed(cells.unread)}, or --assume rate=0, or whichever rate holds"
+        )
+
+
+def _as_prices(trades: Layout) -> Layout:
+    unused = ("iv", "reference", "id", "kind", "order", "strikes", "cancelled", "status")
+    columns = {role: names for role, names in trades.columns.items() if role not in unused}
+    needs = (
+        *contracts.NAMED,
+        "years days time / date",
+        "years days expiry / symbol",
+        _LEVEL,
+        "price",
+    )
+    return replace(
+        trades, columns=columns | {"years": "years", "days": contracts.DAYS}, needs=needs
+    )
+
+
+PRICES = Reader(
+    TRADES,
+    tuple(map(_as_prices, _LAYOUTS)),
+    _read_prices,
+    contracts.ASSUMPTIONS,
+    extras={"years": NUMBER},
+    unsummed=("type",),
+    in_time_order=False,
+)
+"""The same files, read for their prices alone, with a row out for every row in."""
+
+
+def with_implied_vols(log: Log) -> pl.DataFrame:
+    """The cells of a log that `PRICES` has read, then `iv` and `status`.
+
+    A column that already has one of those names is kept as `input iv` or `input status`.
+    """
+    # Not at the top, so that reading a file needs no compiler.
+    from hedgerow.options.implied import INVALID, STATUSES, implied_vol_and_status
+
+    events = pl.DataFrame(log.events)
+    problems = events.select("row", "problem").drop_nulls()
+    if 2 * len(problems) > len(events):
+        row, problem = problems.row(0)
+        raise InputError(
+            f"{len(problems):,} of {len(events):,} rows cannot be read. In row {row}, {problem}"
+        )
+    rate, payout = (events[name].fill_null(0) for name in ("rate", "dividend_yield"))
+    vols, codes = implied_vol_and_status(
+        events["price"],
+        strike=events["strike"],
+        years=events["years"],
+        is_call=(events["type"] == "call").cast(pl.Float64),
+        # A forward is a spot that pays out the whole of the interest.
+        spot=events["forward"].fill_null(events["spot"]),
+        rate=rate,
+        dividend_yield=payout.zip_with(events["forward"].is_null(), rate),
+    )
+    unreadable = events["problem"].is_not_null().to_numpy()
+    cells = _make_way(_make_way(log.cells(), "iv"), "status")
+    return cells.with_columns(
+        iv=pl.Series(np.where(unreadable, np.nan, vols), nan_to_null=True),
+        status=pl.Series(STATUSES).gather(np.where(unreadable, INVALID, codes)),
+    )
+
+
+def _make_way(cells: pl.DataFrame, name: str) -> pl.DataFrame:
+    if name not in cells.columns:
+        return cells
+    return _make_way(cells, f"input {name}").rename({name: f"input {name}"})

@@ -1,1 +1,0 @@
-"""The experiments of Kalnishkan's slides on sleeping experts, for any log."""
