@@ -1,10 +1,13 @@
 """The DPP service: quotes, asks and programs in, beliefs out."""
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
+import signal
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -38,11 +41,23 @@ def figures(stage: BeliefStage) -> Iterator[Figure]:
                 yield Figure(gauge, pa.array([band.underlying], TEXT), np.array([bound]), labels)
 
 
-class Solvers:
-    """Each program gets a process, so that a slow one holds up nothing and can be ended."""
+class Lane(NamedTuple):
+    slots: asyncio.Semaphore
+    processor_seconds: float
+    """After which a program gives up its slot, and starts again in the next lane. 0 is never."""
+    niceness: int
+    """The books and their quick queries come first."""
 
-    def __init__(self, at_once: int = 8, seconds: float = limits.SECONDS, grace: float = 5) -> None:
-        self._slots = asyncio.Semaphore(at_once)
+
+class Solvers:
+    """Each program gets a process, so that a slow one holds up nothing and can be ended.
+
+    When all the slots for long solves are taken, a program first tries two lanes for short ones.
+    """
+
+    def __init__(self, seconds: float = limits.SECONDS, grace: float = 5) -> None:
+        self._short = [Lane(asyncio.Semaphore(4), 0.4, 3), Lane(asyncio.Semaphore(2), 3, 8)]
+        self._long = Lane(asyncio.Semaphore(4), 0, 13)
         self._seconds, self._grace = seconds, grace
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload([__name__, "hedgerow.dpp.sos.search"])
@@ -52,38 +67,45 @@ class Solvers:
             program = msgspec.json.decode(record, type=Program)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise InputError(f"unusable program record: {error}") from None
-        async with self._slots:
-            try:
-                return await self._solve(program)
-            except TimeoutError:
-                cause = f"the time limit of {self._seconds:g} s was reached"
-                return encode(belief(program, "refused", error=cause))
-            except EOFError:
-                raise RuntimeError("the solver's process ended without an answer") from None
+        try:
+            for lane in self._short if self._long.slots.locked() else ():
+                with contextlib.suppress(EOFError):
+                    return await self._solve(program, lane)
+            return await self._solve(program, self._long)
+        except TimeoutError:
+            cause = f"the time limit of {self._seconds:g} s was reached"
+            return encode(belief(program, "refused", error=cause))
+        except EOFError:
+            raise RuntimeError("the solver's process ended without an answer") from None
 
-    async def _solve(self, program: Program) -> bytes:
-        ours, theirs = self._context.Pipe(duplex=False)
-        process = self._context.Process(
-            target=_work, args=(program, self._seconds, theirs), daemon=True
-        )
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        with ours:
-            with theirs:
-                await asyncio.to_thread(process.start)
-            loop.add_reader(ours.fileno(), ready.set)
-            try:
-                await asyncio.wait_for(ready.wait(), self._seconds + self._grace)
-                return ours.recv_bytes()
-            finally:
-                loop.remove_reader(ours.fileno())
-                if process.is_alive():
-                    process.kill()
+    async def _solve(self, program: Program, lane: Lane) -> bytes:
+        async with lane.slots:
+            ours, theirs = self._context.Pipe(duplex=False)
+            terms = (program, self._seconds, lane.processor_seconds, lane.niceness, theirs)
+            process = self._context.Process(target=_work, args=terms, daemon=True)
+            loop, ready = asyncio.get_running_loop(), asyncio.Event()
+            with ours:
+                with theirs:
+                    await asyncio.to_thread(process.start)
+                loop.add_reader(ours.fileno(), ready.set)
+                try:
+                    await asyncio.wait_for(ready.wait(), self._seconds + self._grace)
+                    return ours.recv_bytes()
+                finally:
+                    loop.remove_reader(ours.fileno())
+                    if process.is_alive():
+                        process.kill()
 
 
-def _work(program: Program, seconds: float, parent: Connection) -> None:
-    # The books and their quick queries come first.
-    os.nice(5)
-    parent.send_bytes(encode(reply(program, seconds)))
+def _work(
+    program: Program, seconds: float, processor_seconds: float, niceness: int, parent: Connection
+) -> None:
+    os.nice(niceness)
+    # Nothing handles the timer's signal, so it ends the process, even inside a solver.
+    signal.setitimer(signal.ITIMER_PROF, processor_seconds)
+    answer = encode(reply(program, seconds))
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    parent.send_bytes(answer)
 
 
 SERVICE = Service("dpp", 9104, figures, [Solver("programs", "beliefs", Solvers().answer)])

@@ -68,3 +68,15 @@ def test_a_solve_ends_at_its_time_limit(seconds, grace):
     belief = json.loads(asyncio.run(answer))
     assert (belief["id"], belief["status"]) == ("slow", "refused")
     assert "time limit" in belief["error"]
+
+
+def test_a_light_program_does_not_wait_for_sixteen_heavy_ones():
+    async def race():
+        solvers = Solvers(seconds=600)
+        heavy = [asyncio.create_task(solvers.answer(json.dumps(SLOW).encode())) for _ in range(16)]
+        await asyncio.sleep(0)
+        belief = await asyncio.wait_for(solvers.answer(json.dumps(MARKOV).encode()), 300)
+        assert all(task.cancel() for task in heavy)
+        return json.loads(belief)
+
+    assert asyncio.run(race())["answers"][0]["upper"] == pytest.approx(0.25)
