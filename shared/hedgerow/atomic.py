@@ -36,7 +36,7 @@ def _identity(file: str | Path) -> object:
     """The same for every name of a file, and for "-" if standard input is that file."""
     path = Path(file).expanduser()
     with suppress(OSError, ValueError):
-        status = os.fstat(sys.stdin.fileno()) if file == "-" else path.stat()
+        status = os.fstat(sys.stdin.fileno()) if str(file) == "-" else path.stat()
         return status.st_dev, status.st_ino
     return path.resolve()
 

@@ -28,6 +28,8 @@ def below_header(text, row):
         (ANSWERS, ANSWERS + "Total,,1\n"),
         (ANSWERS, below_header(ANSWERS, "id,id,0/1")),
         (ANSWERS, ANSWERS.replace("\n8", "\n\ufeffstudent,question,correct\n8")),
+        (QUOTES, f"```csv\n{QUOTES}```\n"),
+        ("type,strike,bid,ask\nC,1,2,3\n", "type,strike,bid,ask\nC,1,2,3\nTotal,1,2,3\n"),
         (QUOTES, below_header(QUOTES, "$,,(USD),(USD)") + "(2 rows)\n"),
     ],
 )

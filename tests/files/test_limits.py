@@ -108,3 +108,10 @@ def test_the_limits_too_large_to_reach_in_a_test(monkeypatch, events, content, l
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(InputError, match=f"limit of .*{cause}"):
         events(content)
+
+
+def test_a_file_that_cannot_fit_in_memory_is_refused_before_it_is_loaded(monkeypatch, events):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (100, 100))
+    for content in ("outcome,a" + "\n1,2" * 4, parquet(outcome=[1] * 4, a=[2] * 4)):
+        with pytest.raises(InputError, match="not enough memory"):
+            events(content)

@@ -46,8 +46,10 @@ def test_two_expiries_are_never_one_book():
         dpp.read_chain(CASES / "expiry-column-unknown.csv")
     unknown = case("expiry-column-unknown", exp_date="Fälligkeit")
     for frame in (unknown, unknown.with_columns(time=pl.lit("2031-03-03 15:00"))):
-        with pytest.raises(InputError, match=r"no time puts them in order.*'Fälligkeit'"):
+        with pytest.raises(InputError, match="--column 'expiry=Fälligkeit'"):
             dpp.read_chain(frame)
+        with pytest.raises(InputError, match=r"no time puts them in order.*'Fälligkeit'"):
+            dpp.read_chain(frame.with_columns(pl.col("Fälligkeit").str.slice(5)))
         chosen = {"columns": {"expiry": "Fälligkeit"}, "expiry": "2031-04-02"}
         assert bounds(frame, "P(S>110)", rate=0, **chosen) == (0.05, 0.13)
 
@@ -70,6 +72,10 @@ def test_days_to_expiry_part_books():
 def test_quotes_of_earlier_days_do_not_bind():
     for name in ("stale-dates", "stale-dates-last-day"):
         assert bounds(CASES / f"{name}.csv", "P(S>120)") == (0, 0.380)
+    unknown = case("stale-dates", quote_date="Datum")
+    with pytest.raises(InputError, match="--column 'time=Datum', or --column time= if"):
+        read_books(unknown)
+    assert len(read_books(unknown, columns={"time": ""})[0].quotes) == 5
     times = ["2031-03-03 21:00", "2031-03-04 14:30", "2031-03-04 21:00"]
     frame = pl.DataFrame({"time": times, "strike": [1, 2, 3], "type": "P", "bid": 0, "ask": 1})
     (book,) = read_books(frame)
@@ -168,10 +174,12 @@ def test_points_are_a_share_of_the_most():
     assert table(case("points").with_columns(correct=1))["correct"].unique().to_list() == [1]
 
 
-def test_times_that_count_from_each_student_s_start():
+def test_times_that_count_from_each_student_s_start(save):
     log = read_log(CASES / "relative-ms.csv")
     assert (len(log.events), log.skipped) == (18, {"lectures": 2})
     assert log.events["time"][-1].as_py().timestamp() == pytest.approx(60_000_000.001)
+    spaced = save((CASES / "relative-ms.csv").read_text().replace(",", ", "))
+    assert read_log(spaced).events == log.events
     unknown = case("relative-ms", content_type_id="lecture")
     with pytest.raises(InputError, match="--assume times=milliseconds"):
         read_log(unknown)
@@ -207,6 +215,15 @@ def test_cboe_s_end_of_day_quotes_are_from_a_quarter_to_four(events):
 def test_names_of_contracts_are_not_underlyings(spelling, column):
     named = case("symbol-per-contract").with_columns(symbol=pl.format(spelling, "strike"))
     assert set(table(named.rename({"symbol": column}))["underlying"]) == {"ZZZ"}
+
+
+def test_trades_of_several_underlyings_are_not_one_stream():
+    trades = case("symbol-per-contract").drop("symbol").head(20)
+    dear = trades.with_columns(pl.col("spot", "strike") + "0", Basiswert=pl.lit("dear"))
+    both = pl.concat([trades.with_columns(Basiswert=pl.lit("cheap")), dear])
+    with pytest.raises(InputError, match="--column underlying=NAME with one of 'Basiswert'"):
+        read_log(both)
+    assert len(read_log(dear).events) == 20
 
 
 def test_tickers_with_digits_are_underlyings():
@@ -251,13 +268,15 @@ def test_a_field_that_a_file_lacks_can_be_stated():
     assert "type is read from 'right', and not assumed" in log.note
 
 
-def test_a_file_with_no_header_is_read_by_position():
+def test_a_file_with_no_header_is_read_by_position(save):
     with pytest.raises(InputError, match=r"no header.*POSITION.*call_bid"):
         dpp.read_chain(CASES / "no-header.dat")
     roles = ("strike", "call_bid", "call_ask", "put_bid", "put_ask")
     columns = {role: str(at) for at, role in enumerate(roles, 1)}
     quotes = dpp.read_chain(CASES / "no-header.dat", columns=columns).quotes
     assert (len(quotes), quotes[0][:4]) == (10, (90, "call", 11.27, 11.37))
+    commas = save((CASES / "no-header.dat").read_text().replace(".", ","))
+    assert dpp.read_chain(commas, columns=columns).quotes == quotes
 
 
 def test_strikes_with_a_letter_and_sides_of_minus_one():

@@ -10,6 +10,7 @@ import typer
 
 from hedgerow.errors import InputError
 from hedgerow_services.cli import commands
+from hedgerow_services.cli.memory import watch_if_large
 
 UNUSABLE_INPUT = 2
 
@@ -32,6 +33,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
+        watch_if_large(sys.argv[1:])
         build_app()(prog_name="hedgerow")
     except (InputError, OSError) as error:
         _refuse(str(error))

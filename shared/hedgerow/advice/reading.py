@@ -18,7 +18,7 @@ from hedgerow.files.cells import Cells, Columns, as_text, check_decoded, is_miss
 from hedgerow.files.layout import ENVELOPE, Layout, Match, Reader
 from hedgerow.files.numbers import flag_non_numbers, parse_numbers
 from hedgerow.files.sheet import is_index, listed, place_of, plain
-from hedgerow.files.times import read_instants
+from hedgerow.files.times import holds_dates, read_instants
 
 if TYPE_CHECKING:
     from hedgerow.aggregation.games import Game
@@ -30,7 +30,6 @@ _LABELS = re.compile(
     r"|index|row|step|fold|lag|lead)|(.*[ _])?id"
 )
 """Whole numbers under such a name say which row it is, and forecast nothing."""
-_DATE = r"^\s*(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})"
 
 _PLAIN = Layout(
     "advice",
@@ -44,7 +43,7 @@ _PLAIN = Layout(
 _NIXTLA = _PLAIN.variant(
     "Nixtla's cross-validation",
     "ds cutoff y",
-    {"intervals": r".*-(lo|hi)-[\d.]+"},
+    {"dated": True, "intervals": r".*-(lo|hi)-[\d.]+"},
     stream="unique_id",
     time="cutoff",
     outcome_time="ds",
@@ -180,7 +179,7 @@ def _strays(advice: Columns, outcomes: pl.Series | None) -> list[str]:
 def _check_not_long(remarks: list[pl.Series], outcomes: pl.Series) -> None:
     """Beside one column of numbers, a few names that share each outcome are the experts'."""
     for names in remarks:
-        few = 1 < names.n_unique() <= len(names) / 2 and not _holds_dates(names)
+        few = 1 < names.n_unique() <= len(names) / 2 and not holds_dates(names)
         if few and 2 * outcomes.n_unique() <= len(outcomes):
             raise InputError(
                 f"it seems to be a long table, with a row for each {names.name!r}: pivot it, so "
@@ -188,13 +187,9 @@ def _check_not_long(remarks: list[pl.Series], outcomes: pl.Series) -> None:
             )
 
 
-def _holds_dates(column: pl.Series) -> bool:
-    return bool(as_text(column.drop_nulls().head(20)).str.contains(_DATE).all())
-
-
 def _check_one_date(times: list[pl.Series], remarks: list[pl.Series]) -> None:
     """Of two columns of dates, one may say that the outcome came long after the forecast."""
-    dates = [column for column in remarks if _holds_dates(column) and column.n_unique() > 1]
+    dates = [column for column in remarks if holds_dates(column) and column.n_unique() > 1]
     if len(times) + len(dates) > 1:
         raise InputError(
             f"it has more than one column of dates, such as {dates[-1].name!r}: add --column "

@@ -97,7 +97,7 @@ _VENDORS = (
         "content_id content_type_id",
         {"times": "milliseconds"},
         status="content_type_id",
-        skips={"lectures": ("status", "1|true")},
+        skips={"lectures": ("status", r"1(\.0)?|true")},
         remark="each student's times count from their own start",
     ),
 )
@@ -190,7 +190,7 @@ def _from_three_lines(sheet: Sheet, name: str) -> tuple[pl.DataFrame, str] | Non
                 return None
             raise InputError(f"student {len(students) + 1} lacks a count, or that many answers")
         # With the file's name, so that the students of two files stay apart.
-        students.append((f"{name} {len(students) + 1}", questions, marks))
+        students.append((f"{name.partition('.')[0]} {len(students) + 1}", questions, marks))
     if not students:
         return None
     answers = pl.DataFrame(students, ["student", "question", "correct"], orient="row")

@@ -24,7 +24,7 @@ _TOTAL = re.compile(
     r"|summe|gesamt\w*|totale|totaal|итого|всего|合計|合计|总计)( *[:(].*)?"
 )
 _FOOTNOTE = re.compile(
-    r"[*©]|# |\(?\d+ (rows?|records?)\b|(data )?(sources?|notes?|generated|exported|downloaded"
+    r"[*©`]|# |\(?\d+ (rows?|records?)\b|(data )?(sources?|notes?|generated|exported|downloaded"
     r"|printed|created|copyright|disclaimer|confidential|page|end of)\b.*[ :]"
 )
 _UNIT = re.compile(
@@ -176,7 +176,12 @@ def _is_total(row: Row, columns: Columns, roles: Roles, sure: bool) -> bool:
         return False
     if sure:
         return True
-    if any(cell[:1].isalpha() for name, cell in row.items() if name.startswith(roles.unsummed)):
+    words = (name for name, cell in row.items() if cell[:1].isalpha())
+    if any(
+        name.startswith(roles.unsummed)
+        for name in words
+        if name != role or name not in roles.needed
+    ):
         return False
     if (folded(columns[role]) == label).sum() > 1:
         return False

@@ -30,6 +30,7 @@ def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
 
     def read(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         limits.check_spread(rows * len(places), 2 * text.file.size)
+        limits.check_memory(rows * len(places))
         # Polars loses rows to any quotes but RFC 4180's, and people also type `5" nail`.
         blocks = _row_blocks(text, above) if regular else _requoted(text, above, separator)
         schema = {str(at): pl.String for at in range(max(places) + 1)}
@@ -71,11 +72,11 @@ def _header(text: Text, known: Set[str]) -> tuple[list[str], str, str, int]:
             "it is not CSV, TSV, JSON Lines, Parquet or xlsx; if it is text, add "
             "--assume encoding=utf-16-le, or whichever encoding it has"
         )
-    commonest = max(_SEPARATORS, key="".join(lines).count)
-    if not is_known and (
-        numbers := positions(_first_row([*filter(str.strip, lines)], commonest)[0])
-    ):
-        return numbers, commonest, "", 0
+    if not is_known and (first := next(filter(str.strip, lines), "")):
+        # Beside any other separator, a comma is a decimal mark.
+        found = next((each for each in "\t;|" if each in first), ",")
+        if numbers := positions(_first_row([first], found)[0]):
+            return numbers, found, "", 0
     return [name.strip() for name in names], separator, "".join(lines[:place]), place + height
 
 

@@ -1,5 +1,8 @@
 """The sizes past which a file is refused."""
 
+import os
+from contextlib import suppress
+
 from hedgerow.errors import InputError
 
 MAX_BYTES = 4 << 30
@@ -14,6 +17,8 @@ MAX_ROWS = 50_000_000
 MAX_CELLS = 400_000_000
 """Rows times the columns that are read."""
 SMALL_CELLS = 10_000_000
+LEAST_CELL_BYTES = 32
+"""Reading takes at least this much memory for each cell."""
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -24,6 +29,24 @@ def check_shape(rows: int, columns: int) -> None:
     ):
         if count > limit:
             raise InputError(f"it has more than the limit of {limit:,} {what}")
+
+
+def check_memory(cells: int) -> None:
+    """Refuse what cannot possibly fit, since Polars would end the whole process."""
+    with suppress(ImportError):  # Windows has no such module.
+        import resource
+
+        caps = [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        room, needed = (
+            min(size for size in (installed, *caps) if size > 0),
+            cells * LEAST_CELL_BYTES,
+        )
+        if needed > room:
+            raise InputError(
+                f"there is not enough memory: it needs over {needed >> 20:,} MiB, and "
+                f"this process may have {room >> 20:,}"
+            )
 
 
 def check_spread(cells: int, written: int, remedy: str = "") -> None:

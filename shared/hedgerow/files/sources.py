@@ -41,7 +41,7 @@ _CELLS_AT_ONCE = 20_000_000
 def name_of(source: Any) -> str:
     if not isinstance(source, str | os.PathLike):
         return "the frame"
-    return "standard input" if source == "-" else os.fspath(source)
+    return "standard input" if os.fspath(source) == "-" else os.fspath(source)
 
 
 @contextmanager
@@ -51,6 +51,8 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"cannot read {name}: {error}") from None
+    except MemoryError:
+        raise InputError(f"cannot read {name}: there is not enough memory") from None
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"cannot read {name}: {cause}") from error
@@ -134,6 +136,7 @@ def _parquet_sheet(file: PlainFile) -> Sheet:
     def read(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         room, step = limits.room_for(file.packed_size), _CELLS_AT_ONCE // len(places)
         limits.check_size(sum(sizes[top] for top in {_top(names[at]) for at in places}), room)
+        limits.check_memory(metadata.num_rows * len(places))
         wanted, text = scan.select(pl.nth(places)), 0
         for first in range(0, max(metadata.num_rows, 1), step):
             piece = wanted.slice(first, step).collect()

@@ -53,6 +53,13 @@ class Times(NamedTuple):
         return self.exact.fill_null(in_zone(self.wall, zone))
 
 
+def holds_dates(column: pl.Series) -> bool:
+    """Whether a column that has no role is, by its first cells, one of dates."""
+    text = as_text(column.head(20))
+    dates = text.str.contains(r"^\s*(\d{4}-\d\d-\d\d|\d\d?[-/. ]\w{1,3}[-/. ]\d{4})")
+    return 2 * dates.sum() > dates.count()
+
+
 def in_zone(wall: pl.Series, zone: str | None) -> pl.Series:
     local = wall.dt.replace_time_zone(zone or "UTC", ambiguous="earliest", non_existent="null")
     return local.dt.convert_time_zone("UTC")
@@ -143,7 +150,7 @@ def _quickly(cells: Cells, column: pl.Series) -> Times:
         return _counted(cells, column)
     text = as_text(column.head(1000))
     fraction = "%.f" if text.str.contains(".", literal=True).any() else ""  # Five times as slow.
-    text = text.filter(~is_missing(text)).head(1)
+    text = text.filter(~is_missing(text)).head(1).str.normalize("NFKC").str.strip_chars()
     if text.cast(pl.Float64, strict=False).is_not_null().all():
         return _counted(cells, column)
     if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d").all():

@@ -49,7 +49,7 @@ class PlainFile:
 def unpacked(source: str | os.PathLike[str]) -> PlainFile:
     """The contents of a path, or of standard input for "-", decompressed."""
     path = Path(source).expanduser()
-    if source == "-":
+    if os.fspath(source) == "-":
         file = _spool(sys.stdin.buffer)
     elif path.is_dir() or not path.exists():
         raise InputError("it is a folder" if path.is_dir() else "no such file")

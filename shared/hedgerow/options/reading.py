@@ -119,10 +119,24 @@ def _as_fractions(cells: Cells, column: pl.Series, name: str) -> pl.Series:
     return divided(column, 100)
 
 
-def _with_forwards(cells: Cells, columns: Columns) -> Columns:
+def _across_rows(cells: Cells, columns: Columns) -> Columns:
+    level = columns.get("spot", columns.get("forward"))
+    if level is None:
+        return columns | {"forward": _parity_forwards(cells, columns)}
+    if "underlying" not in columns and cells.unread:
+        rows = pl.DataFrame({"level": level, "expiry": columns["expiry"], "time": columns["time"]})
+        jumps = rows.head(100_000).sort("expiry", "time")["level"].log().diff().abs() > 0.2
+        if jumps.sum() > max(3, jumps.count() / 20):
+            raise InputError(
+                f"{level.name!r} leaps from trade to trade, as if there were several underlyings: "
+                f"add --column underlying=NAME with one of {listed(cells.unread)}, or --assume "
+                "underlying=NAME if there is only one"
+            )
+    return columns
+
+
+def _parity_forwards(cells: Cells, columns: Columns) -> pl.Series:
     """For a log with no spot, each trade's forward by put-call parity among earlier trades."""
-    if "spot" in columns or "forward" in columns:
-        return columns
     book = [role for role in ("underlying", "expiry") if role in columns]
     roles = [role for role in (*book, "time", "strike", "type", "price", "rate") if role in columns]
     trades = pl.DataFrame({"rate": None, "price": None} | {role: columns[role] for role in roles})
@@ -155,7 +169,7 @@ def _with_forwards(cells: Cells, columns: Columns) -> Columns:
             )
         )
     cells.note("it has no spot, so forwards are implied by earlier calls and puts")
-    return columns | {"forward": forwards}
+    return forwards
 
 
 READER = Reader(
@@ -164,7 +178,7 @@ READER = Reader(
     _read_trades,
     contracts.ASSUMPTIONS,
     unsummed=("type",),
-    regroup=_with_forwards,
+    regroup=_across_rows,
 )
 
 

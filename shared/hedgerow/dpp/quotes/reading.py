@@ -12,6 +12,7 @@ from hedgerow.files.cells import Cells, Columns, as_text, folded
 from hedgerow.files.layout import Layout, Reader
 from hedgerow.files.numbers import read_numbers
 from hedgerow.files.sheet import plain
+from hedgerow.files.times import holds_dates
 from hedgerow.options import contracts
 from hedgerow.options.symbols import us_style
 
@@ -111,7 +112,27 @@ def _read_quotes(cells: Cells) -> Columns:
         columns["style"] = us_style(columns["underlying"])
     elif "style" not in columns and "style" in cells.assume:
         columns["style"] = pl.repeat(cells.assume["style"], cells.rows, eager=True)
-    return columns | _implied_times(cells, columns)
+    columns |= _implied_times(cells, columns)
+    _check_unread_dates(
+        cells, [r for r in ("time", "expiry") if r not in {*columns, *cells.chosen}]
+    )
+    return columns
+
+
+def _check_unread_dates(cells: Cells, lacking: list[str]) -> None:
+    """Refuse a file in which a column that nothing reads may part days or expiries."""
+    if not lacking or not cells.unread:
+        return
+    places = [at for at, name in enumerate(cells.sheet.names) if name in cells.unread]
+    for at, column in zip(places, next(cells.sheet.read(places)), strict=True):
+        if holds_dates(column) and as_text(column).str.slice(0, 10).drop_nulls().n_unique() > 1:
+            name = cells.sheet.names[at]
+            uses = " or ".join(f"--column '{role}={name}'" for role in lacking)
+            waivers = " ".join(f"--column {role}=" for role in lacking)
+            raise InputError(
+                f"the column {name!r} has several dates, so the quotes may not belong together: "
+                f"add {uses}, or {waivers} if they do"
+            )
 
 
 def _complete_times(cells: Cells) -> None:
