@@ -9,13 +9,15 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import numba
 import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
 import hedgerow
+from hedgerow.engine.native import items
 from hedgerow.exams import presets
-from hedgerow.exams.experts.constants import Constants
+from hedgerow.exams.experts.counts import Constants
 from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.files import read_log
 from hedgerow.simulation import simulate_answers
@@ -94,14 +96,19 @@ def with_constants(frames):
         return replayed(frames)
 
 
+_advise = Tracer.advise
+
+
+class RegressionOnly(Tracer):
+    @staticmethod
+    @numba.njit
+    def advise(state, answer, out):
+        _advise(state, answer, out)
+        items(out.advice)[-2] = np.nan
+
+
 def without_network(frames):
     """The network still guides the regression's learning, but its own advice is withheld."""
-
-    class RegressionOnly(Tracer):
-        def advise(self, events, earlier):
-            panels = super().advise(events, earlier)
-            panels.advice[:, self.members.index("network")] = np.nan
-            return panels
 
     with mock.patch.object(presets, "Tracer", RegressionOnly):
         return replayed(frames)

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 import hedgerow
-from hedgerow.engine.batches import from_arrow
+from hedgerow.engine.record import BASELINE
 from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
-from hedgerow.stages.advice_columns import BASELINE, unpack
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -91,9 +90,9 @@ def real():
             rows = stage.process(rows).rows
         names = [name for name in rows.schema.names if name.startswith(BASELINE)]
         columns = [rows[name].to_numpy(zero_copy_only=False) for name in names]
-        columns += [
-            family.advice for family in unpack(from_arrow(rows))[:-1] if not family.family.scope
-        ]
+        for family in ("smile", "prints"):
+            advice = rows[f"advice:{family}"].flatten().field("advice").flatten()
+            columns.append(advice.to_numpy().reshape(len(rows), -1))
         yield path.stem, np.column_stack(columns).clip(0, 5), rows["outcome"].to_numpy()
 
 

@@ -3,15 +3,15 @@
 python -m benchmarks.trade_accuracy [FOLDER_OF_LOGS]
 """
 
-import dataclasses
 import sys
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
+import numba
 import polars as pl
 
 import hedgerow
+from hedgerow.family import read
 from hedgerow.files import read_log
 from hedgerow.options import presets
 from hedgerow.options.experts.gate import Gate
@@ -32,9 +32,10 @@ LOGS = {
 class SleepingPrints(Prints):
     """The gate needs the family to be there, so it is left out by giving no advice."""
 
-    def advise(self, events, earlier):
-        panels = super().advise(events, earlier)
-        return dataclasses.replace(panels, advice=np.full_like(panels.advice, np.nan))
+    @staticmethod
+    @numba.njit
+    def advise(state, trade, out):
+        trade.tape = read(state.tapes, trade.contract)
 
 
 def vicinities(store):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from hedgerow.stages.aggregator import AggregatorStage
+from hedgerow.aggregation.stage import AggregatorStage
 from hedgerow_services.runtime import worker
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.service import Figure, Gauge, Service

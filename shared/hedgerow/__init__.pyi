@@ -2,8 +2,8 @@ from . import dpp as dpp
 from .aggregation.dense import aggregate as aggregate
 from .aggregation.online import Aggregator as Aggregator
 from .errors import InputError as InputError
+from .exams.forecaster import ExamForecaster as ExamForecaster
 from .expert import Expert as Expert
-from .forecasters import ExamForecaster as ExamForecaster
-from .forecasters import VolForecaster as VolForecaster
+from .options.forecaster import VolForecaster as VolForecaster
 from .options.implied import implied_vol as implied_vol
 from .replaying import replay as replay

@@ -1,10 +1,12 @@
 """The ways in which the library compiles a function."""
 
 import sys
+from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.core import event
+from numba.extending import intrinsic, register_jitable
 
 # Kernels allocate megabytes for each batch. glibc would return them to the system every time, and
 # faulting them in again can cost more than the kernel. Having once freed a block this large, it
@@ -17,8 +19,19 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 # For small helpers that take arrays: a real call would pay for reference counts on each of them.
 inline = njit(cache=True, nogil=True, error_model="numpy", inline="always")
 
-# For a hot loop that allocates nothing, and so can do without reference counts altogether.
-tight = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+# For a step of the event loop. It allocates nothing, and so can do without reference counts.
+tight: Any = njit(  # type: ignore[call-overload]
+    cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
+)
+
+# For functions that LLVM builds into the kernels that call them. They may return arrays, for which
+# numba insists on reference counts; it prunes those, since the arrays own no memory.
+formula: Any = register_jitable(
+    error_model="numpy", forceinline=True, no_cfunc_wrapper=True, _nrt=True
+)
+
+# For what is written in LLVM's own terms. Untyped, since callers do not pass its first parameter.
+instructions: Any = intrinsic
 
 
 class _Notice(event.Listener):

@@ -6,8 +6,8 @@ from typing import Any
 class Expert:
     """Sees one event at a time, as a dict without the outcome. Its state is its own to save.
 
-    A trade has `time`, `underlying`, `expiry`, `strike`, `type`, `years` and `forward`. An answer
-    has `time`, `course`, `student`, `question` and `tags`.
+    A trade has `id`, `time`, `underlying`, `expiry`, `strike`, `type`, `years` and `forward`. An
+    answer has `id`, `time`, `course`, `student`, `question` and `tags`.
     """
 
     name: str
@@ -20,3 +20,6 @@ class Expert:
 
     def learn(self, event: dict[str, Any], outcome: float) -> None:
         """Called after `predict`, unless the event is an ask."""
+
+    def forget(self, student: str, course: str) -> None:
+        """Called when a student is forgotten. Erase all that is held about them."""

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import float64, int64, njit
-from numba.extending import intrinsic
+
+from hedgerow.compiled import instructions
 
 # For functions of numbers in a vector loop. LLVM inlines these, far faster than numba would.
 lanewise = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
-
-# Untyped, because an intrinsic's callers do not pass its first parameter.
-_instructions: Any = intrinsic
 
 EPSILON = 2.0**-52
 SMALLEST_NORMAL = 2.0**-1022
@@ -31,13 +29,13 @@ EXPM1_SERIES = tuple(1 / math.factorial(k) for k in range(1, 14))
 ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(11))
 
 
-@_instructions
+@instructions
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, rounded once."""
     return float64(float64, float64, float64), lambda _, builder, __, args: builder.fma(*args)
 
 
-@_instructions
+@instructions
 def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """Horner's rule, unrolled, on a tuple of floats with the constant term first."""
 
@@ -50,12 +48,12 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     return float64(float64, coefficients), emit
 
 
-@_instructions
+@instructions
 def _bits(typing: Any, x: Any) -> Any:
     return int64(float64), lambda _, builder, __, args: builder.bitcast(*args, ir.IntType(64))
 
 
-@_instructions
+@instructions
 def _from_bits(typing: Any, bits: Any) -> Any:
     return float64(int64), lambda _, builder, __, args: builder.bitcast(*args, ir.DoubleType())
 

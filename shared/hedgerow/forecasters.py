@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from hedgerow.engine.batches import Columns, to_arrow
-from hedgerow.engine.decode import decode_mapping, python_fields
+import pyarrow as pa
+
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.decode import decode_mapping, plain, python_fields
+from hedgerow.engine.pool import Recruit
+from hedgerow.engine.single import EXPLAIN, LEARN, PREDICT, UnusualError
 from hedgerow.errors import InputError
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
-from hedgerow.stages.pool import Recruit
 
 if TYPE_CHECKING:
     from hedgerow.replaying import Replay
@@ -21,7 +24,7 @@ class Forecaster:
     """An event is a mapping, keywords, or both. One that cannot be used raises `InputError`."""
 
     kind: ClassVar[str]
-    outcomes: ClassVar[tuple[str, ...]]
+    """The name of its domain."""
 
     def __init__(
         self, preset: str = "default", experts: Sequence[Recruit] = (), **settings: Any
@@ -30,18 +33,15 @@ class Forecaster:
 
     def predict(self, event: Event = None, /, **fields: Any) -> float | None:
         """The forecast, or None with nobody awake. It ignores any outcome, and changes nothing."""
-        return self._forecast(self._as_ask(event, fields))
+        return self._take(event, fields, PREDICT)
 
     def explain(self, event: Event = None, /, **fields: Any) -> dict[str, Any]:
         """As `predict`, but the whole reply: with the leading experts, baselines and interval."""
-        return to_arrow(self._process(self._as_ask(event, fields), explain=True)).to_pylist()[0]
+        return self._take(event, fields, EXPLAIN)
 
     def learn(self, event: Event = None, /, **fields: Any) -> float | None:
         """Learn an event with its outcome. Returns the forecast that was made without it."""
-        fields = python_fields(self.kind, event, fields)
-        if all(fields.get(name) is None for name in self.outcomes):
-            raise InputError(f"to learn from an event, give its {' or '.join(self.outcomes)}")
-        return self._forecast(fields)
+        return self._take(event, fields, LEARN)
 
     def replay(self, source: Any, **options: Any) -> "Replay":
         """Learn a whole log, far faster. `columns` and `assume` are as for `hedgerow.replay`."""
@@ -49,7 +49,6 @@ class Forecaster:
         from hedgerow.files import read_log
         from hedgerow.replaying import replay_log
 
-        self._pipeline.aggregator.explain = False
         result = replay_log(read_log(source, kind=self.kind, **options), self._pipeline)
         result.check_usable()
         return result
@@ -65,63 +64,35 @@ class Forecaster:
         forecaster._pipeline = Pipeline.load(path, cls.kind, None, experts=experts)
         return forecaster
 
-    def _as_ask(self, event: Event, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return python_fields(self.kind, event, fields, ask=True)
+    def _take(self, event: Event, keywords: dict[str, Any], mode: int) -> Any:
+        pipeline = self._pipeline
+        with pipeline.lock:
+            try:
+                return pipeline.single.run(
+                    keywords if event is None else {**event, **keywords}, mode
+                )
+            except UnusualError:
+                pass
+            fields = python_fields(self.kind, event, keywords, ask=mode != LEARN)
+            outcomes = DOMAINS[self.kind].outcomes
+            if mode == LEARN and all(fields.get(name) is None for name in outcomes):
+                raise InputError(f"to learn from an event, give its {' or '.join(outcomes)}")
+            try:
+                return pipeline.single.run(fields, mode, plain)
+            except UnusualError:
+                pass
+            reply = self._process(fields, explain=mode == EXPLAIN).drop_columns("row")
+        return reply.to_pylist()[0] if mode == EXPLAIN else reply["forecast"][0].as_py()
 
-    def _forecast(self, fields: Mapping[str, Any]) -> float | None:
-        forecast = self._process(fields)["forecast"].item()
-        return forecast if forecast == forecast else None
-
-    def _process(self, fields: Mapping[str, Any], explain: bool = False) -> Columns:
-        self._pipeline.aggregator.explain = explain
-        rows, rejects = self._pipeline.run(decode_mapping(self.kind, fields))
+    def _process(self, fields: Mapping[str, Any], explain: bool = False) -> pa.RecordBatch:
+        """Any event, in any spelling, as a batch of one."""
+        batch, pipeline = decode_mapping(self.kind, fields), self._pipeline
+        with pipeline.lock:
+            pipeline.aggregator.explain = explain
+            try:
+                rows, rejects = pipeline.process(batch)
+            finally:
+                pipeline.aggregator.explain = False
         if len(rejects):
             raise InputError(f"{rejects['reason'][0]}: {rejects['detail'][0]}")
         return rows
-
-
-class VolForecaster(Forecaster):
-    """Forecasts the implied volatility of the next option trade.
-
-    >>> option = {"expiry": "2030-06-21", "strike": 100, "type": "call", "forward": 100}
-    >>> forecaster = VolForecaster("paper")
-    >>> forecaster.learn(option, time="2030-01-02T10:00", iv=0.25)
-    >>> round(forecaster.predict(option, time="2030-01-02T10:01"), 6)
-    0.25
-    """
-
-    kind = "trades"
-    outcomes = ("price", "iv")
-
-    def smile(self, book: Event = None, /, **fields: Any) -> list[dict[str, Any]]:
-        """The volatility, its interval and the price at each of `strikes`, or of those seen."""
-        ask = self._as_ask(book, fields) | {"kind": "smile"}
-        return self._process(ask)["smile"][0].as_py()
-
-
-class ExamForecaster(Forecaster):
-    """Forecasts whether a student answers correctly.
-
-    >>> forecaster = ExamForecaster("paper")
-    >>> round(forecaster.learn(student="s1", question="q1", correct=1), 3)
-    0.5
-    >>> round(forecaster.predict(student="s1", question="q2"), 3)
-    0.567
-    """
-
-    kind = "answers"
-    outcomes = ("correct",)
-
-    def chances(self, student: Any, questions: Sequence[Any], **fields: Any) -> dict[str, float]:
-        """The student's chance of success on each question."""
-        ask = {"kind": "chances", "student": student, "questions": questions, **fields}
-        return {c["question"]: c["chance"] for c in self._process(ask)["chances"][0].as_py()}
-
-    def strengths(self, student: Any, tags: Sequence[Any], **fields: Any) -> dict[str, float]:
-        """The student's chance of success on a new question with each tag."""
-        ask = {"kind": "chances", "student": student, "tags": tags, **fields}
-        return {s["tag"]: s["chance"] for s in self._process(ask)["strengths"][0].as_py()}
-
-    def forget(self, student: Any, course: Any = None) -> None:
-        """Erase all that is known of the student."""
-        self._process({"kind": "forget", "student": student, "course": course})

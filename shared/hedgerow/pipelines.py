@@ -1,36 +1,40 @@
-"""The stages that each kind of event passes through, and running them one after another."""
+"""A domain's stages in one loop: the embedded way to run, with no server and no message bus."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from threading import RLock
 from typing import Any, Self
 
 import pyarrow as pa
 
+from hedgerow.aggregation.stage import AggregatorStage
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.batches import Columns
 from hedgerow.engine.domain import load
-from hedgerow.engine.stage import Columnar
+from hedgerow.engine.pool import PoolStage, Recruit
+from hedgerow.engine.single import SingleEvents
+from hedgerow.engine.stage import Chained, LoopStage, Output
 from hedgerow.engine.state import file
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
-from hedgerow.stages.aggregator import AggregatorStage
-from hedgerow.stages.pool import Recruit
 
 
-class Pipeline(Columnar):
-    """The embedded way to run: no server, and no message bus."""
+class Pipeline:
+    """Threads may share one. They take turns, by its `lock`."""
 
     def __init__(
         self, kind: str, settings: Settings, experts: Sequence[Recruit] = (), explain: bool = False
     ) -> None:
         check_applies(kind, settings)
         *earlier, last = map(load, DOMAINS[kind].stages)
-        if experts and not earlier:
-            raise InputError("in a log of advice, a further expert is a further column")
-        self.kind, self.settings = kind, settings
+        if experts and not any(issubclass(make, PoolStage) for make in earlier):
+            raise InputError(f"in a log of {kind}, a further expert is a further column")
+        self.kind, self.settings, self.experts, self.lock = kind, settings, experts, RLock()
         self.aggregator: AggregatorStage = last(settings, explain=explain)
-        self.stages: list[Any] = [make(settings) for make in earlier[:-1]]
-        self.stages += [make(settings, experts) for make in earlier[-1:]]
+        self.stages: list[LoopStage] = [
+            make(settings, experts) if issubclass(make, PoolStage) else make(settings)
+            for make in earlier
+        ]
         self.stages.append(self.aggregator)
 
     @classmethod
@@ -41,22 +45,39 @@ class Pipeline(Columnar):
             if settings is not None:
                 settings.check_resumes(saved.settings)
             pipeline = cls(kind, settings or saved.settings, **options)
-            for stage, parts in zip(pipeline.stages, saved.stages, strict=True):
-                stage.state.restore(parts)
+            pipeline.__setstate__(saved.stages)
         except InputError as error:
             raise InputError(f"cannot resume from {path}: {error}") from error
         return pipeline
 
     def save(self, path: str | Path) -> None:
-        parts = [stage.state.snapshot() for stage in self.stages]
-        file.save(path, file.Saved(self.kind, self.settings, parts))
+        file.save(path, file.Saved(self.kind, self.settings, self.__getstate__()))
 
-    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
-        # Only the first stage rejects.
-        rows, rejects = self.stages[0].run(batch)
-        for stage in self.stages[1:]:
-            rows, _ = stage.run(rows)
-        return rows, rejects
+    def process(self, batch: pa.RecordBatch) -> Output:
+        with self.lock:
+            return self._chained.process(self.stages, batch)
+
+    @cached_property
+    def single(self) -> SingleEvents:
+        return SingleEvents(self.stages, self._chained)
+
+    @cached_property
+    def _chained(self) -> Chained:
+        return Chained(self.stages)
+
+    # Steps hold addresses, so a copy or a pickle is made anew from the state.
+
+    def __reduce__(self) -> tuple:
+        made_with = self.kind, self.settings, self.experts, self.aggregator.explain
+        return type(self), made_with, self.__getstate__()
+
+    def __getstate__(self) -> list[dict[str, bytes]]:
+        with self.lock:
+            return [stage.state.snapshot() for stage in self.stages]
+
+    def __setstate__(self, stages: list[dict[str, bytes]]) -> None:
+        for stage, parts in zip(self.stages, stages, strict=True):
+            stage.state.restore(parts)
 
 
 def check_applies(kind: str, settings: Settings) -> None:
@@ -64,6 +85,5 @@ def check_applies(kind: str, settings: Settings) -> None:
     if not DOMAINS[kind].replayable:
         raise InputError(f"{kind} cannot be replayed; `hedgerow dpp` answers questions about them")
     for other, domain in DOMAINS.items():
-        for name in set(domain.settings) & settings.named().keys():
-            if other != kind:
-                raise InputError(f"the setting {name!r} is for {other}, not for {kind}")
+        for name in set(domain.settings) & settings.named().keys() - set(DOMAINS[kind].settings):
+            raise InputError(f"the setting {name!r} is for {other}, not for {kind}")

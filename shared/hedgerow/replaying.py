@@ -13,20 +13,19 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.aggregation.games import Game, losses
+from hedgerow.aggregation.stage import AggregatorStage
 from hedgerow.atomic import locked
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.batches import array
-from hedgerow.engine.columns import lengths
+from hedgerow.engine.columns import array, lengths
 from hedgerow.engine.domain import Domain, load
 from hedgerow.engine.events import ADVICE, REJECTS
+from hedgerow.engine.pool import Recruit
+from hedgerow.engine.record import BASELINE
 from hedgerow.errors import InputError
 from hedgerow.files import Log, read_log
 from hedgerow.files.sheet import as_frame
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings, parse_settings
-from hedgerow.stages.advice_columns import BASELINE
-from hedgerow.stages.aggregator import AggregatorStage
-from hedgerow.stages.pool import Recruit
 
 # Large enough to hide Python's share of the work, and small enough to stay in the cache.
 BATCH_ROWS = 32_768
@@ -34,7 +33,8 @@ BATCH_ADVICE = 175_000
 """The most pieces of users' own advice in a batch."""
 
 Watch = Callable[[AggregatorStage, pa.RecordBatch], None]
-"""Called with the aggregator and its forecasts after each batch."""
+"""Called with the aggregator and its forecasts after each batch. If it has a `rate`, the
+aggregator's sampler keeps that share of the batch's steps for it."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +203,7 @@ def replay_log(
     empty = pa.RecordBatch.from_pylist([], schema=log.events.schema)
     outputs = []
     for batch in log.events.to_batches(batch_rows) or [empty]:
+        pipeline.aggregator.sample_rate = max((getattr(w, "rate", 0) for w in watchers), default=0)
         outputs.append(pipeline.process(batch))
         for watch in watchers:
             watch(pipeline.aggregator, outputs[-1].rows)

@@ -11,7 +11,8 @@ from hedgerow.errors import InputError
 Preset = Literal["default", "paper"]
 Loss = Literal["square", "log", "absolute", "simple", "pinball"]
 RuleName = Literal["aa", "adaptive", "fixed-share"]
-Diameter = Annotated[int, Meta(ge=1, le=50)]
+MAX_DIAMETER = 50
+Diameter = Annotated[int, Meta(ge=1, le=MAX_DIAMETER)]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -40,14 +41,22 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
 
     def named(self) -> dict[str, object]:
         """The settings that differ from the defaults."""
-        return msgspec.to_builtins(self)
+        usual = Settings()
+        return {n: v for n, v in msgspec.to_builtins(self).items() if v != getattr(usual, n)}
 
     def check_resumes(self, stored: "Settings") -> None:
         """Refuse state that was learned under other settings."""
         for name in self.__struct_fields__:
             ours, theirs = getattr(self, name), getattr(stored, name)
-            if ours != theirs and name != "frozen":
+            if ours != theirs and name != "frozen" and name not in self._idle():
                 raise InputError(f"the state was made with {name}={theirs}, not {name}={ours}")
+
+    def _idle(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, and what each needs."""
+        needs = {"quantile": ("loss", "pinball"), "share": ("rule", "fixed-share")}
+        return {
+            name: f"{n}={value}" for name, (n, value) in needs.items() if getattr(self, n) != value
+        }
 
 
 _LISTS = ("bounds", "diameters", "counts")
@@ -68,9 +77,13 @@ def parse_settings(preset: str = "default", values: Mapping[str, object] | None 
             value = [item.strip() for item in value.strip("()[] ").split(",") if item.strip()]
         fields[name] = value
     try:
-        return msgspec.convert(fields, Settings, strict=False)
+        settings = msgspec.convert(fields, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"unusable setting: {_with_choices(error)}") from error
+    for name, needed in settings._idle().items():
+        if name in settings.named():
+            raise InputError(f"the setting {name!r} would be ignored without {needed}")
+    return settings
 
 
 def _with_choices(error: msgspec.ValidationError) -> str:

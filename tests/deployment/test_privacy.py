@@ -8,8 +8,8 @@ from tests.services.deployment import Deployment
 from tests.services.events import batch_of
 from tests.services.processes import wait_until
 
+from hedgerow.exams.stages import AnswerPool
 from hedgerow.settings import Settings
-from hedgerow.stages.answer_pool import AnswerPool
 
 LEARNERS = {"expert-pool": "answers", "aggregator": "exam-advice"}
 COURSE = "algebra"

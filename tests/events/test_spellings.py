@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import hedgerow
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.batches import to_arrow
 from hedgerow.engine.decode import conform, decode_json, decode_mapping
 from hedgerow.files import read_log
 
@@ -29,7 +28,7 @@ def from_json(kind, events):
 
 def every_live_way(kind, event):
     yield from_json(kind, [event])
-    yield to_arrow(decode_mapping(kind, event))
+    yield decode_mapping(kind, event)
     yield conform(kind, pa.RecordBatch.from_pylist([event]))
     # Larger batches take another path.
     yield from_json(kind, [event] * 40)[:1]

@@ -7,7 +7,8 @@ from tests.options import exact
 
 from hedgerow import InputError, implied_vol
 from hedgerow.options.black import option_price
-from hedgerow.options.implied import OK, STATUSES, black_vol, implied_vol_and_status, implied_vols
+from hedgerow.options.implied import OK, STATUSES, black_vol, implied_vol_and_status
+from hedgerow.options.implied_kernels import discounted_vol
 
 AT_THE_MONEY = {"strike": 100.0, "years": 1.0, "is_call": True, "forward": 100.0}
 
@@ -104,9 +105,8 @@ def test_the_entries_for_stages_and_kernels_agree_with_the_public_one():
     named = dict(zip(AT_THE_MONEY, columns, strict=True))
     prices = option_price(vols, **named)
     expected = implied_vol(prices, **named)
-    np.testing.assert_array_equal(
-        implied_vols(prices / 2, *columns, np.full(600, 0.5))[0], expected
-    )
+    halved = map(discounted_vol, prices / 2, *columns, np.full(600, 0.5))
+    np.testing.assert_array_equal([vol for vol, _ in halved], expected)
     np.testing.assert_array_equal(list(map(black_vol, prices, *columns)), expected)
 
 

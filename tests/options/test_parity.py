@@ -1,9 +1,17 @@
+from typing import ClassVar
+
+import numba
 import numpy as np
 import pytest
 
-from hedgerow.engine.state import Store, combine, number_keys
+from hedgerow.engine.columns import array, equals, to_arrow
+from hedgerow.engine.events import NUMBER, TEXT
+from hedgerow.engine.loop import Step
+from hedgerow.engine.stage import LoopStage
+from hedgerow.engine.state import combine
 from hedgerow.options.black import option_price
 from hedgerow.options.parity import ParityForwards
+from hedgerow.options.trades import TRADE
 
 COUNT = 400
 
@@ -18,8 +26,8 @@ def log(basis=1.1, tilt=0.0, noise=0.0, days=60.0, stream=1):
     price = 0.99 * option_price(0.7, strike=strike, years=years, is_call=is_call, forward=forward)
     streams = combine(np.full(COUNT, stream, np.uint64), np.uint64(0))
     trades = {
-        "stream": streams,
-        "book": combine(streams, number_keys(np.full(COUNT, days))),
+        "stream_key": streams,
+        "book": combine(streams, int(days)),
         "years": years,
         "strike": strike,
         "is_call": is_call,
@@ -39,8 +47,33 @@ def joined(*logs):
     return {name: np.concatenate([trades[name] for trades in logs]) for name in logs[0]}
 
 
+class Given(Step):
+    """Stands for the checks, which would refuse the wildest prices before parity met them."""
+
+    @staticmethod
+    @numba.njit
+    def advise(state, trade, out):
+        trade.is_call, trade.counts, trade.learns = trade.low > 0, trade.high > 0, False
+
+
+class Parity(LoopStage):
+    events, columns = TRADE, ("forward", "forward_source")
+    gives: ClassVar = {"forward": NUMBER, "forward_source": TEXT}
+
+    def __init__(self):
+        super().__init__()
+        self.checks.append(Given())
+        self.steps.append(ParityForwards(self.state))
+
+    def infer(self, trades):
+        columns = {name: trades[name] for name in trades.keys() - {"is_call", "learns"}}
+        columns |= {"low": 1.0 * trades["is_call"], "high": 1.0 * trades["learns"]}
+        rows = self.process(to_arrow(columns)).rows
+        return array(rows["forward"]), equals(rows["forward_source"], "parity")
+
+
 def infer(trades):
-    return ParityForwards(Store()).infer(**trades)
+    return Parity().infer(trades)
 
 
 def test_the_carried_forward_stands_until_after_the_first_pair():
@@ -100,13 +133,12 @@ def test_a_book_with_no_pair_borrows_from_its_own_underlying_only():
 
 def test_cuts_restores_and_asks_change_nothing():
     trades, _ = log(noise=0.01)
-    parts, forwards = {}, []
+    parts, forwards = Parity().state.snapshot(), []
     for rows in np.array_split(np.arange(COUNT), 23):
-        store, batch = Store(), take(trades, rows)
-        parity = ParityForwards(store)
-        store.restore(parts)
-        parity.infer(**batch | {"learns": np.zeros(len(rows), bool)})
-        assert store.snapshot() == parts
-        forwards.append(parity.infer(**batch)[0])
-        parts = store.snapshot()
+        parity, batch = Parity(), take(trades, rows)
+        parity.state.restore(parts)
+        parity.infer(batch | {"learns": np.zeros(len(rows), bool)})
+        assert parity.state.snapshot() == parts
+        forwards.append(parity.infer(batch)[0])
+        parts = parity.state.snapshot()
     np.testing.assert_array_equal(np.concatenate(forwards), infer(trades)[0])

@@ -16,7 +16,7 @@ GOOD = TRADE | {"price": 2.0}
         ({"forward": None}, "missing value", "`spot` or `forward`"),
         ({"forward": None, "spot": 0}, "out of range", "`spot` is 0"),
         ({"strike": -5}, "out of range", "`strike` is -5"),
-        ({"iv": 0}, "out of range", "`iv` is 0"),
+        ({"iv": 0, "price": None}, "out of range", "`iv` is 0"),
         ({"iv": 55}, "out of range", "a fraction"),
         ({"rate": 5}, "out of range", "`rate` is 5"),
         ({"price": 101}, "no volatility", "above the maximum"),

@@ -10,9 +10,9 @@ ADVICE = Domain(
     reply=AdviceForecast,
     vocabulary=Vocabulary(words={"outcome": TRUTH, "advice": TRUTH}),
     settings=("loss", "bounds", "quantile", "patience"),
-    stages=("hedgerow.stages.advice_aggregator:AdviceAggregator",),
     reader="hedgerow.advice.reading:READER",
     screen="hedgerow.advice.reading:without_placeholders",
     noun="steps",
+    stages=("hedgerow.advice.stages:AdviceAggregator",),
     topics=("advice", "forecasts"),
 )

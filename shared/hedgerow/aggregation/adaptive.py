@@ -11,29 +11,28 @@ Most of the prior goes to the three `blends`. The proof is in docs/guarantees.md
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hedgerow.aggregation import blends as blending
-from hedgerow.aggregation.blends import BLENDS, Blends, make_blends
-from hedgerow.aggregation.games import Game, capped, loss
+from hedgerow.aggregation.blends import BLENDS, Blends, blends_of
+from hedgerow.aggregation.games import capped, loaded_game, loss
 from hedgerow.aggregation.steps import (
     EXPERT_FIELDS,
     LEARNER_FIELDS,
     SCORE_FIELDS,
     Awake,
-    Merged,
-    Steps,
-    blank_results,
+    Rule,
+    awake_of,
     charge,
-    cleared,
-    make_room,
     mean_advice,
     share_weight,
+    still_awake,
     wake,
 )
-from hedgerow.compiled import inline, kernel
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.native import Record, array_at, record_at
 from hedgerow.fastmath import exp, log
 
 BLEND_PRIORS = (10.0, 30.0, 10.0)
@@ -48,23 +47,45 @@ _LEARNER = np.dtype(
 )
 
 
-class AdaptiveRule(NamedTuple):
+class AdaptiveRule(Rule):
     """The rule, with fixed share if `share` > 0. An expert's `score` is in units of loss."""
 
-    game: Game
-    share: float
+    dtypes = _EXPERT, _LEARNER
 
-    @property
-    def dtypes(self) -> tuple[np.dtype, np.dtype]:
-        return _EXPERT, _LEARNER
+    @staticmethod
+    @tight
+    def forecast(round: Record) -> None:
+        game, awake, blends = loaded_game(round.game), awake_of(round), blends_of(round)
+        experts, learner = array_at(round.experts, 0, _EXPERT), record_at(round.learner, _LEARNER)
+        count = wake(game, round, awake)
+        if count:
+            blending.advise(blends, awake, count, experts, learner)
+            round.first_prior = _seat_blends(awake, count, learner)
+            eta = 1 / max(learner.gap, _LEAST_GAP)
+            round.top, round.total = _weigh(awake, count, experts, learner, eta)
+            _pass_down(blends, awake, count)
+            round.forecast = capped(game, mean_advice(round, awake, count))
 
-    def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        results = blank_results(steps)
-        _run(tuple(self.game), self.share, tuple(steps), experts, learners, results)
-        return Merged(*results)
-
-    def regrets(self, experts: np.ndarray) -> np.ndarray:
-        return experts["regret"]
+    @staticmethod
+    @tight
+    def learn(round: Record) -> None:
+        game, awake, blends = loaded_game(round.game), awake_of(round), blends_of(round)
+        experts, learner = array_at(round.experts, 0, _EXPERT), record_at(round.learner, _LEARNER)
+        count, outcome, share = still_awake(round, awake), round.outcome, round.share
+        eta = 1 / max(learner.gap, _LEAST_GAP)
+        ours = round.loss = loss(game, outcome, round.forecast)
+        for k in range(count):
+            expert = experts[awake.rows[k]]
+            theirs = charge(game, expert, learner, awake.priors[k], awake.advice[k], outcome, ours)
+            expert.score += ours - theirs
+        learner.first_prior = round.first_prior
+        for blend in range(BLENDS):
+            learner.scores[blend] += ours - loss(game, outcome, blends.advice[blend])
+        top, total = _weigh(awake, count, experts, learner, eta)
+        learner.gap += max(0.0, top - round.top + log(total / round.total) / eta)
+        if share > 0:
+            share_weight(awake, count, experts, share, eta)
+        blending.learn(game, blends, awake, count, experts, learner, outcome, 1 - share)
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         total_prior = learners["total_prior"] + sum(BLEND_PRIORS) * learners["first_prior"]
@@ -72,7 +93,7 @@ class AdaptiveRule(NamedTuple):
         return np.maximum(learners["gap"], _LEAST_GAP) * (1 + nats)
 
 
-@inline
+@formula
 def _weigh(
     awake: Awake, count: int, experts: np.ndarray, learner: Any, eta: float
 ) -> tuple[float, float]:
@@ -91,7 +112,7 @@ def _weigh(
     return top, total
 
 
-@inline
+@formula
 def _seat_blends(awake: Awake, count: int, learner: Any) -> float:
     prior = learner.first_prior
     if prior == 0:
@@ -102,51 +123,10 @@ def _seat_blends(awake: Awake, count: int, learner: Any) -> float:
     return prior
 
 
-@inline
+@formula
 def _pass_down(blends: Blends, awake: Awake, count: int) -> None:
     """Give each blend's weight to the experts that it is made of."""
     for blend in range(BLENDS):
         weight = awake.weights[count + blend]
         for k in range(count):
             awake.weights[k] += weight * blends.weights[blend, k]
-
-
-@kernel
-def _run(
-    rules: tuple,
-    share: float,
-    columns: tuple,
-    experts: np.ndarray,
-    learners: np.ndarray,
-    results: tuple,
-) -> None:
-    game, steps = Game(*rules), Steps(*columns)
-    awake, merged = make_room(steps, BLENDS), cleared(results)
-    blends = make_blends(len(awake.advice))
-    for step in range(len(steps.outcomes)):
-        count = wake(game, steps, step, awake)
-        if count == 0:
-            continue
-        outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
-        eta = 1 / max(learner.gap, _LEAST_GAP)
-        blending.advise(blends, awake, count, experts, learner)
-        first_prior = _seat_blends(awake, count, learner)
-        top, total = _weigh(awake, count, experts, learner, eta)
-        _pass_down(blends, awake, count)
-        merged.forecasts[step] = capped(game, mean_advice(awake, count, merged.shares))
-        if math.isnan(outcome):
-            continue
-
-        ours = merged.losses[step] = loss(game, outcome, merged.forecasts[step])
-        for k in range(count):
-            expert = experts[awake.rows[k]]
-            theirs = charge(game, expert, learner, awake.priors[k], awake.advice[k], outcome, ours)
-            expert.score += ours - theirs
-        learner.first_prior = first_prior
-        for blend in range(BLENDS):
-            learner.scores[blend] += ours - loss(game, outcome, blends.advice[blend])
-        new_top, new_total = _weigh(awake, count, experts, learner, eta)
-        learner.gap += max(0.0, new_top - top + log(new_total / total) / eta)
-        if share > 0:
-            share_weight(awake, count, experts, share, eta)
-        blending.learn(game, blends, awake, count, experts, learner, outcome, 1 - share)

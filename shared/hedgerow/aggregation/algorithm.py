@@ -7,42 +7,48 @@ forecast is chosen so that the total weight never grows. Hence, over an expert's
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.aggregation.games import ABSOLUTE, LOG, SIMPLE, SQUARE, Game, capped, loss
+from hedgerow.aggregation.games import (
+    ABSOLUTE,
+    LOG,
+    SIMPLE,
+    SQUARE,
+    Game,
+    capped,
+    loaded_game,
+    loss,
+)
 from hedgerow.aggregation.steps import (
     EXPERT_FIELDS,
     LEARNER_FIELDS,
     SCORE_FIELDS,
     Awake,
-    Merged,
-    Steps,
-    blank_results,
+    Rule,
+    awake_of,
     charge,
-    cleared,
-    make_room,
     mean_advice,
     own_losses,
+    scratch,
     share_weight,
+    still_awake,
     wake,
 )
-from hedgerow.compiled import inline, kernel
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.native import Record, array_at, record_at
 from hedgerow.errors import InputError
 from hedgerow.fastmath import exp
 
+_EXPERT, _LEARNER = np.dtype(EXPERT_FIELDS + SCORE_FIELDS), np.dtype(LEARNER_FIELDS)
 # A weight below exp(-_DEEP) is in danger of underflow.
 _DEEP = 100.0
 
 
-class AggregatingAlgorithm(NamedTuple):
+class AggregatingAlgorithm(Rule):
     """The algorithm at the rate `eta`, with `c` = C(η), and with fixed share if `share` > 0."""
 
-    game: Game
-    eta: float
-    c: float
-    share: float
+    dtypes = _EXPERT, _LEARNER
 
     @classmethod
     def for_game(cls, game: Game, eta: float | None, share: float) -> "AggregatingAlgorithm":
@@ -60,17 +66,30 @@ class AggregatingAlgorithm(NamedTuple):
             raise InputError(f"the guarantee holds for eta up to {largest:g}, not {eta:g}")
         return cls(game, eta or largest, 1.0, share)
 
-    @property
-    def dtypes(self) -> tuple[np.dtype, np.dtype]:
-        return np.dtype(EXPERT_FIELDS + SCORE_FIELDS), np.dtype(LEARNER_FIELDS)
+    @staticmethod
+    @tight
+    def forecast(round: Record) -> None:
+        game, awake = loaded_game(round.game), awake_of(round)
+        count = wake(game, round, awake)
+        if count:
+            _weigh(awake, count, array_at(round.experts, 0, _EXPERT), round.eta)
+            mean, terms = mean_advice(round, awake, count), scratch(round, 5, 2)
+            chosen = _substitute(game, round.eta, round.c, awake, count, mean, terms)
+            round.forecast = capped(game, chosen)
 
-    def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        game, columns, results = tuple(self.game), tuple(steps), blank_results(steps)
-        _run(game, self.eta, self.c, self.share, columns, experts, learners, results)
-        return Merged(*results)
-
-    def regrets(self, experts: np.ndarray) -> np.ndarray:
-        return experts["regret"]
+    @staticmethod
+    @tight
+    def learn(round: Record) -> None:
+        game, awake, outcome, c = loaded_game(round.game), awake_of(round), round.outcome, round.c
+        experts, learner = array_at(round.experts, 0, _EXPERT), record_at(round.learner, _LEARNER)
+        count = still_awake(round, awake)
+        ours = round.loss = loss(game, outcome, round.forecast)
+        for k in range(count):
+            expert, prior = experts[awake.rows[k]], awake.priors[k]
+            theirs = charge(game, expert, learner, prior, awake.advice[k], outcome, ours)
+            expert.score += ours / c - theirs
+        if round.share > 0:
+            share_weight(awake, count, experts, round.share, round.eta)
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         nats = np.log(learners["total_prior"] / experts["prior"])
@@ -78,7 +97,7 @@ class AggregatingAlgorithm(NamedTuple):
         return (self.c - 1) * own_losses(self, experts) + self.c / self.eta * nats
 
 
-@inline
+@formula
 def _weigh(awake: Awake, count: int, experts: np.ndarray, eta: float) -> None:
     """No weight can overflow, since the total never grows. Rarely, all awake ones underflow."""
     for k in range(count):
@@ -88,12 +107,14 @@ def _weigh(awake: Awake, count: int, experts: np.ndarray, eta: float) -> None:
         if awake.weights[k] > -_DEEP:
             break
     else:
-        top = awake.weights[:count].max()
+        top = -np.inf
+        for k in range(count):
+            top = max(top, awake.weights[k])
     for k in range(count):
         awake.weights[k] = awake.priors[k] * exp(awake.weights[k] - top)
 
 
-@inline
+@formula
 def _mixture_gap(game: Game, eta: float, awake: Awake, count: int, terms: np.ndarray) -> float:
     """g(low) - g(high), where g(ω) = -ln(Σ p exp(-η loss)) / η, for square or absolute loss."""
     for k in range(count):
@@ -107,7 +128,7 @@ def _mixture_gap(game: Game, eta: float, awake: Awake, count: int, terms: np.nda
     return math.log(at_high / at_low) / eta
 
 
-@inline
+@formula
 def _substitute(
     game: Game, eta: float, c: float, awake: Awake, count: int, mean: float, terms: np.ndarray
 ) -> float:
@@ -119,37 +140,3 @@ def _substitute(
         return 1.0 if mean > 0.5 - 1e-14 else 0.0
     gap = _mixture_gap(game, eta, awake, count, terms)
     return (game.low + game.high) / 2 + c * gap / (2 * (game.high - game.low))
-
-
-@kernel
-def _run(
-    rules: tuple,
-    eta: float,
-    c: float,
-    share: float,
-    columns: tuple,
-    experts: np.ndarray,
-    learners: np.ndarray,
-    results: tuple,
-) -> None:
-    game, steps = Game(*rules), Steps(*columns)
-    awake, merged = make_room(steps, 0), cleared(results)
-    terms = np.empty((2, len(awake.advice)))
-    for step in range(len(steps.outcomes)):
-        count = wake(game, steps, step, awake)
-        if count == 0:
-            continue
-        _weigh(awake, count, experts, eta)
-        mean = mean_advice(awake, count, merged.shares)
-        merged.forecasts[step] = capped(game, _substitute(game, eta, c, awake, count, mean, terms))
-
-        outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
-        if math.isnan(outcome):
-            continue
-        ours = merged.losses[step] = loss(game, outcome, merged.forecasts[step])
-        for k in range(count):
-            expert, prior = experts[awake.rows[k]], awake.priors[k]
-            theirs = charge(game, expert, learner, prior, awake.advice[k], outcome, ours)
-            expert.score += ours / c - theirs
-        if share > 0:
-            share_weight(awake, count, experts, share, eta)

@@ -6,38 +6,61 @@ regret against an expert is ln(weight / prior), which cannot exceed ln(total pri
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hedgerow.aggregation.games import Game, capped, loss
+from hedgerow.aggregation.games import Game, capped, loaded_game, loss
 from hedgerow.aggregation.steps import (
     EXPERT_FIELDS,
     LEARNER_FIELDS,
-    Merged,
-    Steps,
+    Entries,
+    Rule,
     attend,
-    blank_results,
+    entries_of,
 )
-from hedgerow.compiled import inline, kernel, tight
+from hedgerow.compiled import formula, kernel, tight
+from hedgerow.engine.native import Record, array_at, record_at
 
 # A weight is `weight` x TINY^`depth`, so that an expert can come back from any distance.
 TINY = 2.0**-500
 _EXPERT = np.dtype([*EXPERT_FIELDS, ("weight", "f8"), ("depth", "i8")])
+_LEARNER = np.dtype(LEARNER_FIELDS)
 _BY_DEPTH = np.array([1.0, TINY, 0.0])
 
 
-class BayesRule(NamedTuple):
-    game: Game
+class BayesRule(Rule):
+    dtypes = _EXPERT, _LEARNER
 
-    @property
-    def dtypes(self) -> tuple[np.dtype, np.dtype]:
-        return _EXPERT, np.dtype(LEARNER_FIELDS)
+    @staticmethod
+    @tight
+    def forecast(round: Record) -> None:
+        game, given = loaded_game(round.game), entries_of(round)
+        experts = array_at(round.experts, 0, _EXPERT)
+        total, weighted = _mix(game, given, experts, 0)
+        if total < TINY:
+            total, weighted = _mix(game, given, experts, _least_depth(given, experts))
+        if total > 0:
+            round.forecast = capped(game, weighted / total)
+            for entry in range(len(given.shares) * round.wants_shares):
+                given.shares[entry] /= total
 
-    def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        results = blank_results(steps)
-        _run(tuple(self.game), tuple(steps), experts, learners, results)
-        return Merged(*results)
+    @staticmethod
+    @tight
+    def learn(round: Record) -> None:
+        game, given, outcome = loaded_game(round.game), entries_of(round), round.outcome
+        experts, learner = array_at(round.experts, 0, _EXPERT), record_at(round.learner, _LEARNER)
+        ours = round.loss = loss(game, outcome, round.forecast)
+        surprise = 1 / _likelihood(outcome, round.forecast)
+        for entry in range(len(given.advice)):
+            if not math.isnan(given.advice[entry]):
+                expert = experts[np.uint32(given.rows[entry])]
+                if expert.steps == 0:
+                    expert.weight = given.priors[entry]
+                attend(expert, learner, given.priors[entry], ours)
+                _multiply(
+                    expert, surprise * _likelihood(outcome, capped(game, given.advice[entry]))
+                )
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
         return _regrets(experts, self.game.unit)
@@ -57,82 +80,42 @@ def _regrets(experts: np.ndarray, unit: float) -> np.ndarray:
     return regrets
 
 
-@inline
-def _entries(steps: Steps, step: int) -> range:
-    return range(np.uint64(steps.starts[step]), np.uint64(steps.starts[step + 1]))
-
-
-@inline
-def _mix(
-    game: Game, steps: Steps, step: int, experts: np.ndarray, top: int, weights: np.ndarray
-) -> tuple[float, float]:
+@formula
+def _mix(game: Game, given: Entries, experts: np.ndarray, top: int) -> tuple[float, float]:
     """The awake experts' total weight, over TINY^`top`, and the sum of weight x advice."""
     total, weighted = 0.0, 0.0
-    for entry in _entries(steps, step):
+    for entry in range(len(given.advice)):
         weight = 0.0
-        if not math.isnan(steps.advice[entry]):
-            expert = experts[np.uint32(steps.experts[entry])]
-            weight = expert.weight if expert.steps else steps.priors[entry]
+        if not math.isnan(given.advice[entry]):
+            expert = experts[np.uint32(given.rows[entry])]
+            weight = expert.weight if expert.steps else given.priors[entry]
             weight *= _BY_DEPTH[np.uint64(min(expert.depth - top, 2))]
             total += weight
-            weighted += weight * capped(game, steps.advice[entry])
-        weights[entry] = weight
+            weighted += weight * capped(game, given.advice[entry])
+        given.shares[entry] = weight
     return total, weighted
 
 
-@inline
-def _least_depth(steps: Steps, step: int, experts: np.ndarray) -> int:
+@formula
+def _least_depth(given: Entries, experts: np.ndarray) -> int:
     depth = 1 << 62
-    for entry in _entries(steps, step):
-        if not math.isnan(steps.advice[entry]):
-            depth = min(depth, experts[steps.experts[entry]].depth)
+    for entry in range(len(given.advice)):
+        if not math.isnan(given.advice[entry]):
+            depth = min(depth, experts[given.rows[entry]].depth)
     return depth
 
 
-@inline
+@formula
 def _likelihood(outcome: float, chance: float) -> float:
     if (outcome == 0) | (outcome == 1):
         return abs(1 - outcome - chance)
     return chance**outcome * (1 - chance) ** (1 - outcome)
 
 
-@inline
+@formula
 def _multiply(expert: Any, factor: float) -> None:
     expert.weight *= factor
     if expert.weight < TINY:
         expert.weight, expert.depth = expert.weight / TINY, expert.depth + 1
     elif (expert.weight > 1) & (expert.depth > 0):
         expert.weight, expert.depth = expert.weight * TINY, expert.depth - 1
-
-
-@tight
-def _run(
-    rules: tuple, columns: tuple, experts: np.ndarray, learners: np.ndarray, results: tuple
-) -> None:
-    game, steps, merged = Game(*rules), Steps(*columns), Merged(*results)
-    for step in range(len(steps.outcomes)):
-        total, weighted = _mix(game, steps, step, experts, 0, merged.shares)
-        if total < TINY:
-            top = _least_depth(steps, step, experts)
-            total, weighted = _mix(game, steps, step, experts, top, merged.shares)
-        merged.forecasts[step] = merged.losses[step] = np.nan
-        if total == 0:
-            continue
-        for entry in _entries(steps, step):
-            merged.shares[entry] /= total
-        forecast = merged.forecasts[step] = capped(game, weighted / total)
-
-        outcome, learner = steps.outcomes[step], learners[steps.learners[step]]
-        if math.isnan(outcome):
-            continue
-        ours = merged.losses[step] = loss(game, outcome, forecast)
-        surprise = 1 / _likelihood(outcome, forecast)
-        for entry in _entries(steps, step):
-            if not math.isnan(steps.advice[entry]):
-                expert = experts[np.uint32(steps.experts[entry])]
-                if expert.steps == 0:
-                    expert.weight = steps.priors[entry]
-                attend(expert, learner, steps.priors[entry], ours)
-                _multiply(
-                    expert, surprise * _likelihood(outcome, capped(game, steps.advice[entry]))
-                )

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.aggregation.games import Game, slope
-from hedgerow.aggregation.steps import Awake
-from hedgerow.compiled import inline
+from hedgerow.aggregation.steps import Awake, scratch
+from hedgerow.compiled import formula
 from hedgerow.fastmath import exp
 
 POLY, BOA, BOLD = range(3)
@@ -39,13 +39,15 @@ class Blends(NamedTuple):
     advice: np.ndarray
 
 
-@inline
-def make_blends(widest: int) -> Blends:
-    shape = (BLENDS, widest)
-    return Blends(np.empty(shape), np.empty(shape), np.empty(shape), np.empty(BLENDS))
+@formula
+def blends_of(round: Any) -> Blends:
+    leads, variances = scratch(round, 5, BLENDS), scratch(round, 5 + BLENDS, BLENDS)
+    return Blends(
+        leads, variances, scratch(round, 5 + 2 * BLENDS, BLENDS), scratch(round, 14, 1)[0]
+    )
 
 
-@inline
+@formula
 def _polynomial(blends: Blends, count: int, largest: float) -> None:
     for k in range(count):
         variance = blends.variances[POLY, k] + largest
@@ -53,21 +55,21 @@ def _polynomial(blends: Blends, count: int, largest: float) -> None:
         blends.weights[POLY, k] = lead / variance if variance > 0 else 0.0
 
 
-@inline
-def _exponential(blends: Blends, count: int, blend: int, pace: float, scratch: np.ndarray) -> None:
+@formula
+def _exponential(blends: Blends, count: int, blend: int, pace: float, logs: np.ndarray) -> None:
     """An expert that has no variance yet gets no weight."""
     for k in range(count):
         variance = blends.variances[blend, k]
         blends.weights[blend, k] = 1 / math.sqrt(variance) if variance > 0 else 0.0
-        scratch[k] = pace * blends.leads[blend, k] * blends.weights[blend, k]
+        logs[k] = pace * blends.leads[blend, k] * blends.weights[blend, k]
     top = -np.inf
     for k in range(count):
-        top = max(top, scratch[k])
+        top = max(top, logs[k])
     for k in range(count):
-        blends.weights[blend, k] *= exp(scratch[k] - top)
+        blends.weights[blend, k] *= exp(logs[k] - top)
 
 
-@inline
+@formula
 def _mix(blends: Blends, blend: int, awake: Awake, count: int) -> None:
     total = 0.0
     for k in range(count):
@@ -85,7 +87,7 @@ def _mix(blends: Blends, blend: int, awake: Awake, count: int) -> None:
     blends.advice[blend] = awake.advice[0] + offset
 
 
-@inline
+@formula
 def advise(blends: Blends, awake: Awake, count: int, experts: np.ndarray, learner: Any) -> None:
     for k in range(count):
         expert = experts[awake.rows[k]]
@@ -99,7 +101,7 @@ def advise(blends: Blends, awake: Awake, count: int, experts: np.ndarray, learne
         _mix(blends, blend, awake, count)
 
 
-@inline
+@formula
 def learn(
     game: Game,
     blends: Blends,

@@ -37,7 +37,7 @@ class Run:
 def aggregate(
     advice: ArrayLike,
     outcomes: ArrayLike,
-    game: str = "square",
+    loss: str | None = None,
     bounds: tuple[float, float] | None = None,
     *,
     prior: ArrayLike | None = None,
@@ -45,15 +45,15 @@ def aggregate(
 ) -> Run:
     """Merge `advice`, steps by experts, in which NaN is asleep. A NaN outcome is not learned.
 
-    `game` is "square", "log", "absolute", "simple" or "pinball". Given `bounds`, or a binary game,
-    the Aggregating Algorithm runs, and otherwise the adaptive rule. The `options` are `rule`
-    ("aa", "adaptive" or "fixed-share"), `eta`, `share` and `quantile`.
+    `loss` is "square" (the default), "log", "absolute", "simple" or "pinball". Given `bounds`, or a
+    binary game, the Aggregating Algorithm runs, and otherwise the adaptive rule. The `options` are
+    `rule` ("aa", "adaptive" or "fixed-share"), `eta`, `share` and `quantile`.
 
     >>> run = aggregate([[0.2, 0.9], [0.1, np.nan], [0.3, 0.8]], [0, 0, 0], bounds=(0, 1))
     >>> run.forecasts.round(3), bool((run.regret <= run.bound).all())
     (array([0.529, 0.1  , 0.389]), True)
     """
-    rule = own_experts_rule(dense_settings(game, bounds, options), prefer_algorithm=True)
+    rule = own_experts_rule(dense_settings(loss, bounds, options), prefer_algorithm=True)
     table, results = numbers("advice", advice, 2), numbers("outcomes", outcomes, 1)
     length, width = table.shape
     if len(results) != length or width == 0:
@@ -80,13 +80,17 @@ def aggregate(
     return Run(forecasts, losses, weights, *standing(rule, experts, learner, priors))
 
 
-def dense_settings(game: str, bounds: ArrayLike | None, options: dict[str, Any]) -> Settings:
+def dense_settings(loss: str | None, bounds: ArrayLike | None, options: dict[str, Any]) -> Settings:
+    # Programs written for 0.1 call the loss `game`.
+    if "game" in options and loss is not None:
+        raise InputError("`game` is the old name of `loss`: give only `loss`")
+    loss = options.pop("game", loss)
     for name in options.keys() - {"rule", "eta", "share", "quantile"}:
         raise InputError(f"there is no option {name!r}; there are rule, eta, share and quantile")
     plain = {
         name: np.asarray(value).tolist() for name, value in (options | {"bounds": bounds}).items()
     }
-    return parse_settings("default", plain | {"loss": game})
+    return parse_settings("default", plain | {"loss": "square" if loss is None else loss})
 
 
 def standing(

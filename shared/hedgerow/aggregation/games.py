@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.compiled import inline, kernel
+from hedgerow.compiled import formula, kernel
+from hedgerow.engine.native import Record, structure
 from hedgerow.errors import InputError
 
 SQUARE, LOG, ABSOLUTE, SIMPLE, PINBALL = range(5)
@@ -41,6 +42,19 @@ class Game(NamedTuple):
         return f"from {self.low:g} to {self.high:g}"
 
 
+GAME = structure(code="i8", low="f8", high="f8", binary="?", cap="f8", unit="f8", quantile="f8")
+"""A `Game` as part of a step's state."""
+
+
+def stored_game(game: Game) -> np.ndarray:
+    return np.array(tuple(game), GAME)
+
+
+@formula
+def loaded_game(game: Record) -> Game:
+    return Game(game.code, game.low, game.high, game.binary, game.cap, game.unit, game.quantile)
+
+
 def make_game(loss: str, bounds: tuple[float, float] | None, quantile: float, binary: bool) -> Game:
     """The game with this loss. `binary` asks for the absolute game on outcomes 0 and 1."""
     if loss in ("log", "simple") or (loss == "absolute" and binary):
@@ -58,12 +72,12 @@ def make_game(loss: str, bounds: tuple[float, float] | None, quantile: float, bi
     return Game(CODES[loss], low, high, quantile=quantile)
 
 
-@inline
+@formula
 def capped(game: Game, forecast: float) -> float:
     return min(max(forecast, game.low + game.cap), game.high - game.cap)
 
 
-@inline
+@formula
 def loss(game: Game, outcome: float, forecast: float) -> float:
     if game.code == SQUARE:
         return (forecast - outcome) ** 2
@@ -76,7 +90,7 @@ def loss(game: Game, outcome: float, forecast: float) -> float:
     return abs(forecast - outcome)
 
 
-@inline
+@formula
 def slope(game: Game, outcome: float, forecast: float) -> float:
     """A subgradient of the loss in the forecast."""
     if game.code == SQUARE:
@@ -98,7 +112,7 @@ def losses(game: Game, outcomes: np.ndarray, forecasts: np.ndarray) -> np.ndarra
     return result
 
 
-@inline
+@formula
 def is_refused(game: Game, value: float, advice: bool) -> bool:
     """Whether the game refuses this advice, or else outcome. NaN is absent, so never refused."""
     ends_only = game.code == SIMPLE or (game.binary and not advice)

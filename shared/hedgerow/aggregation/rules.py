@@ -21,7 +21,7 @@ def make_rule(game: Game, name: str, settings: Settings) -> Rule:
         raise InputError("the adaptive rule has no learning rate: leave out eta, or set rule=aa")
     if game.binary:
         raise InputError("the simple prediction game needs the rule 'aa' or 'fixed-share'")
-    return AdaptiveRule(game, share)
+    return AdaptiveRule(game, share=share)
 
 
 def own_experts_rule(settings: Settings, prefer_algorithm: bool = False) -> Rule:

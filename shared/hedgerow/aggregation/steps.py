@@ -1,13 +1,24 @@
 """What every rule reads and writes, and the bookkeeping that they share."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.aggregation.games import Game, capped, loss
-from hedgerow.compiled import inline
-from hedgerow.engine.columns import frozen, starts_of
+from hedgerow.aggregation.games import GAME, Game, capped, loss, stored_game
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.columns import starts_of
+from hedgerow.engine.native import (
+    Record,
+    address_of,
+    array_at,
+    call,
+    entry_point,
+    location,
+    record_at,
+    structure,
+)
 from hedgerow.fastmath import exp, log
 
 # Sums run over the steps on which the expert was awake.
@@ -47,33 +58,114 @@ class Merged(NamedTuple):
     """Per entry, its part of the weight behind the forecast."""
 
 
-def blank_results(steps: Steps) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Room for a `Merged`. It is quicker to hand a kernel arrays than to get new ones back."""
-    count = len(steps.outcomes)
-    return np.empty(count), np.empty(count), np.empty(len(steps.advice))
+class Rule:
+    """A way of merging advice, with a bound on the regret against each expert.
 
+    Its kernels take a `ROUND`. `forecast` changes nothing else, and `learn` goes on from its
+    working.
+    """
 
-class Rule(Protocol):
-    """A way of merging advice, with a bound on the regret against each expert."""
+    dtypes: tuple[np.dtype, np.dtype]
+    """Of an expert's record and a learner's. Both start as zeros."""
+    forecast: Any
+    learn: Any
 
-    @property
-    def game(self) -> Game: ...
-
-    @property
-    def dtypes(self) -> tuple[np.dtype, np.dtype]:
-        """Of an expert's record and a learner's. Both start as zeros."""
+    def __init__(self, game: Game, eta: float = 0.0, c: float = 1.0, share: float = 0.0) -> None:
+        self.game, self.eta, self.c, self.share = game, eta, c, share
 
     def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
-        """Forecast each step in turn, and then learn its outcome.
-
-        Kernels take plain tuples: named ones would double the cost of a single step.
-        """
+        """Forecast each step in turn, and then learn its outcome."""
+        count, round = len(steps.outcomes), Round(self)
+        round.widen(int(np.diff(steps.starts[: count + 1]).max(initial=0)))
+        merged = Merged(np.empty(count), np.empty(count), np.empty(len(steps.advice)))
+        arrays = [np.ascontiguousarray(a, type) for a, type in zip(steps, _STEPS, strict=True)]
+        addresses = tuple(map(location, (*arrays, *merged, experts, learners)))
+        _run(round.address, count, learners.itemsize, addresses)
+        return merged
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
         """The learner's loss less each expert's, had no outcome been late."""
+        return experts["regret"]
 
     def bounds(self, experts: np.ndarray, learners: np.ndarray) -> np.ndarray:
         """The most that each of those regrets can be, given the record of the expert's learner."""
+        raise NotImplementedError
+
+
+ROUND = structure(
+    forecast_kernel="i8",
+    learn_kernel="i8",
+    game=GAME,
+    **dict.fromkeys(["eta", "c", "share"], "f8"),
+    # Addresses: of all experts' records, of the learner's, and of the arrays of `Entries`.
+    **dict.fromkeys(["experts", "learner", "rows", "advice", "priors", "shares"], "i8"),
+    size="i8",
+    wants_shares="?",
+    **dict.fromkeys(["outcome", "forecast", "loss"], "f8"),
+    # The rule's working.
+    **dict.fromkeys(["scratch", "capacity", "awake"], "i8"),
+    **dict.fromkeys(["top", "total", "first_prior"], "f8"),
+)
+"""One step of a rule."""
+
+_STEPS = (np.int64, np.int32, np.float64, np.int32, np.float64, np.float64)
+_ROW, _INDEX, _WHOLE, _NUMBER = map(np.dtype, ("i4", "u8", "i8", "f8"))
+# The arrays of scratch space that the greediest rule takes, and the further experts that it adds.
+_ARRAYS, _SPARE = 16, 8
+_entry_point = cache(entry_point)
+
+
+class Round:
+    """A `ROUND`, with room for its entries."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.record = np.zeros((), ROUND)
+        self.address = location(self.record)
+        self.record["forecast_kernel"] = _entry_point(rule.forecast, ROUND)
+        self.record["learn_kernel"] = _entry_point(rule.learn, ROUND)
+        self.record["game"], self.record["wants_shares"] = stored_game(rule.game), True
+        self.record["eta"], self.record["c"], self.record["share"] = rule.eta, rule.c, rule.share
+
+    def widen(self, size: int) -> None:
+        """Make room for this many entries."""
+        size += -size % 8
+        self._scratch = np.empty((_ARRAYS, size + _SPARE))
+        self.rows, (self.priors, self.shares) = np.zeros(size, _ROW), np.zeros((2, size))
+        self.record["capacity"], self.record["scratch"] = size, location(self._scratch)
+        for name in ("rows", "priors", "shares"):
+            self.record[name] = location(getattr(self, name))
+
+
+@tight
+def _run(address: int, count: int, learner_size: int, addresses: tuple[int, ...]) -> None:
+    starts, learners, outcomes, rows, advice, priors, forecasts, losses, shares = addresses[:9]
+    round = record_at(address, ROUND)
+    round.experts = addresses[9]
+    for step in range(count):
+        first, end = array_at(starts + 8 * step, 2, _WHOLE)
+        round.learner = addresses[10] + learner_size * array_at(learners, count, _ROW)[step]
+        round.size, round.rows, round.advice = end - first, rows + 4 * first, advice + 8 * first
+        round.priors, round.shares = priors + 8 * first, shares + 8 * first
+        array_at(forecasts, count, _NUMBER)[step] = play_forecast(round)
+        outcome = array_at(outcomes, count, _NUMBER)[step]
+        array_at(losses, count, _NUMBER)[step] = play_outcome(round, outcome)
+
+
+@formula
+def play_forecast(round: Record) -> float:
+    """The forecast, or NaN with nobody awake."""
+    round.forecast = np.nan
+    call(round.forecast_kernel, (address_of(round),))
+    return round.forecast
+
+
+@formula
+def play_outcome(round: Record, outcome: float) -> float:
+    """Learn the outcome of the last forecast. Returns the loss, or NaN if either is missing."""
+    round.outcome, round.loss = outcome, np.nan
+    if not math.isnan(outcome + round.forecast):
+        call(round.learn_kernel, (address_of(round),))
+    return round.loss
 
 
 def weights_if_awake(
@@ -85,9 +177,9 @@ def weights_if_awake(
     steps = Steps(
         starts_of(np.bincount(rows_of_learners, minlength=len(learners))),
         np.arange(len(learners), dtype=np.int32),
-        frozen(np.full(len(learners), np.nan)),
+        np.full(len(learners), np.nan),
         rows[order].astype(np.int32),
-        frozen(np.zeros(len(rows))),
+        np.zeros(len(rows)),
         experts["prior"][rows[order]],
     )
     weights = np.empty(len(rows))
@@ -112,6 +204,15 @@ def regrets_and_bounds(
     return rule.regrets(experts) + delay, rule.bounds(experts, learners) + np.maximum(delay, 0)
 
 
+class Entries(NamedTuple):
+    """A step's experts. Advice is NaN where they sleep."""
+
+    rows: np.ndarray
+    advice: np.ndarray
+    priors: np.ndarray
+    shares: np.ndarray
+
+
 class Awake(NamedTuple):
     """Scratch space: the awake experts of one step, packed together."""
 
@@ -122,52 +223,73 @@ class Awake(NamedTuple):
     weights: np.ndarray
 
 
-@inline
-def make_room(steps: Steps, spare: int) -> Awake:
-    count, widest = len(steps.outcomes), 1
-    for step in range(count):
-        widest = max(widest, steps.starts[step + 1] - steps.starts[step] + 1 + spare)
-    entries, rows = np.empty(widest, np.uint64), np.empty(widest, np.uint64)
-    return Awake(entries, rows, np.empty(widest), np.empty(widest), np.empty(widest))
+@formula
+def entries_of(round: Record) -> Entries:
+    return Entries(
+        array_at(round.rows, round.size, _ROW),
+        array_at(round.advice, round.size, _NUMBER),
+        array_at(round.priors, round.size, _NUMBER),
+        array_at(round.shares, round.size, _NUMBER),
+    )
 
 
-@inline
-def cleared(results: tuple) -> Merged:
-    """The results of steps on which nobody is awake."""
-    merged = Merged(*results)
-    merged.forecasts[:], merged.losses[:], merged.shares[:] = np.nan, np.nan, 0.0
-    return merged
+@formula
+def scratch(round: Record, first: int, count: int) -> np.ndarray:
+    """Rows of scratch space. `Awake` has the first five."""
+    width = round.capacity + _SPARE
+    return array_at(round.scratch + 8 * first * width, (count, width), _NUMBER)
 
 
-@inline
-def wake(game: Game, steps: Steps, step: int, awake: Awake) -> int:
+@formula
+def awake_of(round: Record) -> Awake:
+    room = scratch(round, 0, 5)
+    entries = array_at(address_of(room[0]), round.size, _INDEX)
+    return Awake(
+        entries, array_at(address_of(room[1]), round.size, _INDEX), room[2], room[3], room[4]
+    )
+
+
+@formula
+def wake(game: Game, round: Record, awake: Awake) -> int:
     """Gather a step's awake experts with their capped advice, and count them."""
-    count = 0
-    for entry in range(steps.starts[step], steps.starts[step + 1]):
+    given, count = entries_of(round), 0
+    for entry in range(len(given.advice)):
         # Written regardless and kept only if awake: a branch here would be unpredictable.
-        awake.entries[count] = entry
-        count += not math.isnan(steps.advice[entry])
+        awake.entries[np.uint64(count)] = entry
+        count += not math.isnan(given.advice[entry])
     for k in range(count):
-        awake.rows[k] = steps.experts[awake.entries[k]]
-        awake.priors[k] = steps.priors[awake.entries[k]]
-        awake.advice[k] = capped(game, steps.advice[awake.entries[k]])
+        awake.rows[k] = given.rows[awake.entries[k]]
+        awake.priors[k] = given.priors[awake.entries[k]]
+        awake.advice[k] = capped(game, given.advice[awake.entries[k]])
+    if round.wants_shares:
+        given.shares[:] = 0.0
+    round.awake = count
     return count
 
 
-@inline
-def mean_advice(awake: Awake, count: int, shares: np.ndarray) -> float:
-    """The weighted mean. Each entry's part of the weight goes into `shares`."""
+@formula
+def still_awake(round: Record, awake: Awake) -> int:
+    """The count of `wake`. An expert that was new has since been given a row."""
+    rows, count = entries_of(round).rows, round.awake
+    for k in range(count):
+        awake.rows[k] = rows[awake.entries[k]]
+    return count
+
+
+@formula
+def mean_advice(round: Record, awake: Awake, count: int) -> float:
+    """The weighted mean. Each entry's part of the weight goes into its share."""
     # Summing differences gives unanimous advice back exactly.
-    total, offset = 0.0, 0.0
+    total, offset, shares = 0.0, 0.0, entries_of(round).shares
     for k in range(count):
         total += awake.weights[k]
         offset += awake.weights[k] * (awake.advice[k] - awake.advice[0])
-    for k in range(count):
+    for k in range(count * round.wants_shares):
         shares[awake.entries[k]] = awake.weights[k] / total
     return awake.advice[0] + offset / total
 
 
-@inline
+@formula
 def attend(expert: Any, learner: Any, prior: float, ours: float) -> None:
     """Count a step on which the expert was awake, and the learner lost `ours`."""
     if expert.steps == 0:
@@ -177,7 +299,7 @@ def attend(expert: Any, learner: Any, prior: float, ours: float) -> None:
     expert.learner_loss += ours
 
 
-@inline
+@formula
 def charge(
     game: Game, expert: Any, learner: Any, prior: float, advice: float, outcome: float, ours: float
 ) -> float:
@@ -188,7 +310,7 @@ def charge(
     return theirs
 
 
-@inline
+@formula
 def share_weight(awake: Awake, count: int, experts: np.ndarray, share: float, eta: float) -> None:
     """Fixed share: spread a part of the awake experts' weight among them, by their priors."""
     top = -np.inf

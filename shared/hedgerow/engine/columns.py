@@ -1,9 +1,16 @@
 """Reading columns of times, text and lists as the arrays that kernels take."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.compiled import kernel
+from hedgerow.compiled import kernel, tight
+from hedgerow.engine.events import NUMBER, TIME
+from hedgerow.engine.native import address_of, copy
+
+Columns = dict[str, Any]
+"""Arrow or NumPy arrays of equal length, by name."""
 
 _EPOCH, _SECOND = np.datetime64(0, "us"), np.timedelta64(1_000_000, "us")
 
@@ -93,3 +100,50 @@ def parents(starts: np.ndarray) -> np.ndarray:
         for item in range(starts[row], starts[row + 1]):
             rows[item] = row
     return rows
+
+
+def joined_spans(addresses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The bytes at each address, end to end."""
+    joined = np.empty(sizes.sum(), np.uint8)
+    _join(np.array(addresses), np.array(sizes), joined)
+    return joined
+
+
+@tight
+def _join(addresses: np.ndarray, sizes: np.ndarray, joined: np.ndarray) -> None:
+    end = address_of(joined)
+    for k in range(len(sizes)):
+        copy(end, addresses[k], sizes[k])
+        end += sizes[k]
+
+
+def texts(sizes: np.ndarray, data: np.ndarray) -> pa.Array:
+    """The strings whose UTF-8 stands end to end in `data`."""
+    return pa.LargeStringArray.from_buffers(
+        len(sizes), *map(pa.py_buffer, (starts_of(sizes), data))
+    )
+
+
+def array(column: pa.Array) -> np.ndarray:
+    """A NumPy column. It is always writable, or each kernel would be compiled for both kinds."""
+    if column.null_count == len(column) and column.type == NUMBER:
+        return np.full(len(column), np.nan)
+    return column.to_numpy(zero_copy_only=False, writable=True)
+
+
+def arrow(column: Any) -> pa.Array:
+    """An Arrow column, missing wherever an array has NaN or NaT."""
+    if not isinstance(column, np.ndarray):
+        return column
+    if column.dtype.kind == "M":
+        return pa.array(column, TIME)
+    # Arrow's own search for NaN is ten times slower than NumPy's.
+    missing = np.count_nonzero(column != column) if column.dtype == np.float64 else 0
+    if missing == 0:
+        return pa.array(column)
+    buffers = np.packbits(column == column, bitorder="little"), np.ascontiguousarray(column)
+    return pa.Array.from_buffers(NUMBER, len(column), list(map(pa.py_buffer, buffers)), missing)
+
+
+def to_arrow(columns: Columns) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(map(arrow, columns.values())), names=list(columns))

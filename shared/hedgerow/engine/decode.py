@@ -23,7 +23,7 @@ from msgspec import Meta, inspect
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine import spellings
-from hedgerow.engine.batches import Columns, arrow, to_arrow
+from hedgerow.engine.columns import Columns, arrow, to_arrow
 from hedgerow.engine.domain import Domain
 from hedgerow.engine.events import (
     ADVICE,
@@ -49,7 +49,6 @@ MOST_UNREAD = 20
 """Fields of one event that are named."""
 _UNDECODABLE = (ValueError, RecursionError, msgspec.MsgspecError)
 _NAME = Annotated[str, Meta(max_length=MAX_NAME)] | int | float
-_MISSING = {NUMBER: np.array([np.nan]), TIME: np.array([None], "datetime64[us]")}
 _PANDAS_BLANKS = ("NAType", "NaTType")
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -73,7 +72,7 @@ def decode_json(
     return to_arrow(decoder.judged(batch, problems, unknown, unread))
 
 
-def decode_mapping(domain: Domain | str, fields: Mapping[str, object]) -> Columns:
+def decode_mapping(domain: Domain | str, fields: Mapping[str, object]) -> pa.RecordBatch:
     """One event from Python values, such as datetimes, NumPy numbers and numbers as text."""
     decoder, problems = _decoder(domain), Problems()
     try:
@@ -85,7 +84,7 @@ def decode_mapping(domain: Domain | str, fields: Mapping[str, object]) -> Column
         raise InputError(f"unusable event: {error}") from error
     if problems:
         raise InputError(f"malformed: {problems[0]}")
-    return batch | {n: gap.copy() for n, gap in decoder.missing.items() if known.get(n) is None}
+    return to_arrow(batch)
 
 
 def python_fields(
@@ -216,7 +215,6 @@ class Decoder:
             spelled.append((name, hint) if field.required else (name, hint | None, None))
         types = {name: domain.schema.field(name).type for name in self.suggested}
         self._readers = {name: self._reader(name, type) for name, type in types.items()}
-        self.missing = {name: _MISSING[type] for name, type in types.items() if type in _MISSING}
         self.event = msgspec.defstruct(domain.event.__name__, spelled, kw_only=True)
         """The domain's event, but with text allowed for any value."""
         strict = msgspec.defstruct("Known", [], bases=(self.event,), forbid_unknown_fields=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +78,9 @@ class Domain:
 
     def check(self, batch: pa.RecordBatch, settings: "Settings") -> pa.RecordBatch:
         """The rejects among these events that need no state to be found."""
-        rejects = load(self.stages[0])(settings).process(batch).rejects
-        stateless = ("malformed", "missing value", "out of range", "too large")
-        kept = [reason in stateless for reason in rejects["reason"].to_pylist()]
-        return rejects.filter(pa.array(kept, pa.bool_()))
+        return _first_stage(self, settings).check(batch)
+
+
+@lru_cache(maxsize=16)
+def _first_stage(domain: Domain, settings: "Settings") -> Any:
+    return load(domain.stages[0])(settings)

@@ -1,60 +1,60 @@
 """Finding events that repeat a recent id of their stream."""
 
-import numpy as np
-import pyarrow as pa
+from functools import partial
 
-from hedgerow.compiled import kernel
-from hedgerow.engine.columns import lengths
-from hedgerow.engine.state import Store, combine, text_keys
+import numpy as np
+
+from hedgerow.compiled import tight
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.record import ENVELOPE, reject
+from hedgerow.engine.state import Store, Table, pair, read, write
+from hedgerow.engine.state.index import claim, records, warm
+from hedgerow.engine.state.store import EPOCH
 
 WINDOW = 100_000
+_REPEATED = f"the id is among its stream's last {WINDOW:,}"
 
 
-class Repeats:
-    """Remembers each stream's last `WINDOW` ids."""
+class Repeats(Step):
+    """Remembers each stream's last `WINDOW` ids. An event that is rejected uses up none."""
+
+    event, counted = ENVELOPE, True
 
     def __init__(self, store: Store) -> None:
-        self._streams = store.table("id counts", [("count", "i8")])
-        self._ids = store.table("ids", [("number", "i8"), ("stream", "i8")])
-        self._added = 0
+        streams = store.table("id counts", [("count", "i8")])
+        ids = store.table(
+            "ids", [("number", "i8"), ("stream", "i8")], links={"stream": "id counts"}
+        )
+        store.sweepers["ids"] = partial(_sweep, streams, ids)
+        self.state = bind(streams=streams, ids=ids)
 
-    def find(self, streams: np.ndarray, ids: pa.Array, counted: np.ndarray) -> np.ndarray:
-        """Which of the `counted` events repeat an id. The ids of the others are now used."""
-        if ids.null_count == len(ids):
-            return np.zeros(len(ids), np.bool_)
-        counted = counted & (lengths(ids) > 0)
-        stream_rows = self._streams.rows(streams, streams, counted)
-        id_rows = self._ids.rows(combine(streams, text_keys(ids)), streams, counted)
-        repeated = _mark(self._streams.records, self._ids.records, stream_rows, id_rows, counted)
-        self._added += len(ids)
-        if self._added > max(WINDOW, len(self._ids.keys) // 8):
-            self._sweep()
-        return repeated
+    @staticmethod
+    @tight
+    def prefetch(state: Record, event: Record) -> None:
+        if event.id.size:
+            warm(state.ids, pair(event.stream_key, event.id.key))
 
-    def _sweep(self) -> None:
-        """Free the rows of ids that no longer count. No result depends on when this happens."""
-        rows = self._ids.used()
-        ids = self._ids.records[rows]
-        age = self._streams.records["count"][ids["stream"]] - ids["number"]
-        self._ids.erase(rows[age >= WINDOW])
-        self._added = 0
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        if event.counts and event.id.size:
+            number = read(state.ids, pair(event.stream_key, event.id.key)).number
+            if number and read(state.streams, event.stream_key).count - number < WINDOW:
+                reject(event, "repeated id", _REPEATED)
 
-
-@kernel
-def _mark(
-    streams: np.ndarray,
-    ids: np.ndarray,
-    stream_rows: np.ndarray,
-    id_rows: np.ndarray,
-    counted: np.ndarray,
-) -> np.ndarray:
-    repeated = np.zeros(len(counted), np.bool_)
-    for i in range(len(counted)):
-        if not counted[i]:
-            continue
-        stream, seen = streams[stream_rows[i]], ids[id_rows[i]]
-        repeated[i] = seen.number > 0 and stream.count - seen.number < WINDOW
-        if not repeated[i]:
+    @staticmethod
+    @tight
+    def learn(state: Record, event: Record) -> None:
+        if event.id.size and not event.rejected:
+            row = claim(state.streams, event.stream_key, event.stream_key, 1)
+            stream = records(state.streams)[row]
             stream.count += 1
-            seen.number, seen.stream = stream.count, stream_rows[i]
-    return repeated
+            seen = write(state.ids, pair(event.stream_key, event.id.key), event.stream_key)
+            seen.number, seen.stream = stream.count, row
+
+
+def _sweep(streams: Table, ids: Table) -> None:
+    """Free the ids that would not count even if their stream went back as far as it can."""
+    age = streams.records["count"][ids.records["stream"]] - ids.records["number"]
+    ids.erase(np.flatnonzero(age >= WINDOW + 2 * EPOCH))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.engine.batches import arrow
+from hedgerow.engine.columns import arrow
 from hedgerow.engine.events import ADVICE, TEXT
 from hedgerow.engine.vocabulary import MISSING, TRUTH, folded, normal_name
 

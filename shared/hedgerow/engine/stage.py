@@ -1,16 +1,32 @@
-"""The contract between a stage and whatever hosts it."""
+"""Stages: the contract with whatever hosts one, and running those that are made of steps."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hedgerow.engine.batches import Columns, from_arrow, to_arrow
+from hedgerow.engine.admission import Enter, Envelope, Handover, kinds_of
+from hedgerow.engine.columns import arrow, lengths, starts_of
+from hedgerow.engine.events import DEFAULT_STREAM, REJECTS, TEXT
+from hedgerow.engine.fields import Inputs, Outputs, Place, field_table
+from hedgerow.engine.loop import Loop, Step
+from hedgerow.engine.record import EventType
+from hedgerow.engine.repeats import Repeats
+from hedgerow.engine.state import Store
+
+Rows = dict[str, pa.Array]
+"""Columns of equal length, by name."""
+
+NO_REJECTS = pa.RecordBatch.from_pylist([], schema=REJECTS)
+KEY = pa.uint64()
 
 
 class Output(NamedTuple):
-    """What a stage makes of a batch. `rejects` has the schema `events.schemas.REJECTS`."""
+    """What a stage makes of a batch. `rejects` has the schema `events.REJECTS`."""
 
     rows: pa.RecordBatch
     rejects: pa.RecordBatch
@@ -43,14 +59,200 @@ class Stage(Protocol):
         """Take the next events, in order."""
 
 
-class Columnar(ABC):
-    """Work on `Columns`, which can be chained as it is, or be hosted on Arrow batches."""
+class LoopStage:
+    """A stage that is a list of steps on one store. It runs alone, or `Chained` to others."""
 
-    @abstractmethod
-    def run(self, batch: Columns) -> tuple[Columns, pa.RecordBatch]:
-        """Take the next events, in order. Returns the rows that they become, and the rejects."""
+    events: ClassVar[EventType]
+    is_first: ClassVar[bool] = False
+    """Whether its events come from users, and so must be checked."""
+    spreads: ClassVar[bool] = False
+    """Whether it spreads each wide ask over rows, with `parts`."""
+    envelope: ClassVar[tuple[str, ...]] = (
+        "row",
+        "id",
+        "kind",
+        "time",
+        "stream_key",
+        "owner",
+        "epoch",
+    )
+    """The columns that every stage hands on to the next."""
+    gives: Mapping[str, pa.DataType] = {}
+    """The fields that its steps work out."""
+    columns: tuple[str, ...] = ()
+    """Those of the rows that it makes. Any that no stage `gives` comes from the input."""
+
+    def __init__(self, *checks: Step) -> None:
+        self.state = Store()
+        self.checks: list[Step] = (
+            [Envelope(self.events), *checks] if self.is_first else [Handover()]
+        )
+        self.steps: list[Step] = [Enter(self.state, self.is_first)]
+        self.words = {"stream": self.events.domain.stream, "kinds": str(kinds_of(self.events))}
+        """What the details of its rejects may name."""
+        if self.is_first:
+            self.steps.append(Repeats(self.state))
+            self.gives = {"stream_key": KEY, "owner": KEY, "epoch": pa.int64(), **self.gives}
+        self._alone: dict[tuple, Chained] = {}
 
     def process(self, batch: pa.RecordBatch) -> Output:
-        """`run`, on Arrow."""
-        rows, rejects = self.run(from_arrow(batch))
-        return Output(to_arrow(rows), rejects)
+        shape = self.shape(batch)
+        if shape not in self._alone:
+            self._alone = {shape: Chained([self], self.receivers(shape))}
+        return self._alone[shape].process([self], batch)
+
+    def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The rejects among these events that need no state to be found."""
+        loop = self._checking
+        batch = _with_streams(batch, self.events.domain.stream)
+        inputs = inputs_of(self.events, batch, from_users=True)
+        loop.run(len(batch), inputs.table, inputs.table[:0])
+        return _rejects(self, loop, batch)[0]
+
+    @cached_property
+    def _checking(self) -> Loop:
+        return Loop(self.events.dtype, self.checks, ())
+
+    def begin(self) -> None:
+        """Called before each batch."""
+
+    def shape(self, batch: pa.RecordBatch) -> tuple:
+        """What its `receivers` must know of a batch."""
+        return ()
+
+    def receivers(self, shape: tuple) -> list[Step]:
+        """Steps that read what the stage before it left in a batch, besides the event's fields."""
+        return []
+
+    def senders(self) -> list[Step]:
+        """Steps that write the same for the stage after it."""
+        return []
+
+    def parts(self, ask: pa.RecordBatch, event: np.void) -> Rows:
+        """The columns in which a wide ask's further rows differ from it."""
+        raise NotImplementedError
+
+    def gathered(self, rows: Rows) -> Rows:
+        """Its last word on the rows that it makes."""
+        return rows
+
+
+class Chained:
+    """Consecutive stages in one loop, with nothing written out between them."""
+
+    def __init__(self, stages: Sequence[LoopStage], receivers: Sequence[Step] = ()) -> None:
+        first, last, events = stages[0], stages[-1], stages[0].events
+        steps = [*receivers, *(step for stage in stages for step in stage.steps), *last.senders()]
+        self.loop = Loop(events.dtype, first.checks, steps, events.times)
+        given = {name: type for stage in stages for name, type in stage.gives.items()}
+        self.places: dict[str, Place] = {
+            name: (given[name], events.offset(name) or 0) for name in last.columns if name in given
+        }
+        self._outputs = field_table(self.places)
+
+    def process(self, stages: Sequence[LoopStage], batch: pa.RecordBatch) -> Output:
+        """`stages` are those that it was made of. It does not keep them, since they may keep it."""
+        domain = stages[0].events.domain
+        if stages[0].is_first:
+            batch = _with_streams(batch, domain.stream)
+        for stage in stages:
+            stage.begin()
+        ends = []
+        spreader = next((stage for stage in stages if stage.spreads), None)
+        if spreader and batch["kind"].null_count < len(batch):
+            is_wide = pc.is_in(batch["kind"], pa.array(domain.wide_kinds, TEXT))
+            ends = (np.flatnonzero(is_wide) + 1).tolist()
+            batch = batch.append_column("part", pa.array(np.zeros(len(batch), np.int64)))
+
+        # A wide ask is spread over further rows, which depend on the state as the ask finds it.
+        pieces, parts = [], None
+        for start, end in pairwise([0, *ends, len(batch)]):
+            piece = (
+                batch[start:end] if parts is None else pa.concat_batches([parts, batch[start:end]])
+            )
+            rows, rejects, event = self._run(stages, piece)
+            pieces.append((rows, rejects))
+            parts = None
+            if spreader and len(pieces) <= len(ends) and not event["rejected"]:
+                parts = _spread(batch[end - 1 : end], spreader.parts(batch[end - 1 : end], event))
+        if len(pieces) > 1:
+            rows = {name: pa.concat_arrays([piece[name] for piece, _ in pieces]) for name in rows}
+            rejects = pa.concat_batches([rejects for _, rejects in pieces])
+        rows = stages[-1].gathered(rows)
+        return Output(pa.RecordBatch.from_arrays(list(rows.values()), names=list(rows)), rejects)
+
+    def _run(
+        self, stages: Sequence[LoopStage], batch: pa.RecordBatch
+    ) -> tuple[Rows, pa.RecordBatch, np.void]:
+        inputs = inputs_of(stages[0].events, batch, stages[0].is_first)
+        outputs = Outputs(self.places, self._outputs, len(batch))
+        for step in self.loop.steps:
+            step.begin(batch)
+        event = self.loop.run(len(batch), inputs.table, outputs.table)
+        rejects, accepted = _rejects(stages[0], self.loop, batch)
+
+        made, sent = outputs.columns(accepted), set(batch.schema.names)
+        rows = {}
+        for name in stages[-1].columns:
+            if name in made:
+                rows[name] = made[name]
+            elif name in sent:
+                rows[name] = batch[name].take(accepted) if len(rejects) else batch[name]
+        for step in self.loop.steps:
+            rows |= step.columns(inputs, rows, accepted)
+        return rows, rejects, event
+
+
+def gather_parts(
+    part: np.ndarray, asked: np.ndarray, chosen: np.ndarray, **fields: Any
+) -> pa.Array:
+    """For each wide ask, the `fields` of its `chosen` parts; missing for the other events."""
+    heads, chosen = part == 0, chosen & (part > 0)
+    counts = np.bincount(np.cumsum(heads)[chosen] - 1, minlength=np.count_nonzero(heads))
+    items = pa.StructArray.from_arrays(list(map(arrow, fields.values())), names=list(fields))
+    return pa.LargeListArray.from_arrays(
+        starts_of(counts), items.filter(chosen), mask=pa.array(~asked[heads])
+    )
+
+
+def _spread(ask: pa.RecordBatch, parts: Rows) -> pa.RecordBatch:
+    count = len(next(iter(parts.values())))
+    parts["part"], first = pa.array(np.arange(1, count + 1)), pa.array(np.zeros(count, np.int64))
+    for field in ask.schema:
+        if field.name not in parts:
+            is_list = pa.types.is_large_list(field.type)
+            parts[field.name] = (
+                pa.nulls(count, field.type) if is_list else ask[field.name].take(first)
+            )
+    return pa.RecordBatch.from_pydict(parts, ask.schema)
+
+
+def _with_streams(batch: pa.RecordBatch, column: str) -> pa.RecordBatch:
+    names, default = batch[column], pa.scalar(DEFAULT_STREAM, TEXT)
+    if names.null_count == len(names):
+        names = pa.repeat(default, len(names))
+    elif np.count_nonzero(unnamed := lengths(names) == 0):
+        names = pc.if_else(unnamed, default, names)
+    return batch.set_column(batch.schema.get_field_index(column), column, names)
+
+
+def inputs_of(events: EventType, batch: pa.RecordBatch, from_users: bool = False) -> Inputs:
+    columns = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        is_sent = from_users and name in events.sent
+        if offset := events.sent[name][1] if is_sent else events.offset(name):
+            columns.append((name, column, offset))
+    return Inputs(columns)
+
+
+def _rejects(
+    stage: LoopStage, loop: Loop, batch: pa.RecordBatch
+) -> tuple[pa.RecordBatch, np.ndarray | slice]:
+    """The rejects of the batch that a loop has just run, and where its other events are."""
+    rejects = loop.rejects(stage.words)
+    if not rejects:
+        return NO_REJECTS, slice(None)
+    places, reasons, details = map(list, zip(*rejects, strict=True))
+    origins = (batch[name].take(places) for name in ("row", stage.events.domain.stream, "id"))
+    accepted = np.delete(np.arange(len(batch)), places)
+    return pa.record_batch([*origins, reasons, details], schema=REJECTS), accepted

@@ -21,8 +21,8 @@ ANSWERS = Domain(
     wide_kinds=("chances",),
     settings=("counts", "frozen"),
     stages=(
-        "hedgerow.stages.answer_pool:AnswerPool",
-        "hedgerow.stages.answer_aggregator:AnswerAggregator",
+        "hedgerow.exams.stages:AnswerPool",
+        "hedgerow.exams.stages:AnswerAggregator",
     ),
     reader="hedgerow.exams.reading:READER",
     noun="answers",

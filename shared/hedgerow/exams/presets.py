@@ -1,15 +1,12 @@
 """Which experts forecast answers."""
 
+from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store
-from hedgerow.exams.experts.constants import Constants
-from hedgerow.exams.experts.counts import Counts
-from hedgerow.exams.experts.means import Means
+from hedgerow.exams.answers import BASELINES
+from hedgerow.exams.experts.counts import Constants, Counts, Means
 from hedgerow.exams.experts.ratings import Ratings
 from hedgerow.exams.experts.tracer import Tracer
-from hedgerow.family import Family
 from hedgerow.settings import Settings
-
-BASELINES = {"course mean": "course", "student mean": "student", "question mean": "question"}
 
 
 def baselines(store: Store) -> list[Family]:
@@ -23,7 +20,7 @@ def pool(store: Store, settings: Settings) -> list[Family]:
         return [Constants("student"), Constants("question"), *counts]
     return [
         *counts,
-        Means(list(BASELINES)),
+        Means(),
         Ratings(store, frozen=settings.frozen),
         Tracer(store, frozen=settings.frozen),
     ]

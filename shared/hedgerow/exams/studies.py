@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hedgerow.aggregation.games import losses
 from hedgerow.errors import InputError
-from hedgerow.exams.experts.constants import GRID
+from hedgerow.exams.experts.counts import GRID
 from hedgerow.exams.rasch import fit_rasch
 from hedgerow.files import Log
 from hedgerow.files.sheet import as_frame

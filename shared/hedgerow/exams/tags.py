@@ -1,45 +1,46 @@
-"""Tags: each answer's distinct ones, and those that each question was first seen with."""
+"""The tags that each question was first seen with, so that an ask can leave them out."""
+
+from functools import partial
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.engine.columns import lengths, parents, ragged, starts_of
-from hedgerow.engine.state import Store, combine, text_keys
-from hedgerow.engine.state.keys import repeated
+from hedgerow.compiled import tight
+from hedgerow.engine.fields import FIELD, field_table, pack
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import BYTE, Buffer, Record, address_of, array_at, bind, items, truncate
+from hedgerow.engine.state import Store, combine, read, text_keys
+from hedgerow.engine.state.index import claim, records, set_label
+from hedgerow.engine.state.migration import repack_labels
+from hedgerow.exams.answers import ANSWER
 
 
-def distinct(tags: pa.Array) -> pa.Array:
-    """The lists without repeated or empty tags."""
-    starts, names = ragged(tags)
-    kept = lengths(names) > 0
-    if len(names) > 1 and (starts[1:] - starts[:-1]).max() > 1:
-        kept &= ~repeated(starts, text_keys(names))
-    if np.count_nonzero(kept) == len(kept):
-        return tags
-    counts = np.bincount(parents(starts)[kept], minlength=len(tags))
-    return pa.LargeListArray.from_arrays(starts_of(counts), names.filter(kept), mask=tags.is_null())
-
-
-class QuestionTags:
-    """Lets an ask name questions without their tags."""
-
+class QuestionTags(Step):
     def __init__(self, store: Store) -> None:
         self._questions = store.table("question tags", [("known", "?")], labelled=True)
+        store.migrations.append(
+            partial(repack_labels, self._questions, lambda tags: {"tags": tags})
+        )
+        self._packed, (field,) = Buffer(BYTE), field_table({"tags": ANSWER.sent["tags"]})
+        self.state = bind(questions=self._questions, field=field, packed=self._packed)
 
-    def note(
-        self, streams: np.ndarray, questions: np.ndarray, tags: pa.Array, learns: np.ndarray
-    ) -> None:
-        tagged = learns & (lengths(tags) > 0)
-        rows = self._questions.rows(questions, streams, tagged)
-        (new,) = (tagged & ~self._questions.records["known"][rows]).nonzero()
-        if len(new):
-            rows, firsts = np.unique(rows[new], return_index=True)
-            self._questions.records["known"][rows] = True
-            lists = tags.take(new[firsts]).to_pylist()
-            self._questions.labels[rows] = [msgspec.json.encode(names).decode() for names in lists]
+    @staticmethod
+    @tight
+    def learn(state: Record, answer: Record) -> None:
+        if answer.tags.size and not read(state.questions, answer.question.key).known:
+            row = claim(state.questions, answer.question.key, answer.stream_key, 1)
+            records(state.questions)[row].known = True
+            truncate(state.packed, 0)
+            pack(
+                array_at(address_of(state.field), 1, FIELD), address_of(answer), state.packed, False
+            )
+            set_label(
+                state.questions, row, address_of(items(state.packed)), len(items(state.packed))
+            )
 
-    def of(self, stream: np.ndarray, questions: pa.Array) -> list[list[str]]:
-        keys = combine(stream, text_keys(questions))
-        rows = self._questions.rows(keys, keys, np.zeros(len(keys), np.bool_))
-        return [msgspec.json.decode(label or "[]") for label in self._questions.labels[rows]]
+    def of(self, course: np.uint64, questions: pa.Array) -> list[list[str]]:
+        labels = map(
+            self._questions.label, self._questions.find(combine(course, text_keys(questions)))
+        )
+        return [msgspec.msgpack.decode(label)["tags"] if label else [] for label in labels]

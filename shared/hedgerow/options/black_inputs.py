@@ -23,8 +23,6 @@ class Terms(NamedTuple):
     spot: np.ndarray
     rate: np.ndarray
     payout: np.ndarray
-    discount: np.ndarray
-    """A known discount factor, which applies on top of the rate's."""
 
 
 class Options(NamedTuple):
@@ -36,9 +34,6 @@ class Options(NamedTuple):
     forward: np.ndarray
     residue: np.ndarray
     discount: np.ndarray
-
-
-ZEROS, ONES = frozen(np.zeros(BLOCK)), frozen(np.ones(BLOCK))
 
 
 def spot_and_payout(
@@ -81,7 +76,7 @@ def as_columns(
     flags, strike, years, spot, rate, payout = (
         _column(array, shape if array.ndim else (BLOCK,)) for array in (flags, *rest)
     )
-    return shape, _column(first, shape), Terms(strike, years, flags, spot, rate, payout, ONES)
+    return shape, _column(first, shape), Terms(strike, years, flags, spot, rate, payout)
 
 
 def shaped(column: np.ndarray, shape: tuple[int, ...]) -> Any:
@@ -139,10 +134,8 @@ def block_at(terms: Terms, start: int, count: int) -> Options:
     """`count` options from `start` on."""
     years, spot = _window(terms.years, start, count), _window(terms.spot, start, count)
     rate, payout = _window(terms.rate, start, count), _window(terms.payout, start, count)
-    known_discount = _window(terms.discount, start, count)
     forward, residue, discount = np.empty(count), np.empty(count), np.empty(count)
     for i in range(count):
-        forward[i], residue[i], factor = carry(spot[i], years[i], rate[i], payout[i])
-        discount[i] = factor * known_discount[i]
+        forward[i], residue[i], discount[i] = carry(spot[i], years[i], rate[i], payout[i])
     strike, is_call = _window(terms.strike, start, count), _window(terms.is_call, start, count)
     return Options(strike, years, is_call, forward, residue, discount)

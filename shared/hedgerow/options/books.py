@@ -2,106 +2,116 @@
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.engine.batches import Columns
-from hedgerow.engine.columns import seconds
-from hedgerow.engine.state import Store
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import Record, bind, invoke
+from hedgerow.engine.record import refuse
+from hedgerow.engine.state import Store, read, write
+from hedgerow.engine.state.index import claim, records
 
 WITNESSES = 16
 """This many trades in a row must agree that a time has passed, so a mistyped one does nothing."""
 GRACE = 86400.0
 """Seconds for which a book still takes late trades after its expiry."""
 
-_CLOCK = np.dtype([("times", "f8", (WITNESSES,)), ("count", "i8"), ("horizon", "f8")])
+_CLOCK = [("times", "f8", (WITNESSES,)), ("count", "i8"), ("horizon", "f8")]
+_HORIZON = [("horizon", "f8")]
 
 
-class Clocks:
-    """Each stream's horizon: books that expired before it take no more trades."""
+class Clock(Step):
+    """Keeps each stream's horizon: books that expired before it take no more trades.
+
+    One trade from before the horizon is a straggler. A second in a row shows that the clock had run
+    ahead, and sets it back.
+    """
+
+    counted = True
 
     def __init__(self, store: Store) -> None:
-        self._clocks = store.table("clocks", _CLOCK)
+        self.state = bind(clocks=store.table("clocks", [*_CLOCK, ("doubted", "i8")], former=_CLOCK))
 
-    def horizons(self, streams: np.ndarray, times: np.ndarray, learns: np.ndarray) -> np.ndarray:
-        """The horizon as each event meets it."""
-        rows = self._clocks.rows(streams, streams, learns)
-        return _advance(self._clocks.records, rows, times, learns)
+    @staticmethod
+    @tight
+    def advise(state: Record, trade: Record, out: Record) -> None:
+        clock = read(state.clocks, trade.stream_key)
+        trade.horizon = _horizon(clock)
+        if clock.doubted and trade.time < trade.horizon:
+            trade.horizon = trade.time - GRACE
+        if trade.expiry < trade.horizon:
+            refuse(trade, "expired", "the book expired over a day ago")
+
+    @staticmethod
+    @tight
+    def learn(state: Record, trade: Record) -> None:
+        clock = write(state.clocks, trade.stream_key, trade.stream_key)
+        clock.doubted = trade.time < trade.horizon
+        if trade.expiry < trade.horizon:
+            return
+        clock.horizon = trade.horizon
+        clock.times[clock.count % WITNESSES] = trade.time
+        clock.count += 1
+        if clock.count % WITNESSES == 0:
+            earliest = trade.time
+            for time in clock.times:
+                earliest = min(earliest, time)
+            clock.horizon = max(trade.horizon, earliest - GRACE)
 
 
-class Books:
-    """The books of which a stage holds state."""
+@formula
+def _horizon(clock: Record) -> float:
+    return clock.horizon if clock.count >= WITNESSES else -np.inf
+
+
+class Books(Step):
+    """Drops the books that fall behind their stream's horizon.
+
+    That takes a pass over all the state, so it waits for the end of the batch. No trade can tell,
+    unless the horizon goes back; then it happens first.
+    """
+
+    counted = True
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._books = store.table("books", [("expiry", "f8"), ("stream", "i8")])
-        self._streams = store.table("horizons", [("horizon", "f8")])
+        book = [("expiry", "f8"), ("stream", "i8")]
+        self._books = store.table("books", book, links={"stream": "horizons"})
+        # No book of the stream expires before `earliest`.
+        self._streams = store.table("horizons", [*_HORIZON, ("earliest", "f8")], former=_HORIZON)
+        self.state = bind(books=self._books, streams=self._streams, due=False, step=id(self))
 
-    def drop_expired(self, batch: Columns) -> None:
-        """Call after each batch of the IV stage's rows.
+    @staticmethod
+    @tight
+    def advise(state: Record, trade: Record, out: Record) -> None:
+        stream = read(state.streams, trade.stream_key)
+        if max(trade.horizon, stream.earliest) < stream.horizon:
+            state.due = True
+            invoke(state.step, "finish", 0)
 
-        No later trade can belong to a dropped book, so the moment of the drop changes no result.
-        """
-        expiries, learns = seconds(batch["expiry"]), batch["outcome"] == batch["outcome"]
-        self.note(batch["stream_key"], batch["owner"], expiries, batch["horizon"], learns)
+    @staticmethod
+    @tight
+    def learn(state: Record, trade: Record) -> None:
+        row = claim(state.streams, trade.stream_key, trade.stream_key, 1)
+        stream = records(state.streams)[row]
+        stream.horizon, stream.earliest = trade.horizon, min(stream.earliest, trade.expiry)
+        if read(state.books, trade.owner).stream == 0:
+            book = write(state.books, trade.owner, trade.owner)
+            book.expiry, book.stream = trade.expiry, row
+        if stream.earliest < stream.horizon:
+            state.due = trade.unfinished = True
 
-    def note(
-        self,
-        streams: np.ndarray,
-        books: np.ndarray,
-        expiries: np.ndarray,
-        horizons: np.ndarray,
-        learns: np.ndarray,
-    ) -> None:
-        """Note these trades' books and horizons, and drop the books that are now behind one."""
-        stream_rows = self._streams.rows(streams, streams, learns)
-        rows = self._books.rows(books, books, learns)
-        records = self._books.records, self._streams.records
-        if _note(*records, rows, stream_rows, expiries, horizons, learns):
-            expired = _expired(*records)
-            if len(expired):
-                self._store.drop(self._books.keys[expired])
-
-
-@kernel
-def _advance(
-    clocks: np.ndarray, rows: np.ndarray, times: np.ndarray, learns: np.ndarray
-) -> np.ndarray:
-    horizons = np.empty(len(rows))
-    for i in range(len(rows)):
-        clock = clocks[rows[i]]
-        horizons[i] = clock.horizon if clock.count >= WITNESSES else -np.inf
-        if not learns[i]:
-            continue
-        clock.times[clock.count % WITNESSES] = times[i]
-        clock.count += 1
-        if clock.count % WITNESSES == 0:
-            clock.horizon = max(horizons[i], clock.times.min() - GRACE)
-    return horizons
-
-
-@kernel
-def _note(
-    books: np.ndarray,
-    streams: np.ndarray,
-    rows: np.ndarray,
-    stream_rows: np.ndarray,
-    expiries: np.ndarray,
-    horizons: np.ndarray,
-    learns: np.ndarray,
-) -> bool:
-    """Returns whether any horizon moved."""
-    moved = False
-    for i in range(len(rows)):
-        if learns[i]:
-            books[rows[i]].expiry, books[rows[i]].stream = expiries[i], stream_rows[i]
-            moved |= streams[stream_rows[i]].horizon != horizons[i]
-            streams[stream_rows[i]].horizon = horizons[i]
-    return moved
-
-
-@kernel
-def _expired(books: np.ndarray, streams: np.ndarray) -> np.ndarray:
-    expired = np.zeros(len(books), np.bool_)
-    for row in range(len(books)):
-        book = books[row]
-        expired[row] = book.stream != 0 and book.expiry < streams[book.stream].horizon
-    return np.flatnonzero(expired)
+    def finish(self, _: int = 0) -> None:
+        if not self.state["due"]:
+            return
+        self.state["due"] = False
+        streams, rows = self._streams.records, np.flatnonzero(self._books.records["stream"])
+        expiries, of_book = (self._books.records[name][rows] for name in ("expiry", "stream"))
+        expired = expiries < streams["horizon"][of_book]
+        if expired.any():
+            self._store.expire(
+                self._books.keys[rows[expired]], self._streams.keys[of_book[expired]]
+            )
+        earliest = np.full(len(streams), np.inf)
+        np.minimum.at(earliest, of_book[~expired], expiries[~expired])
+        due = np.flatnonzero(streams["earliest"] < streams["horizon"])
+        streams["earliest"][due] = earliest[due]
+        self._streams.touch(due)

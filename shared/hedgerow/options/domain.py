@@ -22,9 +22,9 @@ TRADES = Domain(
     wide_kinds=("smile",),
     settings=("diameters",),
     stages=(
-        "hedgerow.stages.iv:IvStage",
-        "hedgerow.stages.trade_pool:TradePool",
-        "hedgerow.stages.trade_aggregator:TradeAggregator",
+        "hedgerow.options.stages:IvStage",
+        "hedgerow.options.stages:TradePool",
+        "hedgerow.options.stages:TradeAggregator",
     ),
     reader="hedgerow.options.reading:READER",
     noun="trades",

@@ -12,6 +12,8 @@ from hedgerow.engine.replies import Forecast
 OPTION_TYPES = dict.fromkeys(["call", "calls", "c", "ce"], "call")
 OPTION_TYPES |= dict.fromkeys(["put", "puts", "p", "pe"], "put")
 STYLES = {"american": "american", "a": "american", "european": "european", "e": "european"}
+PLACEHOLDER_VOL = 1e-4
+"""Vendors write 0, 0.00001 or -99.99 where they have no volatility."""
 
 
 class Trade(Event, kw_only=True):

@@ -5,11 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.engine.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.options.black_inputs import (
-    ZEROS,
-    Terms,
     as_columns,
     as_scalars,
     shaped,
@@ -24,7 +21,6 @@ __all__ = [
     "black_vol",
     "implied_vol",
     "implied_vol_and_status",
-    "implied_vols",
 ]
 
 
@@ -70,21 +66,6 @@ def implied_vol_and_status(
     (nan, 'below intrinsic')
     """
     return _invert(is_call, price, strike, years, forward, spot, rate, dividend_yield)
-
-
-def implied_vols(
-    price: np.ndarray,
-    strike: np.ndarray,
-    years: np.ndarray,
-    is_call: np.ndarray,
-    forward: np.ndarray,
-    discount: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Volatilities and statuses, for a stage: the columns must be flat and equally long."""
-    strike, years, is_call, forward = map(frozen, (strike, years, is_call, forward))
-    return solve(
-        frozen(price), Terms(strike, years, is_call, forward, ZEROS, ZEROS, frozen(discount))
-    )
 
 
 def _invert(

@@ -114,7 +114,27 @@ def solve_one(
     payout: float,
 ) -> tuple[float, int]:
     """One option's volatility and status."""
-    forward, residue, discount = carry(spot, years, rate, payout)
+    return _solve(price, strike, years, is_call, *carry(spot, years, rate, payout))
+
+
+@lanewise
+def discounted_vol(
+    price: float, strike: float, years: float, is_call: bool, forward: float, discount: float
+) -> tuple[float, int]:
+    """The same from a forward and a discount factor, for use in other kernels."""
+    return _solve(price, strike, years, is_call, forward, 0.0, discount)
+
+
+@kernel
+def _solve(
+    price: float,
+    strike: float,
+    years: float,
+    is_call: bool,
+    forward: float,
+    residue: float,
+    discount: float,
+) -> tuple[float, int]:
     status, x, part, whole, mean, upper = _pose(
         price, strike, years, is_call, forward, residue, discount
     )
@@ -122,10 +142,10 @@ def solve_one(
     return _annualised(s, years, status)
 
 
-@kernel
+@lanewise
 def black_vol(price: float, strike: float, years: float, is_call: bool, forward: float) -> float:
     """The volatility of one undiscounted price, or NaN, for use in other kernels."""
-    return solve_one(is_call, price, strike, years, forward, 0.0, 0.0)[0]
+    return discounted_vol(price, strike, years, is_call, forward, 1.0)[0]
 
 
 @inline

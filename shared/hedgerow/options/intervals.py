@@ -9,8 +9,10 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.engine.state import Store
+from hedgerow.compiled import tight
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.state import Store, read, write
 from hedgerow.options.trades import MAX_VOL
 
 MISSES = 0.1
@@ -25,45 +27,36 @@ _FIRST_SPREAD, _FADING = 0.05, 0.03
 _STREAM = np.dtype([("log_factor", "f8"), ("error", "f8"), ("count", "i8")])
 
 
-class Intervals:
+class Intervals(Step):
+    """Sets `low` and `high` before each outcome is seen, and then whether it is `flagged`."""
+
     def __init__(self, store: Store) -> None:
-        self._streams = store.table("intervals", _STREAM)
+        self.state = bind(streams=store.table("intervals", _STREAM), usual=0.0, half_width=0.0)
 
-    def around(
-        self, streams: np.ndarray, forecasts: np.ndarray, outcomes: np.ndarray, spreads: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """`low` and `high`, set before each outcome is seen, and whether it is `flagged`."""
-        rows = self._streams.rows(streams, streams, ~np.isnan(forecasts + outcomes))
-        low, high, flagged = _calibrate(self._streams.records, rows, forecasts, outcomes, spreads)
-        return {"low": low, "high": high, "flagged": flagged}
+    @staticmethod
+    @tight
+    def advise(state: Record, trade: Record, out: Record) -> None:
+        if math.isnan(trade.forecast):
+            return
+        stream = read(state.streams, trade.stream_key)
+        state.usual = stream.error if stream.count else _FIRST_SPREAD * trade.forecast
+        spread = max(trade.spread if trade.spread > 0 else state.usual, 1e-6)
+        state.half_width = FIRST_FACTOR * math.exp(stream.log_factor) * spread
+        trade.low = max(trade.forecast - state.half_width, 0.0)
+        trade.high = min(trade.forecast + state.half_width, MAX_VOL)
 
-
-@kernel
-def _calibrate(
-    streams: np.ndarray,
-    rows: np.ndarray,
-    forecasts: np.ndarray,
-    outcomes: np.ndarray,
-    spreads: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    low, high = np.full(len(rows), np.nan), np.full(len(rows), np.nan)
-    flagged = np.zeros(len(rows), np.bool_)
-    for i in range(len(rows)):
-        if math.isnan(forecasts[i]):
-            continue
-        stream = streams[rows[i]]
-        usual = stream.error if stream.count else _FIRST_SPREAD * forecasts[i]
-        spread = max(spreads[i] if spreads[i] > 0 else usual, 1e-6)
-        half_width = FIRST_FACTOR * math.exp(stream.log_factor) * spread
-        low[i], high[i] = (
-            max(forecasts[i] - half_width, 0.0),
-            min(forecasts[i] + half_width, MAX_VOL),
+    @staticmethod
+    @tight
+    def learn(state: Record, trade: Record) -> None:
+        if math.isnan(trade.forecast):
+            return
+        stream = write(state.streams, trade.stream_key, trade.stream_key)
+        error, usual, half_width = (
+            abs(trade.outcome - trade.forecast),
+            state.usual,
+            state.half_width,
         )
-        if math.isnan(outcomes[i]):
-            continue
-
-        error = abs(outcomes[i] - forecasts[i])
-        flagged[i] = error > FAR * half_width
+        trade.flagged = error > FAR * half_width
         stream.count += 1
         # Longer steps at first, when the factor may be far from where it belongs.
         step = max(_STEP, 1 / math.sqrt(stream.count + 3))
@@ -71,4 +64,3 @@ def _calibrate(
         stream.log_factor = min(max(moved, -_MAX_LOG_FACTOR), _MAX_LOG_FACTOR)
         fading = max(_FADING, 1 / (stream.count + 1))
         stream.error = usual + fading * (min(error, FAR * half_width) - usual)
-    return low, high, flagged

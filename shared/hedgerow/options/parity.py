@@ -12,8 +12,12 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.engine.state import Store, combine, number_keys
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.record import set_word
+from hedgerow.engine.state import Store, number_key, pair, read, write
+from hedgerow.options.checks import imply, needs_forward
 
 # Standard deviations. The basis is in units of the options' own width, about vol * sqrt(years).
 BASIS_PRIOR = 0.7
@@ -43,76 +47,56 @@ TENORS = 12
 STREAM = np.dtype([("basis", "f8", TENORS), ("years", "f8", TENORS), ("pairs", "i8")])
 
 
-class ParityForwards:
-    """The forward of each trade that came with a spot and no forward."""
+class ParityForwards(Step):
+    """The forward of each trade that came with a price and a spot, and then its volatility.
+
+    The forward from spot and carry stands until the underlying has had a pair. A price is learned
+    even if it has no volatility, since the forward may be to blame.
+    """
+
+    counted = True
 
     def __init__(self, store: Store) -> None:
-        self._streams = store.table("parity streams", STREAM)
-        self._books = store.table("parity books", BOOK)
-        self._legs = store.table("parity legs", LEG)
+        self.state = bind(
+            streams=store.table("parity streams", STREAM),
+            books=store.table("parity books", BOOK),
+            legs=store.table("parity legs", LEG),
+        )
 
-    def infer(
-        self,
-        stream: np.ndarray,
-        book: np.ndarray,
-        years: np.ndarray,
-        strike: np.ndarray,
-        is_call: np.ndarray,
-        carried: np.ndarray,
-        discount: np.ndarray,
-        price: np.ndarray,
-        learns: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each trade's forward from earlier prices, and whether it was inferred.
+    @staticmethod
+    @tight
+    def advise(state: Record, trade: Record, out: Record) -> None:
+        if not needs_forward(trade):
+            return
+        stream, book = read(state.streams, trade.stream_key), read(state.books, trade.book)
+        trade.forward = trade.carried * math.exp(_basis(stream, book, trade.carried, trade.years))
+        if stream.pairs > 0:
+            set_word(trade.forward_source, "parity")
+        if trade.learns:
+            imply(trade)
+            trade.counts = True
 
-        `carried` is the forward from spot and carry, which stands until the underlying has had a
-        pair. A price is learned where `learns` holds, even one that has no volatility.
-        """
-        learns = learns & (price > 0)
-        streams = self._streams.rows(stream, stream, learns)
-        books = self._books.rows(book, book, learns)
-        legs = self._legs.rows(combine(book, number_keys(strike)), book, learns)
-        return _infer(
-            self._streams.records, streams, self._books.records, books, self._legs.records, legs,
-            years, strike, is_call, carried, price / discount, learns,
-        )  # fmt: skip
-
-
-@kernel
-def _infer(
-    streams: np.ndarray,
-    stream_rows: np.ndarray,
-    books: np.ndarray,
-    book_rows: np.ndarray,
-    legs: np.ndarray,
-    leg_rows: np.ndarray,
-    years: np.ndarray,
-    strike: np.ndarray,
-    is_call: np.ndarray,
-    carried: np.ndarray,
-    premium: np.ndarray,
-    learns: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    forward, inferred = np.empty(len(years)), np.empty(len(years), np.bool_)
-    for i in range(len(years)):
-        stream, book, leg = streams[stream_rows[i]], books[book_rows[i]], legs[leg_rows[i]]
-        inferred[i] = stream.pairs > 0
-        forward[i] = carried[i] * math.exp(_basis(stream, book, carried[i], years[i]))
-        if not learns[i]:
-            continue
-        if _rules_out(forward[i], carried[i], strike[i], is_call[i], premium[i]):
+    @staticmethod
+    @tight
+    def learn(state: Record, trade: Record) -> None:
+        if not (needs_forward(trade) and trade.price > 0):
+            return
+        stream = write(state.streams, trade.stream_key, trade.stream_key)
+        book = write(state.books, trade.book, trade.book)
+        leg = write(state.legs, pair(trade.book, number_key(trade.strike)), trade.book)
+        premium = trade.price / trade.discount
+        if _rules_out(trade.forward, trade.carried, trade.strike, trade.is_call, premium):
             _drop_lone_pair(stream, book)
-        if leg.premium > 0 and leg.is_call != is_call[i]:
-            _learn_pair(stream, book, leg, premium[i], carried[i], years[i], strike[i])
+        if leg.premium > 0 and leg.is_call != trade.is_call:
+            _learn_pair(stream, book, leg, premium, trade.carried, trade.years, trade.strike)
             # A print is in one pair only, so a junk print cannot confirm itself.
             leg.premium = 0.0
         else:
-            leg.premium, leg.carried = premium[i], carried[i]
-            leg.years, leg.is_call = years[i], is_call[i]
-    return forward, inferred
+            leg.premium, leg.carried = premium, trade.carried
+            leg.years, leg.is_call = trade.years, trade.is_call
 
 
-@kernel
+@formula
 def _basis(stream: np.record, book: np.record, carried: float, years: float) -> float:
     """ln(F / G). It shrinks with a nearer expiry, and where it cannot be told from zero."""
     if book.anchor == 0:
@@ -125,7 +109,7 @@ def _basis(stream: np.record, book: np.record, carried: float, years: float) -> 
     return min(max(basis, -MAX_BASIS), MAX_BASIS)
 
 
-@kernel
+@formula
 def _rules_out(
     forward: float, carried: float, strike: float, is_call: bool, premium: float
 ) -> bool:
@@ -134,7 +118,7 @@ def _rules_out(
     return side * (carried - strike) < premium < side * (forward - strike) * (1 - PRICE_NOISE)
 
 
-@kernel
+@formula
 def _drop_lone_pair(stream: np.record, book: np.record) -> None:
     """An underlying's first pair has nothing to be checked against, so it may hold a junk print."""
     if stream.pairs == 1 and book.anchor != 0:
@@ -143,12 +127,12 @@ def _drop_lone_pair(stream: np.record, book: np.record) -> None:
         book.tilt, book.covariance, book.jump_var = 0.0, 0.0, 0.0
 
 
-@kernel
+@formula
 def _tenor(years: float) -> int:
     return int(min(math.log2(1 + years * 365), TENORS - 1))
 
 
-@kernel
+@formula
 def _borrowed(stream: np.record, years: float) -> float:
     """The basis of the nearest tenor that has one, scaled down to a nearer expiry but never up."""
     own = _tenor(years)
@@ -159,7 +143,7 @@ def _borrowed(stream: np.record, years: float) -> float:
     return 0.0
 
 
-@kernel
+@formula
 def _learn_pair(
     stream: np.record,
     book: np.record,
@@ -193,7 +177,7 @@ def _learn_pair(
     stream.pairs += 1
 
 
-@kernel
+@formula
 def _correct(book: np.record, move: float, basis: float, noise: float) -> None:
     """The Kalman step. An outlier counts for little, but leaves room for the next to confirm it."""
     error = basis - book.basis - book.tilt * move

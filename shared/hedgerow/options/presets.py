@@ -1,7 +1,7 @@
 """Which experts forecast trades."""
 
+from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store
-from hedgerow.family import Family
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.naive import Naive, Smoothed
 from hedgerow.options.experts.prints import Prints

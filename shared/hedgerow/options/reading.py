@@ -16,12 +16,11 @@ from hedgerow.files.numbers import divided, median, read_numbers
 from hedgerow.files.sheet import listed
 from hedgerow.options import contracts
 from hedgerow.options.domain import TRADES
+from hedgerow.options.events import PLACEHOLDER_VOL
 
 _TYPICAL_VOL_LIMIT = 4.0
 """Most of a log's volatilities are below this as fractions, and above it in percent."""
 _TYPICAL_RATE_LIMIT = 0.25
-_PLACEHOLDER_VOL = 1e-4
-"""Vendors write 0, 0.00001 or -99.99 where they have no volatility."""
 _PAIR_SECONDS, _FORWARD_SECONDS = 60, 900
 """How close a call and a put must trade to imply a forward, and for how long it then holds."""
 
@@ -86,7 +85,7 @@ def _read_trades(cells: Cells) -> Columns:
     columns |= {role: _as_fractions(cells, columns[role], units[role]) for role in bare}
     columns |= contracts.in_cash(cells, columns, ["price"] if "price" in columns else [])
     if (vols := columns.get("iv")) is not None and not cells.assume.get("iv_is_final"):
-        absent = (vols <= _PLACEHOLDER_VOL).fill_null(False)
+        absent = (vols <= PLACEHOLDER_VOL).fill_null(False)
         priced = absent & (columns["price"].is_not_null() if "price" in columns else False)
         cells.flag(absent & ~priced & (vols > 0), vols, "stands for no volatility")
         if count := priced.sum():
@@ -103,7 +102,7 @@ def _as_fractions(cells: Cells, column: pl.Series, name: str) -> pl.Series:
     """As `--assume name=`, the layout or the header says, unless the numbers say otherwise."""
     unit = cells.assume.get(name) or ("percent" if "%" in column.name else "fraction")
     if name == "iv":
-        typical = median(column.filter(column > _PLACEHOLDER_VOL))
+        typical = median(column.filter(column > PLACEHOLDER_VOL))
         unlikely = typical > 0 and (typical > _TYPICAL_VOL_LIMIT) != (unit == "percent")
     else:
         typical = cast(float, column.abs().median() or 0.0)

@@ -79,7 +79,7 @@ def _smile(replay: Replay, trades: pl.DataFrame, name: str) -> Iterator[Section]
     last = trades.row(-1, named=True)
     ask = {field: last[field] for field in ("time", "underlying", "expiry", "forward")}
     ask |= {"kind": "smile", "strikes": trades["strike"].unique().sort().to_list()}
-    reply = replay.pipeline.run(decode_mapping("trades", ask))[0]
+    reply = replay.pipeline.process(decode_mapping("trades", ask)).rows
     # A book that has expired is forgotten, and the ask is rejected.
     if len(reply["smile"]) == 0:
         return

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.aggregation.games import losses
+from hedgerow.engine.record import BASELINE
 from hedgerow.errors import InputError
 from hedgerow.files import Log
 from hedgerow.pipelines import Pipeline
@@ -12,7 +13,6 @@ from hedgerow.replaying import replay_log
 from hedgerow.reports.charts import GREY, axis, chart, line
 from hedgerow.reports.page import Grid, Section
 from hedgerow.settings import parse_settings
-from hedgerow.stages.advice_columns import BASELINE
 
 RULES = {"safe rate": "aa", "adaptive": "adaptive"}
 

@@ -41,10 +41,11 @@ def _regret(replay: Replay, history: History) -> Section:
 def _best_experts(replay: Replay) -> Section:
     aggregator = replay.pipeline.aggregator
     rows = best_experts(aggregator, SHOWN)
-    experts, streams = aggregator.roster.experts.records.take(rows), aggregator.roster.learners
-    names = aggregator.roster.names(rows).to_pylist()
+    experts, streams = aggregator.registry.experts.records.take(rows), aggregator.registry.learners
+    names = aggregator.registry.names(rows).to_pylist()
     if len(streams.used()) > 1:
-        names = [f"{s}: {n}" for s, n in zip(streams.labels[experts["stream"]], names, strict=True)]
+        of_each = aggregator.registry.stream_names(experts["stream"]).to_pylist()
+        names = [f"{stream}: {name}" for stream, name in zip(of_each, names, strict=True)]
     columns = (
         names,
         experts["steps"],
@@ -94,16 +95,13 @@ def _mixture(replay: Replay, roles: list[Role], sample: Sample) -> Section:
     leading = [k for k in np.argsort(-weights, kind="stable")[:SHOWN] if weights[k] >= 0.001]
     whole = len(sample.losses) >= replay.summary["scored"]
     events = "all scored events" if whole else f"a random {len(sample.losses):,} events"
-    late = (
-        replay.log.kind == "advice"
-        and replay.pipeline.aggregator.roster.experts.records["delay"].any()
-    )
+    late = replay.pipeline.aggregator.registry.experts.records["delay"].any()
     text = (
         f"On {events}, the best fixed weights have a mean {replay.loss_name} of "
         f"{format_cell(loss)}. Hedgerow's is {format_cell(sample.losses.mean())}"
         f"{', before the cost of late outcomes' if late else ''}."
     )
-    if replay.log.kind != "advice":
+    if any(role.family for role in roles):
         text += " Experts that differ only in their strikes, student or question share one weight."
     rows = [(str(roles[k]), round(weights[k], 3)) for k in leading]
     if rest := round(1 - weights[leading].sum(), 3):

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.aggregation.steps import Merged, Steps, regrets_and_bounds
+from hedgerow.aggregation.stage import AggregatorStage
+from hedgerow.aggregation.steps import Steps, regrets_and_bounds
 from hedgerow.compiled import kernel
-from hedgerow.engine.columns import frozen, parents, starts_of
+from hedgerow.engine.columns import frozen, starts_of
 from hedgerow.replaying import BATCH_ROWS
-from hedgerow.stages.aggregator import AggregatorStage
-from hedgerow.stages.roster import Seating
 
 CHECKPOINTS = 50
 # The sample holds about this many steps, or this many pieces of advice if that is fewer steps.
@@ -74,21 +73,17 @@ class History:
         self.roles: dict[Role, int] = {}
         self._events, self._seen, self._advice = events, 0, 0
         self._samples: list[Sample] = []
-        self._rate = SAMPLE_STEPS / max(events, 1)
-        self._last: object = None
-        self._random = np.random.default_rng(0)
+        self.rate = SAMPLE_STEPS / max(events, 1)
 
     def __call__(self, aggregator: AggregatorStage, forecasts: pa.RecordBatch) -> None:
-        if aggregator.last is not None and aggregator.last is not self._last:
-            self._last = aggregator.last
-            self._take_sample(*aggregator.last, len(forecasts))
+        self._take_sample(aggregator, len(forecasts))
         before, self._seen = self._seen, self._seen + len(forecasts)
         due = self._seen // self._interval > before // self._interval
         since = self._seen - (self.checkpoints[-1].events if self.checkpoints else 0)
         # A checkpoint reads every expert's record, so with very many there are fewer.
         if (
             due
-            and _RECORDS_PER_EVENT * since > len(aggregator.roster.experts.records) - _FEW_RECORDS
+            and _RECORDS_PER_EVENT * since > len(aggregator.registry.experts.records) - _FEW_RECORDS
         ):
             self.checkpoint(aggregator)
 
@@ -100,48 +95,36 @@ class History:
 
     def sample(self) -> Sample | None:
         """Every step has the same chance, even if more experts woke and the rate had to fall."""
-        parts = [part for each in self._samples if len((part := each.below(self._rate)).draws)]
+        parts = [part for each in self._samples if len((part := each.below(self.rate)).draws)]
         return Sample(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
-    def _take_sample(self, seating: Seating, merged: Merged, events: int) -> None:
-        steps = seating.steps
-        scored = np.flatnonzero(merged.losses == merged.losses)
-        if len(scored) == 0:
-            return
-        self._advice += len(steps.advice)
-        foreseen = self._advice * self._events / (self._seen + events)
-        self._rate = min(self._rate, SAMPLE_ADVICE / foreseen)
-        draws = self._random.random(len(scored))
-        chosen = scored[draws < self._rate]
-        if len(chosen) == 0:
-            return
-        owners, entries = _runs(steps.starts[chosen], steps.starts[chosen + 1])
-        awake = ~np.isnan(steps.advice[entries])
-        owners, entries = owners[awake], entries[awake]
-        self._samples.append(
-            Sample(
-                draws=draws[draws < self._rate],
-                places=self._seen + chosen * events // len(steps.outcomes),
-                counts=np.bincount(owners),
-                outcomes=steps.outcomes[chosen],
-                losses=merged.losses[chosen],
-                roles=self._roles_of(seating, chosen[owners], entries),
-                advice=steps.advice[entries],
-                shares=merged.shares[entries],
+    def _take_sample(self, aggregator: AggregatorStage, events: int) -> None:
+        steps, entries = aggregator.sampler.steps.items, aggregator.sampler.entries.items
+        if advice := int(aggregator.sampler.state["advice"]):
+            self._advice += advice
+            foreseen = self._advice * self._events / max(self._seen + events, 1)
+            self.rate = min(self.rate, SAMPLE_ADVICE / foreseen)
+        if len(steps):
+            sample = Sample(
+                draws=steps["draw"],
+                places=self._seen + steps["index"],
+                counts=steps["count"],
+                outcomes=steps["outcome"],
+                losses=steps["loss"],
+                roles=self._roles_of(aggregator, entries),
+                advice=entries["advice"],
+                shares=entries["share"],
             )
-        )
+            self._samples.append(sample.below(self.rate))
 
-    def _roles_of(self, seating: Seating, steps: np.ndarray, entries: np.ndarray) -> np.ndarray:
-        roles = np.empty(len(entries), np.int32)
-        for advised, first in zip(seating.families, seating.firsts, strict=True):
-            family, offsets = advised.family, entries - first[steps]
-            # Families come in order, so a later one overwrites the entries that are its own.
-            ours = np.flatnonzero(offsets >= 0)
-            if family.name:
-                names, members = family.members, offsets[ours] % len(family.members)
-            else:
-                experts = advised.scope["expert"].take(entries).dictionary_encode()
-                names, members = experts.dictionary.to_pylist(), experts.indices.to_numpy()
+    def _roles_of(self, aggregator: AggregatorStage, entries: np.ndarray) -> np.ndarray:
+        roles, registry = np.empty(len(entries), np.int32), aggregator.registry
+        for number in np.flatnonzero(np.bincount(entries["family"])).tolist():
+            family, ours = registry.family(number), entries["family"] == number
+            names, members = family.members, entries["member"][ours]
+            if not family.name:
+                rows, members = np.unique(entries["row"][ours], return_inverse=True)
+                names = registry.names(rows).to_pylist()
             numbers = [self.roles.setdefault(Role(family.name, n), len(self.roles)) for n in names]
             roles[ours] = np.take(numbers, members)
         return roles
@@ -149,22 +132,15 @@ class History:
 
 def best_experts(aggregator: AggregatorStage, count: int) -> np.ndarray:
     """The rows of the experts against which regret is largest, the largest first."""
-    experts = aggregator.roster.experts.records
+    experts = aggregator.registry.experts.records
     return _largest_regrets(experts, frozen(aggregator.rule.regrets(experts)), count)
 
 
 def regrets_against(aggregator: AggregatorStage, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The regret against the experts in these rows, and its bounds."""
-    experts = aggregator.roster.experts.records.take(rows)
-    learners = aggregator.roster.learners.records.take(experts["stream"])
+    experts = aggregator.registry.experts.records.take(rows)
+    learners = aggregator.registry.learners.records.take(experts["stream"])
     return regrets_and_bounds(aggregator.rule, experts, learners)
-
-
-def _runs(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every index in these ranges, after the number of its range."""
-    packed = starts_of(ends - starts)
-    owners = parents(packed)
-    return owners, np.arange(packed[-1]) + (starts - packed[:-1])[owners]
 
 
 @kernel

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from hedgerow.engine.domain import load
+from hedgerow.engine.record import BASELINE
 from hedgerow.replaying import Replay
 from hedgerow.reports.experts import expert_sections
 from hedgerow.reports.history import History
 from hedgerow.reports.page import Grid, Section, format_cell, write_page
-from hedgerow.stages.advice_columns import BASELINE
 
 OURS = "Hedgerow"
 

@@ -1,36 +1,52 @@
 """Made-up courses, as the experts see them."""
 
 import numpy as np
+import pyarrow as pa
 
-from hedgerow.engine.state import Store, combine
-from hedgerow.exams.answers import Answers
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.events import TEXT, TIME
+from hedgerow.engine.pool import PoolStage
+from hedgerow.exams.answers import CheckAnswer
+from hedgerow.exams.stages import AnswerPool
 
 
 def answers(student, question, correct, tags=None, time=None, course=0):
     """Students, questions and tags are whole numbers. `tags` has a row for each answer."""
     count = len(correct)
-    stream = combine(np.full(count, course, np.uint64), np.uint64(0))
     tags = np.zeros((count, 0)) if tags is None else np.reshape(tags, (count, -1))
 
-    def keys(kind, numbers):
-        return combine(combine(stream[0], np.uint64(kind)), np.ravel(numbers).astype(np.uint64))
+    def names(numbers):
+        return pa.array(np.ravel(numbers).astype(np.int64)).cast(TEXT)
 
-    correct = np.array(correct, float)
-    return Answers(
-        stream,
-        keys(1, student),
-        keys(2, question),
-        np.arange(count + 1) * tags.shape[1],
-        keys(3, tags),
-        np.full(count, np.nan) if time is None else np.array(time, float),
-        correct,
-        correct == correct,
-    )
+    given = {
+        "row": pa.array(np.arange(count)),
+        "course": names(np.full(count, course)),
+        "student": names(student),
+        "question": names(question),
+        "tags": pa.LargeListArray.from_arrays(np.arange(count + 1) * tags.shape[1], names(tags)),
+        "correct": pa.array(np.array(correct, float)),
+    }
+    if time is not None:
+        given["time"] = pa.array((np.array(time, float) * 1e6).astype(np.int64)).cast(TIME)
+    schema = DOMAINS["answers"].schema
+    return pa.record_batch([given.get(f.name, pa.nulls(count, f.type)) for f in schema], schema)
+
+
+class Alone(AnswerPool):
+    """A pool of one family."""
+
+    def __init__(self, family, **options):
+        PoolStage.__init__(self, CheckAnswer())
+        self.seat([], [family(self.state, **options)], [])
+
+    def advice(self, events):
+        column = self.process(events).rows[f"advice:{self.families[0].name}"]
+        return column.flatten().field("advice").flatten().to_numpy().reshape(len(events), -1)
 
 
 def lead_advice(family, events):
     """The advice of a new family's first member."""
-    return family(Store()).advise(events, {}).advice[:, 0]
+    return Alone(family).advice(events)[:, 0]
 
 
 def draw(log_odds, seed=0):

@@ -1,16 +1,37 @@
 """Made-up trades with a known smile, and the learned families run on them."""
 
-import numpy as np
+from typing import NamedTuple
 
-from hedgerow.engine.state import Store, combine, number_keys
+import numba
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.engine.columns import array, to_arrow
+from hedgerow.engine.events import NUMBER, TEXT, TIME
+from hedgerow.engine.loop import Step
+from hedgerow.engine.pool import PoolStage
+from hedgerow.engine.state import combine
 from hedgerow.options.black import option_price
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.prints import Prints
 from hedgerow.options.experts.smile import Smile
 from hedgerow.options.implied import implied_vol
-from hedgerow.options.trades import SECONDS_PER_YEAR, Trades
+from hedgerow.options.stages import Contract, TradePool
+from hedgerow.options.trades import SECONDS_PER_YEAR
 
 START = 1.7e9
+
+
+class Trades(NamedTuple):
+    stream: np.ndarray
+    book: np.ndarray
+    time: np.ndarray
+    years: np.ndarray
+    strike: np.ndarray
+    is_call: np.ndarray
+    forward: np.ndarray
+    vol: np.ndarray
+    learns: np.ndarray
 
 
 def true_vol(strike, forward, years, level):
@@ -31,14 +52,12 @@ def market(count=1500, *, level=0.2, gap=10.0, days=(30,), noise=0.004, seed=0):
     stream = combine(np.full(count, seed, np.uint64), np.uint64(1))
     trades = Trades(
         stream=stream,
-        book=combine(stream, number_keys(life)),
+        book=combine(stream, life.view(np.uint64)),
         time=time,
         years=years,
         strike=strike,
         is_call=strike >= 100,
         forward=forward,
-        discount=np.ones(count),
-        price=np.full(count, np.nan),
         vol=truth * np.exp(noise * rng.normal(size=count)),
         learns=np.ones(count, bool),
     )
@@ -69,12 +88,49 @@ def changed(trades, rows, **values):
     return trades
 
 
+class ShowScale(Step):
+    @staticmethod
+    @numba.njit
+    def advise(state, trade, out):
+        trade.high = trade.filtered.scale
+
+
+class LearnedPool(TradePool):
+    spreads, columns, gives = False, ("spread", "high"), dict.fromkeys(["spread", "high"], NUMBER)
+
+    def __init__(self):
+        PoolStage.__init__(self)
+        self.steps.append(Contract())
+        self.seat([], [make(self.state) for make in (Smile, Prints, Gate)], [])
+        self.steps.append(ShowScale())
+
+
+class Advised(NamedTuple):
+    advice: np.ndarray
+    spread: np.ndarray
+    """The gate's."""
+    scale: np.ndarray
+    """The smile's."""
+
+
 def advise(trades):
-    """Each family's panels."""
-    store, panels, trades = Store(), {}, take(trades, slice(None))
-    for family in (Smile(store), Prints(store), Gate(store)):
-        panels[family.name] = family.advise(trades, panels)
-    return panels
+    """What each family says."""
+    columns = {name: getattr(trades, name) for name in ("years", "strike", "forward")}
+    columns |= {"stream_key": trades.stream, "owner": trades.book}
+    columns["time"] = pa.array((trades.time * 1e6).astype(np.int64)).cast(TIME)
+    columns["type"] = pa.array(np.where(trades.is_call, "call", "put"), TEXT)
+    columns["outcome"] = np.where(trades.learns, trades.vol, np.nan)
+    rows = LearnedPool().process(to_arrow(columns)).rows
+    return {
+        name: Advised(
+            array(rows[f"advice:{name}"].flatten().field("advice").flatten()).reshape(
+                len(rows), -1
+            ),
+            array(rows["spread"]),
+            array(rows["high"]),
+        )
+        for name in ("smile", "prints", "gate")
+    }
 
 
 def forecasts(trades):

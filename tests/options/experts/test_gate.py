@@ -107,7 +107,7 @@ def test_the_spread_follows_the_size_of_the_error():
     noise = np.log(trades.vol / truth) * np.where(np.abs(trades.strike - 100) > 7, 4, 1)
     trades = trades._replace(vol=truth * np.exp(noise))
     gate = advise(trades)["gate"]
-    errors, spread = np.abs(gate.advice[:, 0] - trades.vol)[3000:], gate.context["spread"][3000:]
+    errors, spread = np.abs(gate.advice[:, 0] - trades.vol)[3000:], gate.spread[3000:]
     wings = np.abs(trades.strike[3000:] - 100) > 7
     assert np.quantile(errors / spread, 0.9) == pytest.approx(1.645, rel=0.1)
     growth = errors[wings].mean() / errors[~wings].mean()
@@ -139,5 +139,5 @@ def test_advice_stays_usable_after_any_trades(wild):
     assert not np.isinf(panels["prints"].advice).any()
     for advice in (panels["smile"].advice[1:], panels["gate"].advice[1:]):
         assert ((advice > 0) & (advice <= MAX_VOL)).all()
-    spread = panels["gate"].context["spread"][1:]
+    spread = panels["gate"].spread[1:]
     assert (np.isfinite(spread) & (spread > 0)).all()

@@ -27,7 +27,7 @@ def test_it_sleeps_on_the_first_trade_of_each_book_only():
 def test_it_finds_the_size_of_the_noise_and_averages_it_away(noise):
     trades, truth = market(4000, noise=noise)
     smile = advise(trades)["smile"]
-    assert np.median(smile.context["view"]["scale"][2000:]) == pytest.approx(noise, rel=0.35)
+    assert np.median(smile.scale[2000:]) == pytest.approx(noise, rel=0.35)
     assert miss(smile.advice[2000:, 0], truth[2000:]).mean() < noise / 2
 
 

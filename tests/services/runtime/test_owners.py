@@ -12,8 +12,8 @@ from aiokafka.errors import KafkaConnectionError
 from tests.services import events
 from tests.services.deployment import Deployment
 
+from hedgerow.advice.stages import AdviceAggregator
 from hedgerow.errors import InputError
-from hedgerow.stages.advice_aggregator import AdviceAggregator
 from hedgerow_services.aggregator import figures
 from hedgerow_services.runtime.broker.admin import current_layout
 from hedgerow_services.runtime.broker.transactions import Committed, Transactions

@@ -98,7 +98,7 @@ def _read(path: Path) -> Iterable[tuple[Place, Checkpoint]]:
 
 def _fitted(header: Header, place: Place, layout: Layout, oldest: dict[Place, int]) -> Header:
     """The header, moved if need be to the oldest record that the topic holds."""
-    if header.format != FORMAT:
+    if header.format > FORMAT:
         raise InputError(f"the snapshot has format {header.format}; this release reads {FORMAT}")
     if header.terms.partitions != layout.partitions:
         raise InputError(

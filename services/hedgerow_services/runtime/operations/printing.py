@@ -4,13 +4,12 @@ from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from aiokafka.errors import KafkaError
 
-from hedgerow.engine.batches import from_arrow
-from hedgerow.engine.columns import parents
-from hedgerow.stages.advice_columns import ADVICE, unpack
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.domain import load
+from hedgerow.engine.pool import ADVICE, awake_advice
 from hedgerow_services.runtime.broker.admin import Unreachable, current_layout
 from hedgerow_services.runtime.broker.clients import reader
 from hedgerow_services.runtime.config import Config
@@ -27,17 +26,17 @@ async def lines(config: Config, topic: str, follow: bool) -> AsyncGenerator[byte
             while follow or any([await consumer.position(p) < end for p, end in ends.items()]):
                 for records in (await consumer.getmany(timeout_ms=200)).values():
                     for record in records:
-                        for line in _lines(record):
+                        for line in _lines(topic, record):
                             yield line
     except KafkaError as error:
         raise Unreachable(f"cannot read {config.topic(topic)}: {error}") from error
 
 
-def _lines(record: Record) -> Iterator[bytes]:
+def _lines(topic: str, record: Record) -> Iterator[bytes]:
     value = record.value or b""
     try:
         if is_arrow(value):
-            events = [event for batch in read_bounded(value) for event in _events(batch)]
+            events = [event for batch in read_bounded(value) for event in _events(topic, batch)]
             yield from (msgspec.json.encode(event, enc_hook=str) for event in events)
         else:
             yield msgspec.json.format(value, indent=-1)
@@ -46,16 +45,13 @@ def _lines(record: Record) -> Iterator[bytes]:
         yield msgspec.json.encode(value.decode(errors="replace"))
 
 
-def _events(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+def _events(topic: str, batch: pa.RecordBatch) -> list[dict[str, Any]]:
     """The rows. A pool's columns of advice become one object of awake experts by name."""
     batch.validate(full=True)
     packed = [name for name in batch.schema.names if name.startswith(ADVICE)]
     events = batch.drop_columns(packed).to_pylist()
-    columns = from_arrow(batch)
-    for advised in unpack(columns):
-        panels, members = np.nonzero(advised.advice == advised.advice)
-        names = advised.family.expert_names(advised.labels(columns, panels), members).to_pylist()
-        values = advised.advice[panels, members].tolist()
-        for row, name, value in zip(parents(advised.starts)[panels], names, values, strict=True):
-            events[row].setdefault("advice", {})[name] = value
+    if packed:
+        (domain,) = (domain for domain in DOMAINS.values() if topic in domain.topics)
+        advice = awake_advice(load(domain.stages[-1]).events, batch)
+        events = [e | {"advice": a} if a else e for e, a in zip(events, advice, strict=True)]
     return events

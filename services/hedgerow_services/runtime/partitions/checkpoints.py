@@ -146,7 +146,7 @@ class Slot:
             header = msgspec.json.decode(value, type=Header)
         except msgspec.DecodeError as error:
             raise InputError(f"the checkpoint {self.key} is damaged ({error}); {cure}") from error
-        if header.format != FORMAT:
+        if header.format > FORMAT:
             raise InputError(
                 f"the checkpoint {self.key} has format {header.format}, and this release reads "
                 f"format {FORMAT}; {cure}"

@@ -1,11 +1,14 @@
 """Which rows of the quotes topic may touch a book, and which asks the stage answers itself."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.compiled import tight
+from hedgerow.dpp.domain import QUOTES
 from hedgerow.dpp.exact.tables import is_linear
 from hedgerow.dpp.gambles import CERTAIN, indicator
 from hedgerow.dpp.language import read_query
@@ -13,42 +16,55 @@ from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.live.books import LONGEST_AGE
 from hedgerow.dpp.quotes.chain import pieces_of
 from hedgerow.dpp.quotes.sides import PRICE, Quote
-from hedgerow.engine.batches import from_arrow
-from hedgerow.engine.columns import lengths, present, seconds
-from hedgerow.engine.events import MAX_ASKED
-from hedgerow.engine.intake import ABOVE_ZERO, Intake
-from hedgerow.engine.repeats import Repeats
+from hedgerow.engine import record
+from hedgerow.engine.events import MAX_ASKED, TEXT
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import Record
+from hedgerow.engine.record import EventType, is_word, limit, limit_count, reject, require
+from hedgerow.engine.stage import LoopStage
 
-KINDS = ("belief", "watch", "unwatch")
 # The years 1900 to 3000, in epoch seconds.
 _EARLIEST, _LATEST = -2.2e9, 3.25e10
+_ABOVE_ZERO, _AGES = math.ulp(0), f"from 0 to {LONGEST_AGE:g}"
 
 
-def admit(batch: pa.RecordBatch, repeats: Repeats) -> tuple[Intake, list[Quote]]:
-    intake = Intake("quotes", from_arrow(batch), KINDS)
-    asks, watches, unwatches = (intake.of_kind[kind] for kind in KINDS)
-    plain = ~(asks | watches | unwatches)
-    time, expiry = seconds(intake.batch["time"]), seconds(intake.batch["expiry"])
-    for name, values in (("time", time), ("expiry", expiry)):
-        intake.limit(name, values, _EARLIEST, _LATEST, "within the years 1900 to 3000")
+class CheckQuote(Step):
+    @staticmethod
+    @tight
+    def advise(state: Record, quote: Record, out: Record) -> None:
+        plain = quote.counts = quote.kind.size == 0
+        limit(quote, "time", quote.time, _EARLIEST, _LATEST, "within the years 1900 to 3000")
+        limit(quote, "expiry", quote.expiry, _EARLIEST, _LATEST, "within the years 1900 to 3000")
+        if plain and quote.queries.size:
+            reject(quote, "malformed", "`queries` needs the `kind` belief or watch")
+        require(quote, "queries", quote.queries.size > 0 or plain or is_word(quote.kind, "unwatch"))
+        limit_count(quote, "queries", quote.queries, MAX_ASKED)
+        require(quote, "id", quote.id.size > 0 or plain or is_word(quote.kind, "belief"))
+        limit(quote, "max_age", quote.max_age, _ABOVE_ZERO, LONGEST_AGE, _AGES)
+        if plain:
+            require(quote, "strike", not math.isnan(quote.strike))
+            require(quote, "type", quote.type.size > 0)
+            if quote.flaw.size and reject(quote, "out of range", "{text}"):
+                quote.fault.text = quote.flaw
+            if quote.time > quote.expiry:
+                reject(quote, "expired", "the quote's `time` is after its `expiry`")
 
-    has_queries = lengths(batch.column("queries")) > 0
-    intake.reject(plain & has_queries, "malformed", "`queries` needs the `kind` belief or watch")
-    intake.require("queries", has_queries | plain | unwatches)
-    intake.limit_count("queries", MAX_ASKED)
-    intake.require("id", (lengths(batch.column("id")) > 0) | plain | asks)
-    age = intake.batch["max_age"]
-    intake.limit("max_age", age, ABOVE_ZERO, LONGEST_AGE, f"from 0 to {LONGEST_AGE:g}")
 
-    for name in ("strike", "type"):
-        intake.require(name, present(batch.column(name)) | ~plain)
+class QuoteIntake(LoopStage):
+    """Gives the `place` in their batch of the rows that pass their checks and repeat no id."""
+
+    events, is_first = EventType(QUOTES, flaw=record.TEXT), True
+    columns = ("place", "underlying")
+
+    def __init__(self) -> None:
+        super().__init__(CheckQuote())
+
+
+def with_quotes(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[Quote]]:
+    """The batch as `QuoteIntake` takes it, and each row as a quote."""
     quotes = list(map(Quote, *(batch.column(name).to_pylist() for name in Quote._fields)))
-    faults = [quote.fault for quote in quotes]
-    faulty = np.array([fault is not None for fault in faults], np.bool_)
-    intake.reject(plain & faulty, "out of range", lambda row: faults[row] or "")
-    intake.reject(plain & (time > expiry), "expired", "the quote's `time` is after its `expiry`")
-    intake.reject_repeats(repeats, plain)
-    return intake, quotes
+    batch = batch.append_column("flaw", pa.array([quote.fault for quote in quotes], TEXT))
+    return batch.append_column("place", pa.array(np.arange(len(batch)))), quotes
 
 
 MOST_QUERIES = 20

@@ -172,8 +172,8 @@ _BOOK, _STREAM = "book/", "stream/"
 
 
 class BookStore:
-    def __init__(self) -> None:
-        self.ids = Store()
+    def __init__(self, ids: Store) -> None:
+        self.ids = ids
         self.streams: dict[str, Stream] = {}
         self.books: dict[str, dict[int | None, Book]] = defaultdict(dict)
         self.changed_streams: set[str] = set()

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.live.admission import TOO_SLOW_TO_WATCH, admit, are_quick
+from hedgerow.dpp.live.admission import TOO_SLOW_TO_WATCH, QuoteIntake, are_quick, with_quotes
 from hedgerow.dpp.live.books import (
     BURST,
     DEFAULT_AGE,
@@ -28,7 +27,6 @@ from hedgerow.dpp.messages import Belief, Program
 from hedgerow.dpp.quotes.sides import Quote, is_quoted
 from hedgerow.dpp.replying import belief, encode, reply
 from hedgerow.engine.events import TEXT
-from hedgerow.engine.repeats import Repeats
 from hedgerow.engine.stage import Output
 from hedgerow.errors import InputError
 
@@ -50,18 +48,22 @@ class BeliefStage:
     """Each row that it gives is a JSON record for the topic `beliefs` or `programs`."""
 
     def __init__(self, settings: object = None) -> None:
-        self.state = BookStore()
+        self._intake = QuoteIntake()
+        self.state = BookStore(self._intake.state)
         self.bands: dict[Band, tuple[float | None, float | None]] = {}
         """The latest bounds of the queries answered most recently. They are not stored."""
-        self._repeats = Repeats(self.state.ids)
+
+    def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return self._intake.check(with_quotes(batch)[0])
 
     def process(self, batch: pa.RecordBatch) -> Output:
-        intake, quotes = admit(batch, self._repeats)
-        names = intake.names.to_pylist()
+        batch, quotes = with_quotes(batch)
+        accepted, rejects = self._intake.process(batch)
+        names = dict(zip(*accepted.to_pydict().values(), strict=True))
         rows, ids, kinds = (batch.column(name).to_pylist() for name in ("row", "id", "kind"))
         times, expiries = (batch.column(n).cast(pa.int64()).to_pylist() for n in ("time", "expiry"))
-        overflows, given = {}, []
-        for i in np.flatnonzero(intake.accepted).tolist():
+        overflows, given = [], []
+        for i in names:
             try:
                 if kinds[i]:
                     replies = [
@@ -70,13 +72,15 @@ class BeliefStage:
                 else:
                     replies = self._take_quote(names[i], expiries[i], quotes[i], ids[i], times[i])
             except limits.LimitError as error:
-                overflows[i] = str(error)
+                overflows.append((rows[i], names[i], ids[i], "too large", str(error)))
             else:
                 given += [_row(rows[i], names[i], each) for each in replies]
-        intake.reject(
-            np.isin(np.arange(len(batch)), list(overflows)), "too large", overflows.__getitem__
-        )
-        return Output(pa.RecordBatch.from_pylist(given, REPLIES), intake.rejects())
+        if overflows:
+            more = pa.record_batch(
+                list(map(list, zip(*overflows, strict=True))), schema=rejects.schema
+            )
+            rejects = pa.concat_batches([rejects, more]).sort_by("row")
+        return Output(pa.RecordBatch.from_pylist(given, REPLIES), rejects)
 
     def _take_quote(
         self, name: str, expiry: int | None, quote: Quote, id: str | None, time: int | None

@@ -10,8 +10,8 @@ from hedgerow.atomic import replacing
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
 
-FORMAT = 1
-"""The version of every stored table's name and dtype, in files and in checkpoints."""
+FORMAT = 2
+"""Of the pages in files and in checkpoints. Every earlier format opens too."""
 
 _SIGNATURE = b"HEDGEROW"
 _HEADER = struct.Struct("<8sII")
@@ -40,8 +40,8 @@ def load(path: str | Path, kind: str) -> Saved:
             raise InputError(f"{path} is not a Hedgerow state file, or is damaged")
         body = file.read()
     _, version, checksum = _HEADER.unpack(header)
-    if version != FORMAT:
-        raise InputError(f"{path} has state format {version}; this release reads format {FORMAT}")
+    if not 1 <= version <= FORMAT:
+        raise InputError(f"{path} has state format {version}; this release reads up to {FORMAT}")
     if zlib.crc32(body) != checksum:
         raise InputError(f"{path} is damaged: its checksum does not match")
     try:

@@ -3,65 +3,59 @@
 With so few weights it learns quickly, and leads while a course is too young for the tracer.
 """
 
-from collections.abc import Mapping
-
-import numpy as np
-
-from hedgerow.compiled import kernel
-from hedgerow.engine.state import Store
-from hedgerow.exams.answers import CAP, Answers
+from hedgerow.compiled import tight
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.panels import panel
+from hedgerow.engine.pool import Family
+from hedgerow.engine.state import Store, read, write
+from hedgerow.exams.answers import CAP
 from hedgerow.exams.experts.tracer import gaussian
-from hedgerow.exams.experts.tracer.records import EFFECT, Located, locate, record_at
-from hedgerow.family import Family, Panels
+from hedgerow.exams.experts.tracer.records import EFFECT
 
 PRIOR = gaussian.Prior(variance=1.0, fade=1e-5)
 
 
-class Ratings(Family[Answers]):
+class Ratings(Family):
     """One expert per course. When `frozen`, only the students' abilities learn."""
 
     name = "ratings"
     priors = 1000.0
 
     def __init__(self, store: Store, frozen: bool = False) -> None:
-        self._frozen = frozen
-        self._courses = store.table("ratings-courses", EFFECT)
-        self._questions = store.table("ratings-questions", EFFECT)
-        self._students = store.table("ratings-students", EFFECT)
-
-    def advise(self, events: Answers, earlier: Mapping[str, Panels]) -> Panels:
-        teaches = events.learns & (not self._frozen)
-        advice = _advise(
-            locate(self._courses, events.stream, events.stream, teaches),
-            locate(self._questions, events.question, events.stream, teaches),
-            locate(self._students, events.student, events.student, events.learns),
-            events,
-            teaches,
+        self.state = bind(
+            courses=store.table("ratings-courses", EFFECT),
+            questions=store.table("ratings-questions", EFFECT),
+            students=store.table("ratings-students", EFFECT),
+            frozen=frozen,
+            chance=0.0,
+            variance=0.0,
         )
-        return Panels.one_each(events.stream, advice)
 
-
-@kernel
-def _advise(
-    courses: Located, questions: Located, students: Located, events: Answers, teaches: np.ndarray
-) -> np.ndarray:
-    advice = np.empty(len(teaches))
-    for i in range(len(advice)):
-        course, question, student = (
-            record_at(courses, i),
-            record_at(questions, i),
-            record_at(students, i),
-        )
+    @staticmethod
+    @tight
+    def advise(state: Record, answer: Record, out: Record) -> None:
         mean = variance = 0.0
-        for effect in (course, question, student):
+        for effect in (
+            read(state.courses, answer.stream_key),
+            read(state.questions, answer.question.key),
+            read(state.students, answer.owner),
+        ):
             mean += effect.mean
             variance += gaussian.doubt(effect.explained, 1.0, PRIOR)
-        chance = gaussian.logistic(mean * gaussian.damping(variance))
-        advice[i] = min(max(chance, CAP), 1 - CAP)
-        news = gaussian.evidence(events.correct[i] - chance, chance, variance)
-        if teaches[i]:
-            gaussian.learn_effect(course, 1.0, PRIOR, news)
-            gaussian.learn_effect(question, 1.0, PRIOR, news)
-        if events.learns[i]:
-            gaussian.learn_effect(student, 1.0, PRIOR, news)
-    return advice
+        state.chance, state.variance = (
+            gaussian.logistic(mean * gaussian.damping(variance)),
+            variance,
+        )
+        panel(out, answer.stream_key)[0] = min(max(state.chance, CAP), 1 - CAP)
+
+    @staticmethod
+    @tight
+    def learn(state: Record, answer: Record) -> None:
+        news = gaussian.evidence(answer.outcome - state.chance, state.chance, state.variance)
+        course = answer.stream_key
+        if not state.frozen:
+            gaussian.learn_effect(write(state.courses, course, course), 1.0, PRIOR, news)
+            gaussian.learn_effect(
+                write(state.questions, answer.question.key, course), 1.0, PRIOR, news
+            )
+        gaussian.learn_effect(write(state.students, answer.owner, answer.owner), 1.0, PRIOR, news)

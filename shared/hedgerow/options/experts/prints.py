@@ -6,17 +6,17 @@ Prices are rebuilt from volatilities, so a log that has only those is served as 
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.engine.state import Store
-from hedgerow.family import Family, Panels
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.panels import panel
+from hedgerow.engine.pool import Family
+from hedgerow.engine.state import Store, read, write
 from hedgerow.options.black import black_price
-from hedgerow.options.implied import implied_vols
-from hedgerow.options.trades import MAX_VOL, Trades
+from hedgerow.options.implied_kernels import black_vol
+from hedgerow.options.trades import FAIR, LAST_PRICE, LAST_VOL, MAX_VOL, TAPE
 
 # Two prices are one if they differ by less than this share of a print's noise.
 DISTINCT = 0.8
@@ -24,22 +24,10 @@ DISTINCT = 0.8
 ONE_TICK = 1.5
 LONG_STEPS = 6.0
 
-# `surprise` is the print's distance from its fair value, in standard errors.
-PRINT = np.dtype([("price", "f8"), ("time", "f8"), ("surprise", "f8")])
-TAPE = np.dtype(
-    [
-        ("vol", "f8"),
-        ("last", PRINT),
-        ("other", PRINT),  # the latest at another price
-        ("tick", "f8"),  # 0 until there is another price
-        ("long_steps", "f8"),
-        ("run", "f8"),  # how often the last price has been repeated
-    ]
-)
 PRICES = 3
 
 
-class Prints(Family[Trades]):
+class Prints(Family):
     """A contract's recent prints. It follows `Smile`, whose noise says which prices are one.
 
     `nearest tick` is the price on the contract's grid that is nearest to the smile's fair value.
@@ -49,67 +37,49 @@ class Prints(Family[Trades]):
     members = ("last volatility", "last price", "other price", "nearest tick")
 
     def __init__(self, store: Store) -> None:
-        self._tapes = store.table("prints", TAPE)
+        self.state = bind(tapes=store.table("prints", TAPE))
 
-    def advise(self, events: Trades, earlier: Mapping[str, Panels]) -> Panels:
-        smile = earlier["smile"]
-        rows = self._tapes.rows(smile.context["contract"], events.book, events.learns)
-        tapes, prices = np.empty(len(rows), TAPE), np.full((len(rows), PRICES), np.nan)
-        _recall(
-            events, self._tapes.records, rows, smile.advice, smile.context["view"], tapes, prices
-        )
-        terms = (events.strike, events.years, events.is_call, events.forward)
-        strike, years, is_call, forward = (column.repeat(PRICES) for column in terms)
-        vols, _ = implied_vols(
-            prices.ravel(), strike, years, is_call, forward, np.ones(prices.size)
-        )
-        advice = np.empty((len(rows), len(self.members)))
-        advice[:, 0] = np.where(tapes["vol"] > 0, tapes["vol"], np.nan)
-        np.minimum(vols.reshape(prices.shape), MAX_VOL, out=advice[:, 1:])
-        return Panels.one_each(events.stream, advice, tape=tapes)
-
-
-@kernel
-def _recall(
-    trades: Trades,
-    tapes: np.ndarray,
-    rows: np.ndarray,
-    smile: np.ndarray,
-    views: np.ndarray,
-    before: np.ndarray,
-    prices: np.ndarray,
-) -> None:
-    """Fill `before` with each contract's tape as its trade found it, and `prices` with advice."""
-    fair_vol = smile[:, 0].copy()
-    fair, paid = _prices(trades, fair_vol), _prices(trades, trades.vol.copy())
-    for i in range(len(rows)):
-        tape, view = tapes[rows[i]], views[i]
-        before[i] = tape
+    @staticmethod
+    @tight
+    def advise(state: Record, trade: Record, out: Record) -> None:
+        tape, candidates = read(state.tapes, trade.contract), trade.candidates
+        trade.tape, prices = tape, (np.nan, np.nan, np.nan)
         if tape.vol > 0:
-            prices[i, 0] = tape.last.price
+            candidates[LAST_VOL], prices = tape.vol, (tape.last.price, np.nan, np.nan)
         if tape.tick > 0:
-            ticks = np.rint((fair[i] - tape.last.price) / tape.tick)
-            prices[i, 1], prices[i, 2] = tape.other.price, tape.last.price + ticks * tape.tick
-        if not trades.learns[i]:
-            continue
+            ticks = np.rint((_price(trade, candidates[FAIR]) - tape.last.price) / tape.tick)
+            prices = prices[0], tape.other.price, tape.last.price + ticks * tape.tick
+        for k, price in enumerate(prices):
+            if not math.isnan(price):
+                vol = black_vol(price, trade.strike, trade.years, trade.is_call, trade.forward)
+                candidates[LAST_PRICE + k] = MAX_VOL if vol > MAX_VOL else vol
+        advice = panel(out, trade.stream_key)
+        for member in range(1 + PRICES):
+            advice[member] = candidates[LAST_VOL + member]
+
+    @staticmethod
+    @tight
+    def learn(state: Record, trade: Record) -> None:
+        tape, view, vol = (
+            write(state.tapes, trade.contract, trade.book),
+            trade.filtered,
+            trade.outcome,
+        )
+        paid = _price(trade, vol)
         if tape.vol > 0:
-            _note_step(tape, abs(paid[i] - tape.last.price), DISTINCT * view.noise * view.vega)
-        tape.vol, tape.last.price, tape.last.time = trades.vol[i], paid[i], trades.time[i]
+            _note_step(tape, abs(paid - tape.last.price), DISTINCT * view.noise * view.vega)
+        tape.vol, tape.last.price, tape.last.time = vol, paid, trade.time
         if view.scale > 0:
-            tape.last.surprise = abs(math.log(trades.vol[i] / fair_vol[i])) / view.scale
+            tape.last.surprise = abs(math.log(vol / trade.candidates[FAIR])) / view.scale
 
 
-@kernel
-def _prices(trades: Trades, vols: np.ndarray) -> np.ndarray:
-    strike, years, is_call, forward = trades.strike, trades.years, trades.is_call, trades.forward
-    prices = np.empty(len(vols))
-    for i in range(len(vols)):
-        prices[i] = black_price(vols[i], strike[i], years[i], is_call[i], forward[i])
-    return prices
+@formula
+def _price(trade: Record, vol: float) -> float:
+    return black_price(vol, trade.strike, trade.years, trade.is_call, trade.forward)
 
 
-@lanewise
-def _note_step(tape: np.record, step: float, tolerance: float) -> None:
+@formula
+def _note_step(tape: Record, step: float, tolerance: float) -> None:
     """Learn from the distance between a print and the last."""
     if not step > tolerance:
         tape.run += 1

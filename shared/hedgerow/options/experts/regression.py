@@ -1,15 +1,14 @@
 """The method that the slides compare with: a smile fitted to a sliding window of trades."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from hedgerow.compiled import inline, kernel
-from hedgerow.engine.state import Store
-from hedgerow.family import Family, Panels
-from hedgerow.options.trades import Trades
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.panels import panel
+from hedgerow.engine.pool import Family
+from hedgerow.engine.state import Store, read, write
 
 WINDOW = 48
 # Shrinks the slope and the curvature, which few distinct strikes would leave undetermined.
@@ -18,7 +17,7 @@ RIDGE = 1e-3
 _BOOK = np.dtype([("moneyness", "f8", (WINDOW,)), ("vol", "f8", (WINDOW,)), ("trades", "i8")])
 
 
-class SmileRegression(Family[Trades]):
+class SmileRegression(Family):
     """Least squares of volatility on a parabola in ln(strike/forward), over a book's last trades.
 
     Beyond the window's strikes the smile is flat.
@@ -27,15 +26,27 @@ class SmileRegression(Family[Trades]):
     name = "regression"
 
     def __init__(self, store: Store) -> None:
-        self._books = store.table("regression windows", _BOOK)
+        self.state = bind(books=store.table("regression windows", _BOOK), moneyness=0.0)
 
-    def advise(self, events: Trades, earlier: Mapping[str, Panels]) -> Panels:
-        rows = self._books.rows(events.book, events.book, events.learns)
-        return Panels.one_each(events.stream, _advise(self._books.records, rows, events))
+    @staticmethod
+    @tight
+    def advise(state: Record, trade: Record, out: Record) -> None:
+        book, advice = read(state.books, trade.book), panel(out, trade.stream_key)
+        state.moneyness = math.log(trade.strike / trade.forward)
+        if book.trades:
+            advice[0] = max(0.0, _fit(book, min(book.trades, WINDOW), state.moneyness))
+
+    @staticmethod
+    @tight
+    def learn(state: Record, trade: Record) -> None:
+        book = write(state.books, trade.book, trade.book)
+        place = book.trades % WINDOW
+        book.moneyness[place], book.vol[place] = state.moneyness, trade.outcome
+        book.trades += 1
 
 
-@inline
-def _fit(book: Any, count: int, at: float) -> float:
+@formula
+def _fit(book: Record, count: int, at: float) -> float:
     # Sums of powers about the first trade, which is near enough to the rest to lose few digits.
     origin = book.moneyness[0]
     low, high, s1, s2, s3, s4, y0, y1, y2 = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -60,17 +71,3 @@ def _fit(book: Any, count: int, at: float) -> float:
     bend = (x2y * slope_weight - xy * x3) / determinant
     x = (min(max(at - origin, low), high) - centre) * scale
     return level + slope * x + bend * (x * x - x2 / count)
-
-
-@kernel
-def _advise(books: np.ndarray, rows: np.ndarray, trades: Trades) -> np.ndarray:
-    advice = np.full(len(rows), np.nan)
-    for i in range(len(rows)):
-        book, moneyness = books[rows[i]], math.log(trades.strike[i] / trades.forward[i])
-        if book.trades:
-            advice[i] = max(0.0, _fit(book, min(book.trades, WINDOW), moneyness))
-        if trades.learns[i]:
-            place = book.trades % WINDOW
-            book.moneyness[place], book.vol[place] = moneyness, trades.vol[i]
-            book.trades += 1
-    return advice

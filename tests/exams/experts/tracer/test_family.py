@@ -1,9 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from tests.exams.experts.courses import answers, draw, excess_loss, lead_advice, rasch
+from tests.exams.experts.courses import Alone, answers, draw, excess_loss, lead_advice, rasch
 
-from hedgerow.engine.state import Store
 from hedgerow.exams.answers import CAP
 from hedgerow.exams.experts.ratings import Ratings
 from hedgerow.exams.experts.tracer import Tracer
@@ -97,15 +96,18 @@ def test_names_and_the_order_of_tags_do_not_matter(course):
 
 @pytest.mark.parametrize("family", [Tracer, Ratings])
 def test_when_frozen_only_students_learn(course, family):
-    trained, store = Store(), Store()
-    family(trained).advise(answers(**course), {})
-    frozen = family(store, frozen=True)
-    store.restore(trained.snapshot())
+    trained, frozen = Alone(family), Alone(family, frozen=True)
+    trained.process(answers(**course))
+    frozen.state.restore(trained.state.snapshot())
     new = answers(np.full(60, 99), 10 + np.arange(60), np.ones(60), np.arange(60) % 20)
-    advice = frozen.advise(new, {}).advice[:, 0]
-    assert advice[-20:].mean() > 0.8
-    store.drop(new.student)
-    assert store.snapshot() == trained.snapshot()
+    assert frozen.advice(new)[-20:, 0].mean() > 0.8
+    frozen.state.drop(Alone(family).process(new).rows["owner"].to_numpy())
+    assert learned(frozen) == learned(trained)
+
+
+def learned(pool):
+    parts = pool.state.snapshot()
+    return {name: parts[name] for name in parts if name.startswith(pool.families[0].name)}
 
 
 @pytest.mark.parametrize(
@@ -114,14 +116,13 @@ def test_when_frozen_only_students_learn(course, family):
     ids=["always right", "alternating", "long runs"],
 )
 def test_a_long_degenerate_log_leaves_it_sound(correct):
-    store, same = Store(), np.zeros(len(correct))
-    tracer = Tracer(store)
-    advice = tracer.advise(answers(same, same, correct), {}).advice
+    tracer, same = Alone(Tracer), np.zeros(len(correct))
+    advice = tracer.advice(answers(same, same, correct))
     assert ((advice >= CAP) & (advice <= 1 - CAP)).all()
     assert np.abs(advice[:, 0] - correct)[-4000:].max() < 0.05
     student, question, log_odds = rasch(COUNT)
     outcomes, chances = draw(log_odds)
-    later = tracer.advise(answers(1 + student, 1 + question, outcomes), {}).advice[:, 0]
+    later = tracer.advice(answers(1 + student, 1 + question, outcomes))[:, 0]
     assert excess_loss(later, chances) < 0.015
 
 

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from hedgerow.exams.experts.tracer.vectors import Record, formula
+from hedgerow.compiled import formula
+from hedgerow.engine.native import Record
 
 TICK_SECONDS = 1800.0
 LONGEST_PAUSE_HOURS = 24.0 * 365

@@ -1,21 +1,22 @@
-"""The tracer as a family of experts: it finds each answer's rows, and steps through the batch."""
-
-from collections.abc import Mapping
+"""The tracer as a family of experts: it finds each answer's records, and takes a `step` on them."""
 
 import numpy as np
 
-from hedgerow.compiled import inline, kernel, tight
-from hedgerow.engine.state import Store
-from hedgerow.engine.state.keys import pair
-from hedgerow.exams.answers import CAP, Answers
+from hedgerow.compiled import formula, inline, tight
+from hedgerow.engine.native import Record, bind
+from hedgerow.engine.panels import panel
+from hedgerow.engine.pool import Family
+from hedgerow.engine.record import members
+from hedgerow.engine.state import Store, pair
+from hedgerow.engine.state.index import claim, find, warm
+from hedgerow.engine.state.index import records as records_of
+from hedgerow.exams.answers import CAP
+from hedgerow.exams.events import MAX_TAGS
 from hedgerow.exams.experts.tracer import clock, records, step
-from hedgerow.exams.experts.tracer.prefetch import prefetch
-from hedgerow.exams.experts.tracer.records import Located, Rows, TagRows, locate, record_at
-from hedgerow.exams.experts.tracer.vectors import formula
-from hedgerow.family import Family, Panels
+from hedgerow.exams.experts.tracer.records import Rows, TagRows
 
 
-class Tracer(Family[Answers]):
+class Tracer(Family):
     """Two experts per course: the regression alone, and with the network's correction.
 
     When `frozen`, only what belongs to a student learns, as in a model that was trained once.
@@ -26,126 +27,94 @@ class Tracer(Family[Answers]):
     priors = (1000.0, 300.0)
 
     def __init__(self, store: Store, frozen: bool = False) -> None:
-        self._frozen = frozen
-        self._courses = store.table("tracer-courses", records.COURSE)
-        self._questions = store.table("tracer-questions", records.QUESTION)
-        self._tags = store.table("tracer-tags", records.TAG)
-        self._topics = store.table("tracer-topics", records.MATERIAL)
-        self._transitions = store.table("tracer-transitions", records.ARRIVAL)
-        self._students = store.table("tracer-students", records.STUDENT)
-        self._question_traces = store.table("tracer-student-questions", records.TRACE)
-        self._tag_traces = store.table("tracer-student-tags", records.TRACE)
-
-    def advise(self, events: Answers, earlier: Mapping[str, Panels]) -> Panels:
-        stream, student, learns = events.stream, events.student, events.learns
-        teaches = learns & (not self._frozen)
-        starts, of_tag, tags, tag_traces, topics, traces = _keys(events)
-        students = locate(self._students, student, student, learns)
-        transitions = _transitions(*students, topics, learns)
-        located = (
-            locate(self._courses, stream, stream, teaches),
-            students,
-            locate(self._questions, events.question, stream, teaches),
-            locate(self._topics, topics, stream, teaches),
-            locate(self._transitions, transitions, stream, teaches),
-            locate(self._question_traces, traces, student, learns),
+        self.state = bind(
+            made=step.FORECAST,
+            courses=store.table("tracer-courses", records.COURSE),
+            questions=store.table("tracer-questions", records.QUESTION),
+            tags=store.table("tracer-tags", records.TAG),
+            topics=store.table("tracer-topics", records.MATERIAL),
+            transitions=store.table("tracer-transitions", records.ARRIVAL),
+            students=store.table("tracer-students", records.STUDENT),
+            question_traces=store.table("tracer-student-questions", records.TRACE),
+            tag_traces=store.table("tracer-student-tags", records.TRACE),
+            tag_rows=np.zeros(MAX_TAGS, np.uint32),
+            trace_rows=np.zeros(MAX_TAGS, np.uint32),
+            frozen=frozen,
         )
-        of_tags = locate(self._tags, tags, stream[of_tag], teaches[of_tag])
-        skills = locate(self._tag_traces, tag_traces, student[of_tag], learns[of_tag])
-        advice = np.empty((len(stream), len(self.members)))
-        _advise(located, of_tags, skills, starts, events, teaches, advice)
-        return Panels.one_each(stream, advice)
+
+    @staticmethod
+    @tight
+    def prefetch(state: Record, answer: Record) -> None:
+        warm(state.students, answer.owner)
+        warm(state.questions, answer.question.key)
+        warm(state.question_traces, pair(answer.owner, answer.question.key))
+        for tag in members(answer.tags):
+            warm(state.tag_traces, pair(answer.owner, tag.text.key))
+
+    @staticmethod
+    @tight
+    def advise(state: Record, answer: Record, out: Record) -> None:
+        tags, topic = _locate_tags(state, answer, False, False)
+        step.forecast(_locate(state, answer, topic, False, False), tags, answer.time, state.made)
+        advice = panel(out, answer.stream_key)
+        advice[0] = min(max(state.made.network, CAP), 1 - CAP)
+        advice[1] = min(max(state.made.regression, CAP), 1 - CAP)
+
+    @staticmethod
+    @tight
+    def learn(state: Record, answer: Record) -> None:
+        teaches = not state.frozen
+        tags, topic = _locate_tags(state, answer, True, teaches)
+        rows = _locate(state, answer, topic, True, teaches)
+        if teaches:
+            step.learn_shared(rows, tags, state.made, answer.outcome)
+        step.learn_own(rows, tags, state.made, answer.outcome)
+        clock.advance(rows.student.clock, answer.time)
+        rows.student.last_topic = topic
 
 
-@kernel
-def _keys(events: Answers) -> tuple[np.ndarray, ...]:
-    """Each answer's tags, and the keys that are made from its student, question and tags.
+@formula
+def _row(table: Record, key: np.uint64, owner: np.uint64, writes: bool) -> np.uint32:
+    return np.uint32(claim(table, key, owner, 1) if writes else find(table, key))
 
-    An answer with no tags gets one that stands for the whole course. Returns where each answer's
-    tags start; per tag its answer, its key and the student's trace on it; and per answer the topic
-    and the student's trace on the question.
+
+@formula
+def _record(table: Record, key: np.uint64, owner: np.uint64, writes: bool) -> Record:
+    return records_of(table)[_row(table, key, owner, writes)]
+
+
+@formula
+def _locate_tags(
+    state: Record, answer: Record, own: bool, shared: bool
+) -> tuple[TagRows, np.uint64]:
+    """The tags' rows, and the key of their topic. `own` and `shared` say which will be written.
+
+    An answer with no tags gets one that stands for the whole course.
     """
-    count = len(events.stream)
-    starts = np.zeros(count + 1, np.int64)
-    for i in range(count):
-        starts[i + 1] = starts[i] + max(events.tag_starts[i + 1] - events.tag_starts[i], 1)
-    of_tag = np.empty(starts[count], np.int64)
-    tags, tag_traces = np.empty(starts[count], np.uint64), np.empty(starts[count], np.uint64)
-    topics, traces = np.empty(count, np.uint64), np.empty(count, np.uint64)
-    for i in range(count):
-        given = events.tag_starts[i]
-        tagged = events.tag_starts[i + 1] > given
-        # A sum, so that the order of the tags does not matter.
-        combined = np.uint64(0)
-        for k in range(starts[i], starts[i + 1]):
-            tag = events.tags[given + k - starts[i]] if tagged else events.stream[i]
-            of_tag[k], tags[k], tag_traces[k] = i, tag, pair(events.student[i], tag)
-            combined += tag
-        topics[i] = pair(events.stream[i], combined)
-        traces[i] = pair(events.student[i], events.question[i])
-    return starts, of_tag, tags, tag_traces, topics, traces
-
-
-@kernel
-def _transitions(
-    students: np.ndarray, rows: np.ndarray, topics: np.ndarray, learns: np.ndarray
-) -> np.ndarray:
-    """The key of each move from a student's last topic to this one, which becomes the last."""
-    keys = np.empty(len(rows), np.uint64)
-    for i in range(len(rows)):
-        student = students[rows[i]]
-        keys[i] = pair(student.last_topic, topics[i])
-        if learns[i]:
-            student.last_topic = topics[i]
-    return keys
+    course, student, count = answer.stream_key, answer.owner, max(answer.tags.size, 1)
+    # A sum, so that the order of the tags does not matter.
+    combined = np.uint64(0)
+    for k in range(count):
+        tag = members(answer.tags)[k].text.key if answer.tags.size else course
+        state.tag_rows[k] = _row(state.tags, tag, course, shared)
+        state.trace_rows[k] = _row(state.tag_traces, pair(student, tag), student, own)
+        combined += tag
+    tags, traces = records_of(state.tags), records_of(state.tag_traces)
+    return TagRows(tags, traces, state.tag_rows[:count], state.trace_rows[:count]), pair(
+        course, combined
+    )
 
 
 # Inlined by numba, which cannot return records of several types.
 @inline
-def _rows_of(located: tuple[Located, ...], i: int) -> Rows:
-    """Answer i's records, from tables in the order of `Rows`."""
-    courses, students, questions, topics, transitions, traces = located
+def _locate(state: Record, answer: Record, topic: np.uint64, own: bool, shared: bool) -> Rows:
+    course, question = answer.stream_key, answer.question.key
+    student = _record(state.students, answer.owner, answer.owner, own)
     return Rows(
-        record_at(courses, i),
-        record_at(students, i),
-        record_at(questions, i),
-        record_at(topics, i),
-        record_at(transitions, i),
-        record_at(traces, i),
+        _record(state.courses, course, course, shared),
+        student,
+        _record(state.questions, question, course, shared),
+        _record(state.topics, topic, course, shared),
+        _record(state.transitions, pair(student.last_topic, topic), course, shared),
+        _record(state.question_traces, pair(answer.owner, question), answer.owner, own),
     )
-
-
-@formula
-def _fetch(rows: Rows, tags: TagRows) -> None:
-    prefetch(rows.student)
-    prefetch(rows.question)
-    prefetch(rows.topic)
-    prefetch(rows.transition)
-    prefetch(rows.trace)
-    for k in range(tags.first, tags.end):
-        prefetch(record_at(tags.traces, k))
-
-
-# Without reference counts, which would be atomic operations on each array at each answer.
-@tight
-def _advise(
-    located: tuple[Located, ...],
-    of_tags: Located,
-    traces: Located,
-    starts: np.ndarray,
-    events: Answers,
-    teaches: np.ndarray,
-    advice: np.ndarray,
-) -> None:
-    for i in range(len(advice)):
-        if i + 1 < len(advice):
-            _fetch(_rows_of(located, i + 1), TagRows(of_tags, traces, starts[i + 1], starts[i + 2]))
-        rows, tags = _rows_of(located, i), TagRows(of_tags, traces, starts[i], starts[i + 1])
-        made = step.forecast(rows, tags, events.time[i])
-        advice[i, 0] = min(max(made.network, CAP), 1 - CAP)
-        advice[i, 1] = min(max(made.regression, CAP), 1 - CAP)
-        if teaches[i]:
-            step.learn_shared(rows, tags, made, events.correct[i])
-        if events.learns[i]:
-            step.learn_own(rows, tags, made, events.correct[i])
-            clock.advance(rows.student.clock, events.time[i])

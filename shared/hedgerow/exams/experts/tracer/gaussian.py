@@ -11,7 +11,9 @@ The formulas take numbers and vectors alike.
 import math
 from typing import NamedTuple
 
-from hedgerow.exams.experts.tracer.vectors import Record, Vector, formula, load, store, total
+from hedgerow.compiled import formula
+from hedgerow.engine.native import Record
+from hedgerow.exams.experts.tracer.vectors import Vector, load, store, total
 from hedgerow.fastmath import exp
 
 

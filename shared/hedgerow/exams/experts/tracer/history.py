@@ -1,7 +1,9 @@
 """Summaries of earlier answers: how much practice, how long ago, and how it went."""
 
+from hedgerow.compiled import formula
+from hedgerow.engine.native import Record
 from hedgerow.exams.experts.tracer.records import PATTERNS, ROUTES
-from hedgerow.exams.experts.tracer.vectors import Record, Vector, formula, load, sqrt, store, vector
+from hedgerow.exams.experts.tracer.vectors import Vector, load, sqrt, store, vector
 
 # Places in a recollection. The first eight, tallies included, are logarithms.
 TRIES, STEPS, HOURS, AGE = range(4)

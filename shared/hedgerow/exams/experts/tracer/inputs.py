@@ -2,10 +2,11 @@
 
 import math
 
+from hedgerow.compiled import formula
 from hedgerow.exams.experts.tracer.history import soft_log1p
 from hedgerow.exams.experts.tracer.records import Rows
 from hedgerow.exams.experts.tracer.regression import Fit, Tags
-from hedgerow.exams.experts.tracer.vectors import Vector, formula, load, sqrt, vector
+from hedgerow.exams.experts.tracer.vectors import Vector, load, sqrt, vector
 
 RECALL_SCALES = (0.4, 0.35, 0.2, 0.2, 0.7, 0.7, 0.7, 0.7, 1.6, 1.5, 0.6, 0.5, 0.6)
 TREND_SCALES = (1.8, 5.0, 1.0, 1.0, 0.4, 0.4, 0.4)

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.compiled import formula
+from hedgerow.engine.native import Record
 from hedgerow.engine.state.keys import pair, scramble
 from hedgerow.exams.experts.tracer.records import HIDDEN, INPUTS
 from hedgerow.exams.experts.tracer.vectors import (
-    Record,
     Vector,
     add_outer,
-    formula,
     load,
     product,
     sqrt,
@@ -45,7 +45,6 @@ class Activity(NamedTuple):
     """The network's correction for one answer, and its working."""
 
     correction: float
-    inputs: Vector
     slopes: Vector
     """The derivative of the correction in each unit's sum, over `UNIT_WEIGHT`."""
 
@@ -68,18 +67,20 @@ def activate(network: Record, inputs: Vector, embedding: Vector) -> Activity:
     units = sqrt(sums * sums + SOFTNESS)
     bend = UNIT_WEIGHT * total(vector(SIGNS) * (units - math.sqrt(SOFTNESS)))
     direct = total(inputs * load(network.direct))
-    return Activity(direct + bend, inputs, vector(SIGNS) * sums / units)
+    return Activity(direct + bend, vector(SIGNS) * sums / units)
 
 
 @formula
-def learn(network: Record, activity: Activity, chance: float, correct: float, answers: int) -> None:
+def learn(
+    network: Record, inputs: Vector, slopes: Vector, chance: float, correct: float, answers: int
+) -> None:
     """Take one natural-gradient step on the log loss, after this many earlier answers."""
-    direction = product(activity.inputs, network.covariance)
+    direction = product(inputs, network.covariance)
     curvature = max(chance * (1 - chance), LEAST_CURVATURE)
-    doubt = abs(total(direction * activity.inputs))
+    doubt = abs(total(direction * inputs))
     step = direction * ((correct - chance) / (1 + curvature * doubt))
     store(network.direct, load(network.direct) + DIRECT_RATE * step)
-    add_outer(network.hidden, step, HIDDEN_RATE * activity.slopes)
+    add_outer(network.hidden, step, HIDDEN_RATE * slopes)
     weight = _sample_weight(answers)
     if weight:
         # The same vector on both sides keeps the covariance exactly symmetric.
@@ -109,13 +110,13 @@ def _drift(network: Record, answers: int) -> None:
 
 
 @formula
-def learn_student(student: Record, activity: Activity, error: float) -> None:
+def learn_student(student: Record, slopes: Vector, error: float) -> None:
     """Move a student's embedding, which fades as they change."""
-    store(student.embedding, 0.9988 * load(student.embedding) + 0.05 * error * activity.slopes)
+    store(student.embedding, 0.9988 * load(student.embedding) + 0.05 * error * slopes)
 
 
 @formula
-def learn_material(material: Record, activity: Activity, error: float) -> None:
+def learn_material(material: Record, slopes: Vector, error: float) -> None:
     """Move the embedding of a question or topic, by less as it settles."""
     rate = 0.08 / math.sqrt(1 + material.answers / 50)
-    store(material.embedding, load(material.embedding) + rate * error * activity.slopes)
+    store(material.embedding, load(material.embedding) + rate * error * slopes)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engine.state import Table
-from hedgerow.exams.experts.tracer.vectors import Record, formula
+from hedgerow.engine.native import Record, structure
 
 INPUTS = 64
 HIDDEN = 16
@@ -18,16 +17,12 @@ ROUTES = 8
 """A question tells this many predecessors apart, by their place in the course."""
 
 
-def _record(**fields: object) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
-
-
 # A Gaussian belief. `explained` is the share of the prior variance that answers have removed.
-EFFECT = _record(mean="f4", explained="f4")
-SLOPES = _record(mean=("f4", READINESS), explained=("f4", READINESS))
+EFFECT = structure(mean="f4", explained="f4")
+SLOPES = structure(mean=("f4", READINESS), explained=("f4", READINESS))
 
 # A student's history on one question or tag. There are millions, so every byte counts.
-TRACE = _record(
+TRACE = structure(
     effect=EFFECT,
     tries="u2",
     pattern="u1",
@@ -41,12 +36,12 @@ TRACE = _record(
     surprise="f4",
 )
 
-CLOCK = _record(latest="f8", earlier="f8", hours="f4", pause="f4", started="?")
+CLOCK = structure(latest="f8", earlier="f8", hours="f4", pause="f4", started="?")
 
-STUDENT = _record(
+STUDENT = structure(
     ability=EFFECT,
     form=EFFECT,
-    slopes=_record(mean=("f4", DEMANDS), explained=("f4", DEMANDS)),
+    slopes=structure(mean=("f4", DEMANDS), explained=("f4", DEMANDS)),
     embedding=("f4", HIDDEN),
     clock=CLOCK,
     # The latest surprises, newest first. A surprise is an outcome less its forecast.
@@ -60,10 +55,10 @@ STUDENT = _record(
     last_right="u1",
 )
 
-TAG = _record(ease=EFFECT, answers="i8")
+TAG = structure(ease=EFFECT, answers="i8")
 
 # Questions and topics are both material. A topic is a set of tags.
-MATERIAL = _record(
+MATERIAL = structure(
     after_pattern=(EFFECT, PATTERNS),
     slopes=SLOPES,
     embedding=("f4", HIDDEN),
@@ -72,9 +67,9 @@ MATERIAL = _record(
 )
 
 # How students do on arriving from elsewhere, after a wrong answer and after a right one.
-ARRIVAL = _record(after=(EFFECT, 2), answers="f4")
+ARRIVAL = structure(after=(EFFECT, 2), answers="f4")
 
-QUESTION = _record(
+QUESTION = structure(
     ease=EFFECT,
     material=MATERIAL,
     arrivals=(ARRIVAL, ROUTES),
@@ -83,13 +78,13 @@ QUESTION = _record(
     route="u1",
 )
 
-NETWORK = _record(
+NETWORK = structure(
     covariance=("f4", (INPUTS, INPUTS)),
     hidden=("f4", (INPUTS, HIDDEN)),
     direct=("f4", INPUTS),
 )
 
-COURSE = _record(
+COURSE = structure(
     network=NETWORK, slopes=SLOPES, ease=EFFECT, answers="i8", questions="i8", surprise="f4"
 )
 
@@ -107,29 +102,10 @@ class Rows(NamedTuple):
     """The student's history on this question."""
 
 
-class Located(NamedTuple):
-    """A table's records, and the row of each item of a batch."""
-
-    records: np.ndarray
-    rows: np.ndarray
-
-
 class TagRows(NamedTuple):
-    """One answer's tags, which are items `first:end` of the batch's."""
+    """The tables of tags and of students' traces on them, and the rows of one answer's tags."""
 
-    tags: Located
-    traces: Located
-    first: int
-    end: int
-
-
-def locate(table: Table, keys: np.ndarray, owners: np.ndarray, create: np.ndarray) -> Located:
-    """`Table.rows`, with the records as they are after it."""
-    rows = table.rows(keys, owners, create)
-    return Located(table.records, rows)
-
-
-@formula
-def record_at(located: Located, item: int) -> Record:
-    """The record of one item of the batch."""
-    return located.records[located.rows[item]]
+    tags: np.ndarray
+    traces: np.ndarray
+    tag_rows: np.ndarray
+    trace_rows: np.ndarray

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.compiled import formula
+from hedgerow.engine.native import Record
 from hedgerow.exams.experts.tracer.gaussian import (
     Evidence,
     Prior,
@@ -14,7 +16,7 @@ from hedgerow.exams.experts.tracer.gaussian import (
 )
 from hedgerow.exams.experts.tracer.history import HOURS, LAST, MASTERY, SEEN, STEPS, SURPRISE, TRIES
 from hedgerow.exams.experts.tracer.records import Rows
-from hedgerow.exams.experts.tracer.vectors import Record, Vector, formula, load, total, vector
+from hedgerow.exams.experts.tracer.vectors import Vector, load, total, vector
 
 # Slow enough to cost nothing, and enough that a weight never stops following its course.
 LASTING = 1e-5
@@ -67,7 +69,7 @@ class Fit(NamedTuple):
 
 
 @formula
-def _effects(rows: Rows, tags: Tags) -> tuple[Record, ...]:
+def _effects(rows: Rows, tag_pattern: int) -> tuple[Record, ...]:
     student, question = rows.student, rows.question
     return (
         student.ability,
@@ -75,7 +77,7 @@ def _effects(rows: Rows, tags: Tags) -> tuple[Record, ...]:
         rows.trace.effect,
         question.ease,
         question.material.after_pattern[rows.trace.pattern],
-        rows.topic.after_pattern[tags.pattern],
+        rows.topic.after_pattern[tag_pattern],
         question.arrivals[student.last_route].after[student.last_right],
         rows.transition.after[student.last_right],
         rows.course.ease,
@@ -126,7 +128,7 @@ def _demands(rows: Rows, on_question: Vector, tags: Tags) -> Vector:
 @formula
 def fit(rows: Rows, on_question: Vector, tags: Tags) -> Fit:
     """Sum the terms. It writes nothing."""
-    effects = _effects(rows, tags)
+    effects = _effects(rows, tags.pattern)
     variance = tags.variance
     for k in range(len(effects)):
         variance += doubt(effects[k].explained, 1.0, EFFECT_PRIORS[k])
@@ -149,20 +151,20 @@ def fit(rows: Rows, on_question: Vector, tags: Tags) -> Fit:
 
 
 @formula
-def learn_own(rows: Rows, tags: Tags, fitted: Fit, news: Evidence) -> None:
+def learn_own(rows: Rows, tag_pattern: int, demands: Vector, news: Evidence) -> None:
     """Update the student's weights, apart from those on each tag."""
-    effects = _effects(rows, tags)
+    effects = _effects(rows, tag_pattern)
     for k in range(OWN_EFFECTS):
         learn_effect(effects[k], 1.0, EFFECT_PRIORS[k], news)
-    learn_slopes(rows.student.slopes, fitted.demands, STUDENT_SLOPES, news)
+    learn_slopes(rows.student.slopes, demands, STUDENT_SLOPES, news)
 
 
 @formula
-def learn_shared(rows: Rows, tags: Tags, fitted: Fit, news: Evidence) -> None:
+def learn_shared(rows: Rows, tag_pattern: int, readiness: Vector, news: Evidence) -> None:
     """Update the weights that students share, apart from those of each tag."""
-    effects = _effects(rows, tags)
+    effects = _effects(rows, tag_pattern)
     for k in range(OWN_EFFECTS, len(effects)):
         learn_effect(effects[k], 1.0, EFFECT_PRIORS[k], news)
-    learn_slopes(rows.question.material.slopes, fitted.readiness, QUESTION_SLOPES, news)
-    learn_slopes(rows.topic.slopes, fitted.readiness, TOPIC_SLOPES, news)
-    learn_slopes(rows.course.slopes, fitted.readiness, COURSE_SLOPES, news)
+    learn_slopes(rows.question.material.slopes, readiness, QUESTION_SLOPES, news)
+    learn_slopes(rows.topic.slopes, readiness, TOPIC_SLOPES, news)
+    learn_slopes(rows.course.slopes, readiness, COURSE_SLOPES, news)

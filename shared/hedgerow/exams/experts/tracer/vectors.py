@@ -15,24 +15,12 @@ from typing import Any
 from llvmlite import ir
 from numba import float32, types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    register_jitable,
-    register_model,
-    type_callable,
-)
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-# For functions that kernels call on vectors and records. Python never calls them.
-formula: Any = register_jitable(error_model="numpy", forceinline=True, no_cfunc_wrapper=True)
+from hedgerow.compiled import instructions
 
-# Untyped, because an intrinsic's callers do not pass its first parameter.
-_instructions: Any = intrinsic
-
-# What annotations call a vector, and a row of a table.
 Vector = Any
-Record = Any
+"""What annotations call a vector."""
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 _NUMBERS_IN_FLIGHT = 64
@@ -84,7 +72,7 @@ def _in_memory(builder: ir.IRBuilder, values: ir.Value) -> ir.Value:
     return builder.bitcast(cgutils.alloca_once_value(builder, values), _FLOAT.as_pointer())
 
 
-@_instructions
+@instructions
 def vector(typing: Any, parts: Any) -> Any:
     """The numbers and vectors of a tuple, end to end."""
     joined = _VectorType(sum(getattr(part, "size", 1) for part in parts))
@@ -104,7 +92,7 @@ def vector(typing: Any, parts: Any) -> Any:
     return joined(parts), emit
 
 
-@_instructions
+@instructions
 def load(typing: Any, field: Any) -> Any:
     """The numbers in a record's array field."""
 
@@ -114,7 +102,7 @@ def load(typing: Any, field: Any) -> Any:
     return _VectorType(*field.shape)(field), emit
 
 
-@_instructions
+@instructions
 def store(typing: Any, field: Any, values: Any) -> Any:
     """Overwrite a record's array field of the same size."""
 
@@ -124,7 +112,7 @@ def store(typing: Any, field: Any, values: Any) -> Any:
     return types.void(field, _VectorType(*field.shape)), emit
 
 
-@_instructions
+@instructions
 def total(typing: Any, values: Any) -> Any:
     """The sum of the elements, by halves."""
 
@@ -138,13 +126,13 @@ def total(typing: Any, values: Any) -> Any:
     return float32(values), emit
 
 
-@_instructions
+@instructions
 def sqrt(typing: Any, values: Any) -> Any:
     """The square root of each element."""
     return values(values), lambda _, builder, __, args: _call(builder, "sqrt", *args)
 
 
-@_instructions
+@instructions
 def product(typing: Any, left: Any, matrix: Any) -> Any:
     """The row vector `left` times a record's matrix field."""
     height, width = matrix.shape
@@ -166,7 +154,7 @@ def product(typing: Any, left: Any, matrix: Any) -> Any:
     return _VectorType(width)(_VectorType(height), matrix), emit
 
 
-@_instructions
+@instructions
 def add_outer(typing: Any, matrix: Any, left: Any, right: Any) -> Any:
     """Add left[j]·right[k] to entry (j, k) of a record's matrix field."""
     height, width = matrix.shape

@@ -4,29 +4,26 @@ import math
 
 import numpy as np
 
-from hedgerow.fastmath import lanewise
-
-# The candidates: the smile's members, and then the prints'.
-FAIR, CURVE, CARRIED, LAST_VOL, LAST_PRICE, OTHER_PRICE, NEAREST_TICK = range(7)
-CANDIDATES = 7
+from hedgerow.compiled import formula
+from hedgerow.options.trades import LAST_PRICE, LAST_VOL, NEAREST_TICK, OTHER_PRICE
 
 CUES = 20
 AGE = 0
 NEVER = 2.5
 
 
-@lanewise
+@formula
 def _log_age(seconds: float) -> float:
     return math.log(min(max(seconds, 0.0), 1e6) + 0.01) / 4
 
 
-@lanewise
+@formula
 def _squash(value: float, half: float, missing: float) -> float:
     """Into (-1, 1), reaching ½ at `half`."""
     return value / (abs(value) + half) if math.isfinite(value) else missing
 
 
-@lanewise
+@formula
 def read_cues(
     cues: np.ndarray, time: float, is_call: bool, view: np.record, tape: np.record, gaps: np.ndarray
 ) -> None:

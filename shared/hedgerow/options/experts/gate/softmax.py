@@ -7,8 +7,10 @@ import math
 
 import numpy as np
 
-from hedgerow.fastmath import exp, lanewise
-from hedgerow.options.experts.gate.cues import AGE, CANDIDATES, CUES, CURVE, LAST_PRICE, OTHER_PRICE
+from hedgerow.compiled import formula
+from hedgerow.fastmath import exp
+from hedgerow.options.experts.gate.cues import AGE, CUES
+from hedgerow.options.trades import CANDIDATES, CURVE, LAST_PRICE, OTHER_PRICE
 
 # One output for each candidate, and the last for the error's size.
 SIZE = CANDIDATES
@@ -52,7 +54,7 @@ MODEL = np.dtype(
 )
 
 
-@lanewise
+@formula
 def evaluate(model: np.record, cues: np.ndarray, outputs: np.ndarray) -> None:
     """The exponential of each output."""
     for output in range(OUTPUTS):
@@ -66,7 +68,7 @@ def evaluate(model: np.record, cues: np.ndarray, outputs: np.ndarray) -> None:
         outputs[output] = exp(min(max(outputs[output], -20.0), 20.0))
 
 
-@lanewise
+@formula
 def mix(weights: np.ndarray, gaps: np.ndarray, tape: np.record) -> float:
     """Turn outputs into weights that sum to 1, and return the mean gap. A sleeper's becomes 0."""
     total = mean = 0.0
@@ -87,7 +89,7 @@ def mix(weights: np.ndarray, gaps: np.ndarray, tape: np.record) -> float:
     return mean / total
 
 
-@lanewise
+@formula
 def stake(model: np.record, unit: float) -> float:
     """A trade's importance: the root of its standard error, against the usual one."""
     excess = math.log(unit) - model.log_unit
@@ -96,7 +98,7 @@ def stake(model: np.record, unit: float) -> float:
     return min(math.exp((1 - rate) * excess / 2), MAX_STAKE)
 
 
-@lanewise
+@formula
 def differentiate(
     gradient: np.ndarray,
     weights: np.ndarray,
@@ -119,7 +121,7 @@ def differentiate(
     gradient[SIZE] = SIZE_RATE * (0.1 - (abs(error) + SIZE_MARGIN > weights[SIZE]))
 
 
-@lanewise
+@formula
 def descend(model: np.record, cues: np.ndarray, gradient: np.ndarray) -> None:
     """An AdaGrad step with one rate for each output. It uses up `gradient`."""
     model.trades += 1

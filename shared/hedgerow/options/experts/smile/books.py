@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula
 from hedgerow.options.experts.smile import kalman
 from hedgerow.options.experts.smile.curve import bounded, load_curve
 from hedgerow.options.experts.smile.state import (
@@ -56,7 +55,7 @@ MAX_MOVE = 3.0
 BASIS_RANGE = 0.03
 
 
-@kernel
+@formula
 def open_book(
     book: np.record, stream: np.record, log_vol: float, log_strike: float, years: float
 ) -> None:
@@ -82,20 +81,20 @@ def open_book(
     book.shocks = stream.shocks
 
 
-@lanewise
+@formula
 def seconds_since(times: np.ndarray, time: float) -> float:
     """The time since the later of two that is not after it, so that one may be mistyped."""
     early, late = min(times[0], times[1]), max(times[0], times[1])
     return time - late if time >= late else max(time - early, 0.0)
 
 
-@lanewise
+@formula
 def shock_loading(years: float) -> float:
     """Near expiries move more than far ones."""
     return 1 / math.sqrt(math.sqrt(20 * years))
 
 
-@lanewise
+@formula
 def advance(
     book: np.record,
     stream: np.record,
@@ -122,7 +121,7 @@ def advance(
         book.cov[factor, factor] += min(parts[SHAPE_DRIFT] * SHAPE_SPEEDS[factor], room)
 
 
-@lanewise
+@formula
 def seat(
     book: np.record,
     contract: np.record,
@@ -147,7 +146,7 @@ def seat(
     return kept
 
 
-@lanewise
+@formula
 def share(book: np.record, stream: np.record, shock: float, years: float, news: bool) -> None:
     """After a correction of `shock` to the level, follow it and pass on what others can use."""
     mean, loadings = book.means, book.loadings

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula
 from hedgerow.options.black import black_price
 from hedgerow.options.experts.smile.state import BOWL, LEVEL, RIPPLES, SKEW, TWIST, WING_SKEW, WINGS
-from hedgerow.options.implied import black_vol
+from hedgerow.options.implied_kernels import black_vol
 from hedgerow.options.trades import MAX_VOL
 
 LOG_MIN_VOL, LOG_MAX_VOL = math.log(1e-4), math.log(MAX_VOL)
@@ -32,13 +31,13 @@ class Greeks(NamedTuple):
     """The change in log volatility if the true forward is one width higher."""
 
 
-@lanewise
+@formula
 def bounded(log_vol: float) -> float:
     """The nearest log volatility that the filter handles."""
     return min(max(log_vol, LOG_MIN_VOL), LOG_MAX_VOL)
 
 
-@lanewise
+@formula
 def load_curve(loadings: np.ndarray, widths: float) -> None:
     """Set the curve's loadings at a strike that is `widths` above the forward.
 
@@ -57,19 +56,19 @@ def load_curve(loadings: np.ndarray, widths: float) -> None:
         loadings[RIPPLES + ripple] = upper - at_the_money
 
 
-@lanewise
+@formula
 def intrinsic(ratio: float, is_call: bool) -> float:
     """The intrinsic value at a strike of `ratio` times the forward."""
     return max(1 - ratio if is_call else ratio - 1, 0.0)
 
 
-@kernel
+@formula
 def time_value(vol: float, ratio: float, years: float) -> float:
     """The price of the option that is out of the money."""
     return black_price(vol, ratio, years, ratio >= 1, 1.0)
 
 
-@kernel
+@formula
 def greeks(
     log_vol: float, ratio: float, years: float, is_call: bool, width: float, least_price: float
 ) -> Greeks:

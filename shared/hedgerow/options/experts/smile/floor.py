@@ -6,7 +6,7 @@ volatility. Prices here are time values, as shares of the forward.
 
 import numpy as np
 
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula
 
 # A price within this factor of the floor is on it, and it takes this many to half believe it.
 FLOOR_NEAR = 1.3
@@ -18,13 +18,13 @@ FLOOR_RISE = 0.001
 FIRST_FLOOR = 0.001
 
 
-@lanewise
+@formula
 def least_price(floor: np.record) -> float:
     """The lowest price seen is a tick only if many contracts stop there."""
     return floor.price * floor.hits / (floor.hits + FLOOR_TRUST)
 
 
-@lanewise
+@formula
 def learn_floor(floor: np.record, price: float, contract: int) -> None:
     """Follow a low quantile of prices, in steps too small for one junk print to matter."""
     if floor.price == 0:

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula
 
 
-@lanewise
+@formula
 def dot(values: np.ndarray, loadings: np.ndarray) -> float:
     """The factors' part of the observation."""
     total = 0.0
@@ -19,7 +19,7 @@ def dot(values: np.ndarray, loadings: np.ndarray) -> float:
     return total
 
 
-@lanewise
+@formula
 def restart(mean: np.ndarray, cov: np.ndarray, state: int, value: float, variance: float) -> None:
     """Replace a state by one that is independent of the others."""
     for other in range(len(mean)):
@@ -27,7 +27,7 @@ def restart(mean: np.ndarray, cov: np.ndarray, state: int, value: float, varianc
     mean[state], cov[state, state] = value, variance
 
 
-@lanewise
+@formula
 def revert(mean: np.ndarray, cov: np.ndarray, state: int, kept: float, variance: float) -> None:
     """An Ornstein-Uhlenbeck step of one state, towards zero and its long-run `variance`."""
     mean[state] *= kept
@@ -38,7 +38,7 @@ def revert(mean: np.ndarray, cov: np.ndarray, state: int, kept: float, variance:
     cov[state, state] += (1 - kept * kept) * variance
 
 
-@lanewise
+@formula
 def project(cov: np.ndarray, loadings: np.ndarray, state: int, link: np.ndarray) -> float:
     """The variance of the observation's mean. `link` gets its covariance with each state."""
     for other in range(len(link)):
@@ -49,7 +49,7 @@ def project(cov: np.ndarray, loadings: np.ndarray, state: int, link: np.ndarray)
     return max(dot(link, loadings) + link[state], 0.0)
 
 
-@lanewise
+@formula
 def correct(
     mean: np.ndarray, cov: np.ndarray, link: np.ndarray, error: float, variance: float
 ) -> None:

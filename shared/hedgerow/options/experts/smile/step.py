@@ -1,15 +1,13 @@
 """One trade through a book's filter: the forecast, and then the correction."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.native import structure
 from hedgerow.options.experts.smile import books, kalman
 from hedgerow.options.experts.smile.curve import (
-    Greeks,
     bounded,
     greeks,
     intrinsic,
@@ -22,6 +20,8 @@ from hedgerow.options.experts.smile.state import (
     LEVEL,
     QUICK_LAG,
     SLOW_LAG,
+    SOURCES,
+    STATES,
     STEADY_BASIS,
 )
 from hedgerow.options.experts.smile.variances import (
@@ -49,56 +49,39 @@ UNREST_RATE = 0.12
 STEADY_REACH = 3.0
 
 
-class Trade(NamedTuple):
-    """What is known of a trade before its price."""
-
-    contract: int
-    time: float
-    years: float
-    ratio: float
-    """The strike over the forward."""
-    is_call: bool
-    forward: float
-
-
-class Forecast(NamedTuple):
-    """The filter's view of a trade, in log volatility."""
-
-    fair: float
-    curve: float
-    """The same without the contract's offset."""
-    noise: float
-    """The variance of a print about the true fair value."""
-    doubt: float
-    """The variance of `fair`."""
-    option: Greeks
-    seconds: float
-    """Since the book's last trade."""
-    kept: float
-    """The share of the contract's offset that has outlasted its wait."""
-    parts: np.ndarray
-    """The variance from each source."""
-    link: np.ndarray
-    """The covariance of `fair` with each state."""
+# The filter's view of a trade, in log volatility.
+FORECAST = structure(
+    ratio="f8",  # the strike over the forward
+    fair="f8",
+    curve="f8",  # the same without the contract's offset
+    noise="f8",  # the variance of a print about the true fair value
+    doubt="f8",  # the variance of `fair`
+    lift="f8",  # these three are the option's `Greeks`
+    vega="f8",
+    leverage="f8",
+    seconds="f8",  # since the book's last trade
+    kept="f8",  # the share of the contract's offset that has outlasted its wait
+    parts=("f8", SOURCES),  # the variance from each source
+    link=("f8", STATES),  # the covariance of `fair` with each state
+)
 
 
-@kernel
+@tight
 def predict(
     stream: np.record,
     book: np.record,
     contract: np.record,
-    trade: Trade,
-    parts: np.ndarray,
-    link: np.ndarray,
-) -> Forecast:
-    """Move the book and contract to the trade. `parts` and `link` are scratch space."""
-    years, loadings = trade.years, book.loadings
+    trade: np.record,
+    forecast: np.record,
+) -> None:
+    """Move the book and contract to the trade, and fill in the forecast."""
+    years, loadings, parts = trade.years, book.loadings, forecast.parts
     width, log_forward = math.exp(book.log_atm) * math.sqrt(years), math.log(trade.forward)
     seconds = books.seconds_since(book.times, trade.time)
     books.advance(book, stream, parts, seconds, years, (log_forward - book.log_forward) / width)
     book.times[0], book.times[1], book.log_forward = book.times[1], trade.time, log_forward
 
-    load_curve(loadings, math.log(trade.ratio) / width)
+    load_curve(loadings, math.log(forecast.ratio) / width)
     waited = clock(max(trade.time - contract.time, 0.0), years)
     kept = books.seat(book, contract, trade.contract, stream.multiples, parts, waited)
     offset = book.means[contract.state]
@@ -106,32 +89,36 @@ def predict(
     # Errors in the forward act through the Greeks, which are taken at the smile without them.
     loadings[BASIS] = loadings[STEADY_BASIS] = loadings[QUICK_LAG] = loadings[SLOW_LAG] = 0.0
     smile = bounded(kalman.dot(book.means, loadings) + offset)
-    least = least_time_value(stream.multiples, intrinsic(trade.ratio, trade.is_call))
+    least = least_time_value(stream.multiples, intrinsic(forecast.ratio, trade.is_call))
     least = max(least, least_price(stream.floor))
-    option = greeks(smile, trade.ratio, years, trade.is_call, width, least)
+    option = greeks(smile, forecast.ratio, years, trade.is_call, width, least)
     loadings[BASIS] = option.leverage
     loadings[STEADY_BASIS] = option.leverage / math.sqrt(1 + (option.leverage / STEADY_REACH) ** 2)
     loadings[QUICK_LAG] = option.leverage * book.lags[0]
     loadings[SLOW_LAG] = option.leverage * book.lags[1]
 
-    curve = kalman.dot(book.means, loadings) + option.lift
-    noise = set_noise(parts, stream.multiples, option)
-    doubt = kalman.project(book.cov, loadings, contract.state, link)
-    return Forecast(curve + offset, curve, noise, doubt, option, seconds, kept, parts, link)
+    forecast.curve = kalman.dot(book.means, loadings) + option.lift
+    forecast.fair, forecast.seconds, forecast.kept = forecast.curve + offset, seconds, kept
+    forecast.lift, forecast.vega, forecast.leverage = option.lift, option.vega, option.leverage
+    forecast.noise = set_noise(parts, stream.multiples, option)
+    forecast.doubt = kalman.project(book.cov, loadings, contract.state, forecast.link)
 
 
-@kernel
+@formula
 def learn(
     stream: np.record,
     book: np.record,
     contract: np.record,
-    trade: Trade,
-    forecast: Forecast,
+    trade: np.record,
+    forecast: np.record,
     vol: float,
 ) -> None:
     """Correct the filter by the trade's volatility."""
     log_vol, link = bounded(math.log(vol)), forecast.link
-    value, payoff = time_value(vol, trade.ratio, trade.years), intrinsic(trade.ratio, trade.is_call)
+    value, payoff = (
+        time_value(vol, forecast.ratio, trade.years),
+        intrinsic(forecast.ratio, trade.is_call),
+    )
     price = (value + payoff) * trade.forward
     news = not _repeats(contract, forecast, log_vol, price, trade.forward)
     error, variance = log_vol - forecast.fair, forecast.noise + forecast.doubt
@@ -139,7 +126,7 @@ def learn(
     book.unrest += UNREST_RATE * (min(abs(error) / math.sqrt(variance), 5.0) - book.unrest)
 
     # A print on the floor says little about the curve beneath it.
-    damped = variance + forecast.option.lift**2
+    damped = variance + forecast.lift**2
     if news:
         if book.trades > 0:
             adapt(
@@ -165,7 +152,7 @@ def learn(
     contract.residual = error * unexplained
 
 
-@lanewise
+@formula
 def _correct(
     book: np.record,
     contract: np.record,
@@ -183,17 +170,17 @@ def _correct(
     contract.offset, contract.variance = book.means[state], book.cov[state, state]
 
 
-@lanewise
+@formula
 def _repeats(
-    contract: np.record, forecast: Forecast, log_vol: float, price: float, forward: float
+    contract: np.record, forecast: np.record, log_vol: float, price: float, forward: float
 ) -> bool:
     """Whether a print has the price or the volatility of the contract's last."""
-    by_price = abs(price - contract.price) / (forward * forecast.option.vega)
+    by_price = abs(price - contract.price) / (forward * forecast.vega)
     change = min(by_price, abs(log_vol - contract.log_vol))
     return contract.price > 0 and change < SAME_PRINT * math.sqrt(forecast.noise)
 
 
-@lanewise
+@formula
 def _confirm_jump(book: np.record, link: np.ndarray, outlier: float) -> float:
     """Two outliers in a row on one side are a jump. Returns the variance added to the level."""
     confirmed = outlier * book.outlier > 0
@@ -204,13 +191,13 @@ def _confirm_jump(book: np.record, link: np.ndarray, outlier: float) -> float:
     return jump
 
 
-@lanewise
+@formula
 def _weight(error: float, variance: float) -> float:
     """An error's weight under Student's t."""
     return (TAILS + 1) / (TAILS + error * error / variance)
 
 
-@lanewise
+@formula
 def _excess(error: float, variance: float) -> float:
     """The signed part of an error that its variance cannot explain, up to 1."""
     return math.copysign(math.sqrt(min(max(error * error - OUTLIER * variance, 0.0), 1.0)), error)

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import kernel
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import formula
 from hedgerow.options.experts.smile.curve import Greeks
 from hedgerow.options.experts.smile.state import (
     BASIS,
@@ -56,7 +55,7 @@ NOISE_PULL = 0.25
 PULL_FADE = 0.006
 
 
-@lanewise
+@formula
 def clock(seconds: float, years: float) -> float:
     """Elapsed time as volatility feels it: (seconds / years^¾)^¾.
 
@@ -66,7 +65,7 @@ def clock(seconds: float, years: float) -> float:
     return math.sqrt(scaled * math.sqrt(scaled))
 
 
-@lanewise
+@formula
 def set_drift(parts: np.ndarray, multiples: np.ndarray, elapsed: float, move: float) -> None:
     """The variance that the factors have gained since the book's last trade."""
     parts[LEVEL_DRIFT] = min(LEVEL_GUESS**2 * multiples[LEVEL_DRIFT] * elapsed, MAX_VARIANCE)
@@ -75,7 +74,7 @@ def set_drift(parts: np.ndarray, multiples: np.ndarray, elapsed: float, move: fl
     parts[BASIS_DRIFT] = min(BASIS_GUESS**2 * multiples[BASIS_DRIFT] * motion, MAX_VARIANCE)
 
 
-@lanewise
+@formula
 def set_offset(parts: np.ndarray, multiples: np.ndarray, elapsed: float, wing: float) -> float:
     """The long-run variance of a contract's offset. Returns the share that outlasts `elapsed`."""
     size = OFFSET_SIZE_GUESS**2 * multiples[OFFSET_SIZE]
@@ -83,7 +82,7 @@ def set_offset(parts: np.ndarray, multiples: np.ndarray, elapsed: float, wing: f
     return 1 / math.sqrt(1 + OFFSET_GUESS**2 * multiples[OFFSET_DRIFT] * elapsed / size)
 
 
-@lanewise
+@formula
 def set_noise(parts: np.ndarray, multiples: np.ndarray, option: Greeks) -> float:
     """The variance of a print about its fair value, by source and in all."""
     parts[VOL_NOISE] = VOL_GUESS**2
@@ -97,13 +96,13 @@ def set_noise(parts: np.ndarray, multiples: np.ndarray, option: Greeks) -> float
     return total
 
 
-@lanewise
+@formula
 def least_time_value(multiples: np.ndarray, payoff: float) -> float:
     """Deep in the money, only prints whose noise lifts them above `payoff` have a volatility."""
     return 0.5 * PRICE_GUESS * math.sqrt(multiples[PRICE_NOISE]) * payoff
 
 
-@kernel
+@formula
 def adapt(
     stream: np.record,
     book: np.record,
@@ -151,7 +150,7 @@ def adapt(
         stream.multiples[source] = min(max(multiple, 1 / MAX_MULTIPLE), MAX_MULTIPLE)
 
 
-@lanewise
+@formula
 def track_pulls(
     book: np.record, contract: np.record, link: np.ndarray, error: float, variance: float
 ) -> None:

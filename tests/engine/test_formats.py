@@ -1,7 +1,7 @@
 """State that an earlier release stored opens whole.
 
 `formats/<version>` holds files of each format, which are never made again. After raising `FORMAT`,
-add the new ones with `python -m tests.state.test_formats`.
+add the new ones with `python -m tests.engine.test_formats`.
 """
 
 import gzip
@@ -19,15 +19,6 @@ SETUPS = [("trades", "default"), ("trades", "paper"), ("answers", "default"), ("
 SETUPS += [("advice", "default")]
 
 
-def layouts():
-    return {
-        f"{kind} {preset} {type(stage).__name__} {name}": str(table.records.dtype)
-        for kind, preset in SETUPS
-        for stage in logs.pipeline(kind, preset).stages
-        for name, table in stage.state._tables.items()
-    }
-
-
 def contents(pipeline):
     scores = pipeline.aggregator.scores()
     totals = map(list, scores.sums[["scored", "loss"]].tolist())
@@ -37,11 +28,9 @@ def contents(pipeline):
     }
 
 
-def test_a_changed_table_has_a_new_format():
-    assert layouts() == json.loads((FORMATS / str(FORMAT) / "tables.json").read_text())
-
-
-@pytest.mark.parametrize("stored", sorted(FORMATS.glob("*/*.gz")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted(FORMATS.glob("*/*.gz")), ids=lambda p: f"{p.parent.name} {p.name}"
+)
 def test_a_stored_file_opens_whole_and_goes_on(stored, tmp_path):
     name = stored.name.removesuffix(".state.gz")
     kind = name.partition("-")[0]
@@ -61,4 +50,3 @@ if __name__ == "__main__":
         path.write_bytes(gzip.compress(path.read_bytes(), mtime=0))
         held[f"{kind}-{preset}"] = contents(pipeline)
     (folder / "contents.json").write_text(json.dumps(held, indent=1) + "\n")
-    (folder / "tables.json").write_text(json.dumps(layouts(), indent=1) + "\n")

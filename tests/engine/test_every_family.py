@@ -52,6 +52,17 @@ def assert_same(first, second):
         assert_frame_equal(ours, theirs, check_exact=True)
 
 
+def contents(store):
+    """Each table's records by key, whatever rows they are in."""
+    found = {}
+    for name, table in store.tables.items():
+        rows = table.used()
+        fields = [field for field in table.dtype.names if field not in table.links]
+        pairs = zip(table.keys[rows].tolist(), table.records[fields][rows].tolist(), strict=True)
+        found[name] = sorted(map(repr, pairs))
+    return found
+
+
 def only(frames, rows):
     """The outputs for these rows, numbered as if they had been the whole log."""
     numbers = {int(row): number for number, row in enumerate(rows)}
@@ -59,22 +70,20 @@ def only(frames, rows):
     return [frame.with_columns(pl.col("row").replace(numbers)) for frame in kept]
 
 
-def test_every_family_is_in_a_setup(monkeypatch):
+def test_every_family_is_in_a_setup():
     for package in (hedgerow.options.experts, hedgerow.exams.experts):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    families = {f for f in Family.__subclasses__() if f.__module__.startswith("hedgerow.")}
-    used = set()
-    for family in families:
+    families = {f for f in Family.__subclasses__() if ".experts" in f.__module__}
+    families = {family for family in families if family.__module__.startswith("hedgerow.")}
+    stages = [stage for setup in SETUPS.values() for stage in logs.pipeline(**setup).stages]
+    assert families <= {type(step) for stage in stages for step in stage.steps}
 
-        def advise(self, events, earlier, family=family, real=family.advise):
-            used.add(family)
-            return real(self, events, earlier)
 
-        monkeypatch.setattr(family, "advise", advise)
-    for setup in SETUPS.values():
-        outputs(setup, logs.make(setup["kind"], 0, 5))
-    assert used == families
+def test_one_loop_gives_what_the_stages_give_apart(case):
+    setup, events, _ = case
+    rows, rejects = logs.pipeline(**setup).process(logs.batch(setup["kind"], events))
+    assert_same([logs.frame([rows]), logs.frame([rejects])], outputs(setup, events)[0][-2:])
 
 
 def test_batch_cuts_change_nothing(case):
@@ -143,14 +152,16 @@ def test_asks_change_nothing(case):
         mixed.append(event)
     plain, asked = outputs(setup, events), outputs(setup, mixed)
     assert_same(plain[0], only(asked[0], rows))
-    assert plain[1].aggregator.weights().num_rows == asked[1].aggregator.weights().num_rows
+    for before, after in zip(plain[1].stages, asked[1].stages, strict=True):
+        assert contents(before.state) == contents(after.state)
 
 
 def test_an_ask_gets_the_forecast_that_its_event_would(case):
     setup, events, _ = case
     forecasts = outputs(setup, events)[0][-2].filter(pl.col("loss").is_not_null())
-    for row, forecast in forecasts.select("row", "forecast").sample(8, seed=1).rows():
-        if "target" not in events[row]:
+    for row, forecast in forecasts.select("row", "forecast").sample(12, seed=1).rows():
+        # A venue's volatility is on the forward from spot, but an ask takes that of parity.
+        if "target" not in events[row] and not {"iv", "spot"} <= events[row].keys():
             ask = events[row] | dict.fromkeys(logs.OUTCOMES[setup["kind"]])
             assert outputs(setup, [*events[:row], ask])[0][-2]["forecast"][-1] == forecast
 

@@ -1,0 +1,137 @@
+"""The steps that every stage starts with: checking an event's envelope, and entering its stream."""
+
+from typing import get_args
+
+import numpy as np
+
+from hedgerow.compiled import tight
+from hedgerow.engine.events import DEFAULT_STREAM, MAX_NAME
+from hedgerow.engine.loop import Step
+from hedgerow.engine.native import Buffer, Record, bind, extend, invoke, items, location, record_at
+from hedgerow.engine.record import (
+    ENVELOPE,
+    EventType,
+    is_word,
+    limit_length,
+    reject,
+    reject_value,
+    set_word,
+)
+from hedgerow.engine.state import Store, read, text_keys, write
+from hedgerow.engine.state.index import STORE, claim, end_trial, records, set_label
+from hedgerow.engine.state.store import EPOCH
+
+_MOST_KINDS = 16
+
+
+def kinds_of(events: EventType) -> list[str]:
+    """The words that an event's `kind` may be."""
+    hint = events.domain.event.__annotations__.get("kind")
+    return [word for member in get_args(hint) for word in get_args(member)]
+
+
+class Envelope(Step):
+    """The first check of an event that a user sent."""
+
+    event = ENVELOPE
+
+    def __init__(self, events: EventType) -> None:
+        kinds = text_keys(["", *kinds_of(events)])
+        self.state = bind(kinds=np.resize(kinds, _MOST_KINDS))
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        if event.stream.size == 0:
+            set_word(event.stream, DEFAULT_STREAM)
+        event.owner = event.stream_key = event.stream.key
+        event.counts = event.learns = event.outcome == event.outcome
+        if event.problem.size and reject(event, "", ""):
+            event.fault.text = event.problem
+        if event.kind.size:
+            known = False
+            for kind in state.kinds:
+                known |= event.kind.key == kind
+            if not known:
+                reject(event, "malformed", "`kind` must be one of {kinds}, or absent")
+        if event.stream.size > 4 * MAX_NAME:
+            detail = "`{stream}` is over {value:,.0f} characters"
+            reject_value(event, "too large", detail, "", float(MAX_NAME))
+        limit_length(event, "id", event.id, MAX_NAME)
+
+
+class Handover(Step):
+    """Takes the place of the checks, for an event that an earlier stage has accepted."""
+
+    event = ENVELOPE
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        event.learns = event.outcome == event.outcome
+        event.counts = event.learns or is_word(event.kind, "forget")
+
+
+class Enter(Step):
+    """Makes a store ready for an event, and keeps its lists of streams and owners.
+
+    An event of the kind `forget` erases its owner. That takes a pass over all the state, so it
+    waits for the end of the batch, or for the owner's next event.
+    """
+
+    event, counted = ENVELOPE, True
+
+    def __init__(self, store: Store, is_first: bool) -> None:
+        self._store, self._forgotten = store, Buffer(np.uint64)
+        self.state = bind(
+            store=store,
+            streams=store.streams,
+            owners=store.owners,
+            forgotten=self._forgotten,
+            is_first=is_first,
+            step=id(self),
+        )
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        store = record_at(state.store.control, STORE)
+        if len(items(store.tried)):
+            # A run of asks can share one trial, as long as time goes forward.
+            goes_on = event.stream_key == store.stream and event.time >= store.tried_until
+            if event.counts or store.crowded or not goes_on:
+                end_trial(store)
+        if len(items(state.forgotten)) and read(state.owners, event.owner).forgotten:
+            invoke(state.step, "finish", 0)
+        if store.crowded:
+            invoke(store.owner, "make_room", 0)
+        if state.is_first and not event.silent:
+            event.epoch = read(state.streams, event.stream_key).events // EPOCH + 1
+        store.epoch, store.stream = event.epoch, event.stream_key
+
+    @staticmethod
+    @tight
+    def learn(state: Record, event: Record) -> None:
+        row = claim(state.streams, event.stream_key, event.stream_key, 1)
+        stream = records(state.streams)[row]
+        if stream.events == 0:
+            set_label(state.streams, row, event.stream.address, event.stream.size)
+        stream.events += not event.silent
+        stream.epoch = event.epoch
+        if event.owner != event.stream_key and read(state.owners, event.owner).stream == 0:
+            write(state.owners, event.owner, event.owner).stream = event.stream_key
+        if is_word(event.kind, "forget"):
+            write(state.owners, event.owner, event.owner).forgotten = event.unfinished = True
+            extend(state.forgotten, 1)[0] = event.owner
+
+    def finish(self, _: int = 0) -> None:
+        if self._store.tried.control["used"]:
+            _end_trial(location(self._store.control))
+        if self._forgotten.control["used"]:
+            self._store.drop(self._forgotten.items)
+            self._forgotten.clear()
+
+
+@tight
+def _end_trial(store: int) -> None:
+    end_trial(record_at(store, STORE))

@@ -1,0 +1,314 @@
+"""The stage in which experts advise, and how their advice travels to an aggregator.
+
+Between services, the column `advice:<family>` lists each event's panels. A panel has a `key`, its
+members' `advice`, and any parts of its name that the event lacks. The list's item carries a
+`Description` as JSON.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.compiled import formula, tight
+from hedgerow.engine.columns import array, ragged, starts_of, texts
+from hedgerow.engine.events import NUMBER
+from hedgerow.engine.fields import FIELD, Inputs, field_table, pack
+from hedgerow.engine.loop import Loop, Step
+from hedgerow.engine.native import (
+    BYTE,
+    Buffer,
+    Record,
+    address_of,
+    array_at,
+    bind,
+    extend,
+    invoke,
+    items,
+    location,
+    record_at,
+    truncate,
+)
+from hedgerow.engine.panels import (
+    FAMILY,
+    MAX_PARTS,
+    Description,
+    append_label,
+    append_text,
+    describe,
+    family_text,
+    last_panel,
+    panel,
+)
+from hedgerow.engine.record import BASELINE, ENVELOPE, MAX_BASELINES, EventType, is_word
+from hedgerow.engine.stage import LoopStage, Rows, inputs_of
+from hedgerow.engine.state import Store
+from hedgerow.errors import InputError
+from hedgerow.expert import Expert
+
+ADVICE = "advice:"
+_WHOLE, _KEY, _NUMBER = np.dtype("i8"), np.dtype("u8"), np.dtype("f8")
+_AWAKE = np.dtype([("index", "i8"), ("size", "i8"), ("advice", "f8")])
+_NAMED = np.dtype([("key", "u8"), ("parts", "f8", (MAX_PARTS,))])
+
+
+class Family(Step):
+    """Experts that share a method. For each event, `advise` gives `panel`s of their advice."""
+
+    name: str
+    members: tuple[str, ...] = ("",)
+    priors: float | tuple[float, ...] = 1.0
+    """Each member's weight on joining. Only ratios within a pool matter."""
+    scope: tuple[str, ...] = ()
+    """What names a panel: fields of the event, or else the panel's own `parts`."""
+    owned: bool = False
+    """Whether a panel goes when the event's book expires or its student is forgotten."""
+
+    def described(self) -> "Family":
+        if not hasattr(self, "name"):
+            raise InputError("every expert needs a `name`")
+        priors = tuple(np.broadcast_to(np.asarray(self.priors, float), len(self.members)).tolist())
+        if not all(0 < prior < math.inf for prior in priors):
+            raise InputError("every expert needs a finite prior above zero")
+        self.description = Description(self.name, self.members, priors, self.scope, self.owned)
+        return self
+
+
+Recruit = Expert | Callable[[Store], Family]
+"""A plain expert, or what makes a family that keeps its state in a store, such as its class."""
+
+
+class PoolStage(LoopStage):
+    """Families, whose advice will be merged, and baselines, which are only scored beside it."""
+
+    seen: ClassVar[Mapping[str, pa.DataType]]
+    """What a plain `Expert` is shown of an event."""
+    forgotten: ClassVar[tuple[str, ...]] = ()
+    """The fields that `Expert.forget` is given."""
+
+    def seat(
+        self, baselines: Sequence[Family], preset: Sequence[Family], recruits: Sequence[Recruit]
+    ) -> None:
+        """Add the pool to the stage's steps."""
+        if len(baselines) > MAX_BASELINES:
+            raise InputError(f"a domain may have at most {MAX_BASELINES} baselines")
+        for place, baseline in enumerate(baselines):
+            baseline.described().baseline = place
+        unit = max(np.max(family.priors) for family in preset)
+        theirs = [_made(r, self.state) for r in recruits if not isinstance(r, Expert)]
+        theirs += [Consulted(r, unit, self) for r in recruits if isinstance(r, Expert)]
+        self.families = [family.described() for family in (*preset, *theirs)]
+        for family in theirs:
+            family.fallible = True
+        names = [family.name for family in self.families]
+        if len(set(names)) < len(names):
+            raise InputError(f"each family of experts needs a name of its own: {names}")
+        self.steps += [*baselines, *self.families]
+        added = {"part": pa.int64()} | {BASELINE + name: NUMBER for name in self.events.baselines}
+        self.gives, self.columns = {**self.gives, **added}, (*self.columns, *added)
+
+    def senders(self) -> list[Step]:
+        return [Sender(f.description, self.events) for f in self.families if f.description]
+
+
+def _made(recruit: Any, store: Store) -> Family:
+    if isinstance(recruit, type) and issubclass(recruit, Expert):
+        raise InputError(f"pass an expert as an object, {recruit.__name__}(), not as its class")
+    family = recruit(store)
+    if not isinstance(family, Family):
+        raise InputError(f"{recruit!r} is not an `Expert`, and makes no `Family`")
+    if not hasattr(family.advise, "py_func"):
+        raise InputError(f"the `advise` of {recruit!r} must be a static method that numba compiles")
+    return family
+
+
+class Consulted(Family):
+    """A user's `Expert`, which the loop calls back in Python."""
+
+    event, counted = ENVELOPE, True
+
+    def __init__(self, expert: Expert, unit: float, stage: PoolStage) -> None:
+        if hasattr(expert, "name"):
+            self.name = expert.name
+        self.expert, self.priors, self._forgotten = expert, expert.prior * unit, stage.forgotten
+        seen = {name: (type, stage.events.offset(name) or 0) for name, type in stage.seen.items()}
+        self._fields, self._packed = field_table(seen), Buffer(BYTE)
+        self.state = bind(
+            fields=location(self._fields),
+            count=len(seen),
+            packed=self._packed,
+            step=id(self),
+            advice=0.0,
+            outcome=0.0,
+        )
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        truncate(state.packed, 0)
+        pack(array_at(state.fields, state.count, FIELD), address_of(event), state.packed, True)
+        state.advice = np.nan
+        # A forget, and the head of a wide ask, are nothing to forecast.
+        if event.kind.size == 0 or event.part:
+            invoke(state.step, "predict", 0)
+        panel(out, event.stream_key)[0] = state.advice
+
+    @staticmethod
+    @tight
+    def learn(state: Record, event: Record) -> None:
+        state.outcome = event.outcome
+        if event.learns:
+            invoke(state.step, "teach", 0)
+        elif is_word(event.kind, "forget"):
+            invoke(state.step, "forget", 0)
+
+    def predict(self, _: int) -> None:
+        advice = self.expert.predict(self._event())
+        self.state["advice"] = math.nan if advice is None else advice
+
+    def teach(self, _: int) -> None:
+        self.expert.learn(self._event(), float(self.state["outcome"]))
+
+    def forget(self, _: int) -> None:
+        self.expert.forget(*(self._event()[name] for name in self._forgotten))
+
+    def _event(self) -> dict[str, Any]:
+        return msgspec.msgpack.decode(self._packed.contents())
+
+
+def _own_parts(family: Description, events: EventType) -> list[str]:
+    return [name for name in family.scope if events.offset(name) is None]
+
+
+class Sender(Step):
+    """Writes one family's panels as a column."""
+
+    event = ENVELOPE
+
+    def __init__(self, family: Description, events: EventType) -> None:
+        self.description: Description = family
+        self._parts = _own_parts(family, events)
+        self._buffers = Buffer(_WHOLE), Buffer(_NAMED), Buffer(_NUMBER)
+        self.state = bind(**dict(zip(("counts", "panels", "advice"), self._buffers, strict=True)))
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        count, members = 0, record_at(out.family, FAMILY).members
+        for given in items(out.panels):
+            if given.family == out.family:
+                count += 1
+                named, advice = extend(state.panels, 1)[0], extend(state.advice, members)
+                named.key, named.parts[0], named.parts[1] = (
+                    given.key,
+                    given.parts[0],
+                    given.parts[1],
+                )
+                for member in range(members):
+                    advice[member] = items(out.advice)[given.first + member]
+        extend(state.counts, 1)[0] = count
+
+    def begin(self, batch: pa.RecordBatch) -> None:
+        for buffer in self._buffers:
+            buffer.clear()
+
+    def columns(self, inputs: Inputs, rows: Rows, accepted: np.ndarray | slice) -> Rows:
+        counts, panels, advice = (buffer.items for buffer in self._buffers)
+        family, cells = self.description, pa.array(advice.copy())
+        fields = {
+            "key": pa.array(panels["key"].copy()),
+            "advice": pa.FixedSizeListArray.from_arrays(cells, len(family.members)),
+            **{name: pa.array(panels["parts"][:, k].copy()) for k, name in enumerate(self._parts)},
+        }
+        listed = pa.StructArray.from_arrays(list(fields.values()), names=list(fields))
+        item = pa.field("item", listed.type, metadata={"family": msgspec.json.encode(family)})
+        column = pa.LargeListArray.from_arrays(starts_of(counts), listed, type=pa.large_list(item))
+        return {ADVICE + family.name: column}
+
+
+def families_in(schema: pa.Schema) -> tuple[Description, ...]:
+    columns = (field.type for field in schema if field.name.startswith(ADVICE))
+    return tuple(describe(column.value_field.metadata[b"family"]) for column in columns)
+
+
+class Receiver(Step):
+    """Gives again the advice that a `Sender` wrote."""
+
+    event = ENVELOPE
+
+    def __init__(self, family: Description, events: EventType) -> None:
+        self.description: Description = family
+        self._parts = _own_parts(family, events)
+        self.state = bind(starts=0, keys=0, advice=0, parts=np.zeros(MAX_PARTS, np.int64))
+
+    def begin(self, batch: pa.RecordBatch) -> None:
+        starts, panels = ragged(batch[ADVICE + self.description.name])
+        fields = dict(zip(panels.type.names, panels.flatten(), strict=True))
+        advice = array(fields["advice"].flatten()).reshape(
+            len(panels), len(self.description.members)
+        )
+        parts = [array(fields[name].cast(NUMBER)) for name in self._parts]
+        self._arrays = starts, array(fields["key"].cast(pa.uint64())), advice, *parts
+        addresses = [*map(location, self._arrays), *[0] * (MAX_PARTS - len(parts))]
+        self.state[()] = *addresses[:3], addresses[3:]
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        first, end = array_at(state.starts + 8 * event.index, 2, _WHOLE)
+        for place in range(first, end):
+            advice = panel(out, array_at(state.keys, end, _KEY)[place])
+            for member in range(len(advice)):
+                advice[member] = _number(state.advice, place * len(advice) + member)
+            added = last_panel(out)
+            added.item = place - first
+            for k in range(MAX_PARTS):
+                added.parts[k] = _number(state.parts[k], place) if state.parts[k] else 0.0
+
+
+@formula
+def _number(address: int, place: int) -> float:
+    return array_at(address, place + 1, _NUMBER)[place]
+
+
+class Names(Step):
+    """Lists every awake expert."""
+
+    event = ENVELOPE
+
+    def __init__(self) -> None:
+        self.names, self.awake = Buffer(BYTE), Buffer(_AWAKE)
+        self.state = bind(names=self.names, awake=self.awake)
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        for given in items(out.panels):
+            family = record_at(given.family, FAMILY)
+            for member, advice in enumerate(items(out.advice)[given.first :][: family.members]):
+                if not math.isnan(advice):
+                    start = len(items(state.names))
+                    append_text(state.names, family_text(family, 1))
+                    append_label(state.names, event, given)
+                    append_text(state.names, family_text(family, 2 + member))
+                    awake = extend(state.awake, 1)[0]
+                    awake.index, awake.advice = event.index, advice
+                    awake.size = len(items(state.names)) - start
+
+
+def awake_advice(events: EventType, batch: pa.RecordBatch) -> list[dict[str, float]]:
+    """For each of a pool's rows, the advice of every awake expert, by name."""
+    receivers, listed = [Receiver(family, events) for family in families_in(batch.schema)], Names()
+    for receiver in receivers:
+        receiver.begin(batch)
+    inputs = inputs_of(events, batch)
+    loop = Loop(events.dtype, (), [*receivers, listed], events.times)
+    loop.run(len(batch), inputs.table, inputs.table[:0])
+    names = texts(listed.awake.items["size"], listed.names.items).to_pylist()
+    advice: list[dict[str, float]] = [{} for _ in range(len(batch))]
+    for name, (index, _, value) in zip(names, listed.awake.items.tolist(), strict=True):
+        advice[index][name] = value
+    return advice

@@ -1,1 +1,0 @@
-"""The stages that turn events into forecasts, embedded or inside a service."""
