@@ -60,7 +60,7 @@ def test_json_events_get_the_embedded_forecasts(pipeline, kind):
 def test_bad_records_are_rejected_with_their_origin_and_block_nothing(pipeline):
     first, last = renamed("answers", events.answers(2), "mixed")
     bad = {
-        "malformed": b'{"student": "a", "course": "mixed", "correct": "yes"}',
+        "malformed": b'{"student": "a", "course": "mixed", "correct": "maybe"}',
         "too large": json.dumps(first | {"id": "big", "note": "x" * 600_000}).encode(),
         "out of range": json.dumps(first | {"id": "odd", "correct": 7}).encode(),
         "repeated id": json.dumps(first).encode(),
@@ -147,7 +147,7 @@ def test_an_opening_record_gives_a_new_stream_its_settings(pipeline):
 )
 def test_a_replay_through_kafka_equals_the_embedded_one(pipeline, run, tmp_path, kind, options):
     sent = getattr(events, kind)(6000, streams=3, seed=1)
-    sent.insert(7, sent[6])
+    sent.insert(7, sent[6] | {DOMAINS[kind].outcomes[0]: 0.5})
     log = tmp_path / "log.jsonl"
     log.write_text("".join(json.dumps(event) + "\n" for event in sent))
     results = []
