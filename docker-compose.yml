@@ -78,6 +78,7 @@ services:
       <<: *settings
       HEDGEROW_PORT: 8080
       HEDGEROW_TOKEN: ${HEDGEROW_TOKEN:?set it in .env, as docs/operations.md shows}
+      HEDGEROW_TOKENS: ${HEDGEROW_TOKENS:-}
     ports: ["127.0.0.1:8080:8080"]
     networks:
       default: {aliases: [gateway-replicas]}

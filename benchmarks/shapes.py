@@ -23,11 +23,11 @@ from benchmarks.kafka_load import preload
 from benchmarks.shape_inputs import shapes
 from hedgerow.domains import DOMAINS
 from hedgerow_services.gateway import limits
-from hedgerow_services.gateway.asks import ASKS
+from hedgerow_services.gateway.routes import ask_routes
 from hedgerow_services.runtime.broker.clients import reader
 
 ONE_BY_ONE, BACKLOG = 10, 50
-KINDS = {ask.path.removeprefix("/v1/"): ask.kind for ask in ASKS}
+KINDS = {route.path.removeprefix("/v1/"): route.ask.kind for route in ask_routes()}
 
 
 def row(*cells):

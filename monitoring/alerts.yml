@@ -34,6 +34,17 @@ groups:
           summary: More than a tenth of {{ $labels.topic }} are rejected.
           action: Read the causes with `hedgerow topic rejects`, mend the producer, and send them again.
 
+      # Only a new field is news: many producers always send a few of their own.
+      - alert: HedgerowUnreadField
+        expr: |
+          sum by (topic, field) (hedgerow_unread_fields_total) > 0
+          unless
+          sum by (topic, field) (max_over_time(hedgerow_unread_fields_total[1d] offset 1h)) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Events on {{ $labels.topic }} have a new field, {{ $labels.field }}, that nothing reads.
+          action: They are learned without it. If it is misspelt, mend the producer. This clears in an hour.
+
       - alert: HedgerowFeedStalled
         expr: time() - max by (venue) (hedgerow_feed_last_event_timestamp_seconds) > 120
         for: 1m

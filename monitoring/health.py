@@ -10,6 +10,7 @@ OURS = '{job="hedgerow"}'
 def pipeline() -> Dashboard:
     firing = 'ALERTS{alertname=~"Hedgerow.*", alertstate="firing"}'
     busy = _per_second(f"process_cpu_seconds_total{OURS}")
+    unread = _rate("hedgerow_unread_fields_total", "topic, field")
     panels = [
         lines(
             "Events",
@@ -39,6 +40,11 @@ def pipeline() -> Dashboard:
                 "{{topic}} {{reason}}": f"{_rate('hedgerow_rejects_total', 'topic, reason')} > 0"
                 + _or_none("reason")
             },
+        ),
+        lines(
+            "Unread fields",
+            "Events per second that were learned with a field that nothing reads. Is one misspelt?",
+            {"{{topic}} {{field}}": f"{unread} > 0" + _or_none("field")},
         ),
         lines(
             "Checkpoint age",
@@ -81,6 +87,12 @@ def pipeline() -> Dashboard:
             "Feed",
             "Events sent to Kafka, per second.",
             {"{{venue}} {{kind}}": _rate("hedgerow_feed_events_total", "venue, kind")},
+        ),
+        lines(
+            "Time since a feed's last trade",
+            "Quotes can go on while trades have stopped.",
+            {"{{venue}}": "time() - max by (venue) (hedgerow_feed_last_trade_timestamp_seconds)"},
+            "s",
         ),
     ]
     return board("pipeline", "pipeline", [], panels)

@@ -8,24 +8,14 @@ from pathlib import Path
 import msgspec
 
 from hedgerow.domains import DOMAINS
-from hedgerow.dpp.messages import Belief, Program
+from hedgerow.dpp.messages import Program
 from hedgerow.engine import replies
+from hedgerow.engine.domain import load
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import FORMAT
 from hedgerow_services.runtime.topics import topics
 
 FOLDER = Path(__file__).parent
-
-_REPLAYABLE = [domain for domain in DOMAINS.values() if domain.replayable]
-CARRIED = {
-    **{d.name: [d.event, replies.Opening, replies.Closed] for d in _REPLAYABLE},
-    "quotes": [DOMAINS["quotes"].event],
-    "programs": [Program],
-    **{d.topics[-1]: [d.reply, replies.Closed] for d in _REPLAYABLE},
-    "beliefs": [Belief],
-    "rejects": [replies.Reject],
-}
-TYPES = list(dict.fromkeys(type for types in CARRIED.values() for type in types))
 
 HEADERS = {
     "type": "object",
@@ -41,10 +31,24 @@ ARROW = {
 }
 
 
+def carried():
+    """The types of the JSON records on each topic."""
+    found = {}
+    for domain in DOMAINS.values():
+        opening, closing = ([replies.Opening], [replies.Closed]) if domain.replayable else ([], [])
+        found[domain.topics[0]] = [domain.event, *opening, *closing]
+        found[domain.topics[-1]] = [load(domain.reply), *closing]
+    return found | {"programs": [Program], "rejects": [replies.Reject]}
+
+
+def _types():
+    return list(dict.fromkeys(type for types in carried().values() for type in types))
+
+
 def documents():
     """The text of each file, by its name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    found = {file_name(type): dialect | msgspec.json.schema(type) for type in TYPES}
+    found = {file_name(type): dialect | msgspec.json.schema(type) for type in _types()}
     found["asyncapi.json"] = asyncapi()
     return {name: json.dumps(document, indent=2) + "\n" for name, document in found.items()}
 
@@ -55,9 +59,9 @@ def file_name(type):
 
 def asyncapi():
     payloads, components = msgspec.json.schema_components(
-        TYPES, ref_template="#/components/schemas/{name}"
+        _types(), ref_template="#/components/schemas/{name}"
     )
-    kinds = {type.__name__: {"payload": p} for type, p in zip(TYPES, payloads, strict=True)}
+    kinds = {type.__name__: {"payload": p} for type, p in zip(_types(), payloads, strict=True)}
     headers = {"headers": {"$ref": "#/components/schemas/Headers"}}
     return {
         "asyncapi": "3.0.0",
@@ -73,7 +77,7 @@ def asyncapi():
 
 
 def _channel(topic):
-    names = [type.__name__ for type in CARRIED.get(topic, [])]
+    names = [type.__name__ for type in carried().get(topic, [])]
     names += ["Batch"] if topics()[topic].inner or topic in DOMAINS else []
     return {
         "address": Config().topic(topic),

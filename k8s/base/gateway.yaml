@@ -19,6 +19,9 @@ spec:
             - name: HEDGEROW_TOKEN
               valueFrom:
                 secretKeyRef: {name: hedgerow, key: token}
+            - name: HEDGEROW_TOKENS
+              valueFrom:
+                secretKeyRef: {name: hedgerow, key: tokens, optional: true}
           ports: [{name: http, containerPort: 8080}]
           # Requests still arrive for a moment after a pod is told to stop.
           lifecycle:

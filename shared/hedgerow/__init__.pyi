@@ -1,6 +1,8 @@
+from . import client as client
 from . import dpp as dpp
 from .aggregation.dense import aggregate as aggregate
 from .aggregation.online import Aggregator as Aggregator
+from .client import Client as Client
 from .errors import InputError as InputError
 from .exams.forecaster import ExamForecaster as ExamForecaster
 from .expert import Expert as Expert

@@ -79,6 +79,21 @@ tests:
               summary: The simulated feed is no longer running.
               action: Start it again. If you stopped it on purpose, this clears in an hour.
 
+  - interval: 1m
+    input_series:
+      - {series: 'hedgerow_unread_fields_total{topic="trades", field="venue"}', values: 1+5x150}
+      - {series: 'hedgerow_unread_fields_total{topic="trades", field="(other)"}', values: 0x150}
+      - {series: 'hedgerow_unread_fields_total{topic="trades", field="rat"}', values: _x70 1x80}
+    alert_rule_test:
+      - eval_time: 75m
+        alertname: HedgerowUnreadField
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: trades, field: rat}
+            exp_annotations:
+              summary: Events on trades have a new field, rat, that nothing reads.
+              action: They are learned without it. If it is misspelt, mend the producer. This clears in an hour.
+      - {eval_time: 140m, alertname: HedgerowUnreadField}
+
   # Quotes flow on both. Only one has trades, and the other came back after a weekend.
   - interval: 1m
     input_series:

@@ -2,7 +2,7 @@ import json
 
 import jsonschema
 import pytest
-from schemas.documents import CARRIED, FOLDER, documents
+from schemas.documents import FOLDER, carried, documents
 from tests.services import events
 
 from hedgerow.domains import DOMAINS
@@ -15,7 +15,7 @@ def test_the_files_are_current():
 
 
 def test_every_topic_that_users_touch_has_a_message_type():
-    assert CARRIED.keys() == {name for name, topic in topics().items() if not topic.inner}
+    assert carried().keys() == {name for name, topic in topics().items() if not topic.inner}
 
 
 def test_every_schema_is_valid_and_every_reference_resolves():
@@ -42,7 +42,7 @@ def test_every_schema_is_valid_and_every_reference_resolves():
 def test_the_forecast_types_describe_what_the_stages_give(kind, type):
     sent = events.with_asks(kind)
     for event in sent:
-        events.validate(CARRIED[kind][0], event)
+        events.validate(carried()[kind][0], event)
     for forecast in events.embedded(kind, sent):
         forecast |= {"offset": 0, "row": 0}
         events.validate(type, forecast)

@@ -1,7 +1,12 @@
 """What one replica of the gateway takes on. Rate and time-out are in the configuration."""
 
 BODY_BYTES = 8 << 20
+SMALL_BODY_BYTES = 64 << 10
 EVENTS = 50_000
+AWAITED_EVENTS = 5_000
+AWAITED_WIDE_ASKS = 64
+HEADER_SECONDS = 20
+"""For a request's headers to arrive, from the connection's start or its last reply."""
 BODY_SECONDS = 30
 BYTES_AT_ONCE = 64 << 20
 REQUESTS_AT_ONCE = 1_000

@@ -8,29 +8,36 @@ import msgspec
 from aiohttp import web
 
 from hedgerow.domains import DOMAINS
+from hedgerow.engine.domain import Domain
 from hedgerow_services.gateway import limits
-from hedgerow_services.gateway.asks import ASKS, REPLIES
 from hedgerow_services.gateway.bodies import JSON, JSON_LINES
-from hedgerow_services.gateway.following import EVENT_STREAM
-from hedgerow_services.gateway.posting import Receipt
+from hedgerow_services.gateway.following import EVENT_STREAM, FollowOptions
+from hedgerow_services.gateway.posting import PostOptions, Receipt
 from hedgerow_services.gateway.problems import Problem, json_response
+from hedgerow_services.gateway.routes import AskRoute, ask_routes, followed
 
 Json = dict[str, Any]
 
 _FAILURES = {
+    400: "The request is malformed, or none of its events can be used",
     401: "The token is missing or wrong",
-    403: "The gateway has no token, and the Host header is not loopback",
+    403: "The token does not allow it, or there is none and the Host header is not loopback",
     429: "Too many requests, bytes or followers",
     503: "Kafka is unavailable. Nothing is acknowledged",
 }
 _POST_FAILURES = _FAILURES | {
-    400: "The body is malformed",
-    408: f"The body took over {limits.BODY_SECONDS} s to arrive",
+    408: f"The body stalled, or took over {limits.BODY_SECONDS} s to arrive",
     413: "The body or an event is too large",
     415: "The body is not JSON, plain or gzipped",
+    504: "No reply came in time",
 }
-_ASK_FAILURES = _POST_FAILURES | {422: "A service rejected the ask", 504: "No reply came in time"}
+_ASK_FAILURES = _POST_FAILURES | {422: "A service rejected the ask"}
+_FOLLOW_FAILURES = _FAILURES | {410: "The records after Last-Event-ID have expired"}
 
+_ABOUT = (
+    "The examples work as they are, from the top down: the asks are about what the posts have "
+    "taught the stream `EXAMPLE`. If the gateway has a token, enter it under Authorize first."
+)
 _PAGE = """<!doctype html>
 <meta charset="utf-8"><title>Hedgerow</title>
 <link rel="stylesheet" href="docs/swagger-ui.css"><div id="api"></div>
@@ -48,35 +55,25 @@ def documentation_routes(has_token: bool) -> list[web.AbstractRouteDef]:
     async def page(_: web.Request) -> web.Response:
         return web.Response(text=_PAGE, content_type="text/html")
 
+    async def to_page(_: web.Request) -> web.Response:
+        raise web.HTTPFound("../docs")
+
     assets = str(files("swagger_ui") / "static")
-    return [web.get("/openapi.json", openapi), web.get("/docs", page), web.static("/docs/", assets)]
+    pages = {"/openapi.json": openapi, "/docs": page, "/docs/": to_page}
+    return [*(web.get(*each) for each in pages.items()), web.static("/docs/", assets)]
 
 
 def document(has_token: bool) -> Json:
-    types = [
-        *(domain.event for domain in DOMAINS.values()),
-        *REPLIES.values(),
-        *(ask.type for ask in ASKS),
-        Receipt,
-        Problem,
-    ]
+    routes, topics = ask_routes(), followed()
+    events = [domain.event for domain in DOMAINS.values()]
+    types = [*events, *topics.values(), *(route.type for route in routes), Receipt, Problem]
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    paths = {f"/v1/{kind}": {"post": _posting(kind)} for kind in DOMAINS}
-    for ask in ASKS:
-        paths[ask.path] = {
-            "post": {
-                "tags": ["ask"],
-                "summary": ask.summary,
-                "requestBody": {"required": True, "content": _json(_ref(ask.type))},
-                "responses": _responses(
-                    200, "The reply", _json(_ref(REPLIES[ask.reply_topic])), _ASK_FAILURES
-                ),
-            }
-        }
-    paths |= {f"/v1/{topic}": {"get": _following(topic)} for topic in REPLIES}
+    paths = {f"/v1/{name}": {"post": _posting(domain)} for name, domain in DOMAINS.items()}
+    paths |= {route.path: {"post": _asking(route)} for route in routes}
+    paths |= {f"/v1/{topic}": {"get": _following(topic, type)} for topic, type in topics.items()}
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Hedgerow", "version": version("hedgerow")},
+        "info": {"title": "Hedgerow", "version": version("hedgerow"), "description": _ABOUT},
         "paths": paths,
         "security": [{"token": []}] if has_token else [],
         "components": {
@@ -86,40 +83,70 @@ def document(has_token: bool) -> Json:
     }
 
 
-def _posting(kind: str) -> Json:
-    event = _ref(DOMAINS[kind].event)
+def _posting(domain: Domain) -> Json:
+    event = _ref(domain.event)
     events = {"anyOf": [event, {"type": "array", "items": event, "maxItems": limits.EVENTS}]}
-    lines = {JSON_LINES: {"schema": {"type": "string", "description": "An event on each line"}}}
+    text = {"type": "string", "description": "An event on each line"}
+    lines = msgspec.json.Encoder().encode_lines(domain.examples).decode()
+    content = _content(events, list(domain.examples)) | _content(text, lines, JSON_LINES)
+    receipt = _content(_ref(Receipt))
+    successes = {202: ("Kafka has the events", receipt)}
+    if domain.replayable:
+        successes[200] = ("With `wait`: the services have taken the events", receipt)
     return {
         "tags": ["post"],
-        "summary": f"Add {kind}, singly or in bulk",
-        "requestBody": {"required": True, "content": _json(events) | lines},
-        "responses": _responses(202, "Kafka has the events", _json(_ref(Receipt)), _POST_FAILURES),
+        "summary": f"Add {domain.name}, singly or in bulk",
+        "parameters": _query(PostOptions, {}) if domain.replayable else [],
+        "requestBody": {"required": True, "content": content},
+        "responses": _responses(successes, _POST_FAILURES),
     }
 
 
-def _following(topic: str) -> Json:
-    stream = {"name": "stream", "in": "query", "schema": {"type": "string"}}
-    each = f"The data of each event is one {REPLIES[topic].__name__}"
+def _asking(route: AskRoute) -> Json:
+    failures = _ASK_FAILURES | ({404: "Nothing is known of it"} if route.ask.unknown else {})
+    return {
+        "tags": ["ask"],
+        "summary": route.ask.summary,
+        "requestBody": {"required": True, "content": _content(_ref(route.type), route.ask.example)},
+        "responses": _responses({200: ("The reply", _content(_ref(route.reply)))}, failures),
+    }
+
+
+def _following(topic: str, type: type) -> Json:
+    last_id = {"name": "Last-Event-ID", "in": "header", "schema": {"type": "string"}}
+    streams = (e.get(d.stream) for d in DOMAINS.values() if topic in d.topics for e in d.examples)
+    example = {"stream": next(streams, None), "rewind": 300, "seconds": 2}
+    each = f"The data of each event is one {type.__name__}"
     return {
         "tags": ["follow"],
-        "summary": f"Follow {topic} from now on, as server-sent events",
-        "parameters": [stream | {"description": "Only this underlying, course or stream"}],
+        "summary": f"Follow {topic}, as server-sent events",
+        "description": "This page shows nothing until the reply ends, so give it `seconds`.",
+        "parameters": [
+            *_query(FollowOptions, example),
+            last_id | {"description": "Resume after the event with this id"},
+        ],
         "responses": _responses(
-            200, each, {EVENT_STREAM: {"schema": {"type": "string"}}}, _FAILURES
+            {200: (each, _content({"type": "string"}, None, EVENT_STREAM))}, _FOLLOW_FAILURES
         ),
     }
 
 
-def _responses(status: int, description: str, content: Json, failures: dict[int, str]) -> Json:
-    responses = {str(status): {"description": description, "content": content}}
-    for code, cause in sorted(failures.items()):
-        responses[str(code)] = {"description": cause, "content": _json(_ref(Problem))}
-    return responses
+def _query(options: type, example: Json) -> list[Json]:
+    (schema,) = msgspec.json.schema(options)["$defs"].values()
+    return [
+        {"name": name, "in": "query", "description": field.pop("description"), "schema": field}
+        | ({"example": example[name]} if example.get(name) else {})
+        for name, field in schema["properties"].items()
+    ]
 
 
-def _json(schema: Json) -> Json:
-    return {JSON: {"schema": schema}}
+def _responses(successes: dict[int, tuple[str, Json]], failures: dict[int, str]) -> Json:
+    each = successes | {code: (cause, _content(_ref(Problem))) for code, cause in failures.items()}
+    return {str(c): {"description": each[c][0], "content": each[c][1]} for c in sorted(each)}
+
+
+def _content(schema: Json, example: object = None, media_type: str = JSON) -> Json:
+    return {media_type: {"schema": schema} | ({"example": example} if example else {})}
 
 
 def _ref(type: type) -> Json:

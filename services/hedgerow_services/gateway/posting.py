@@ -1,40 +1,131 @@
-"""A posted body as records for an input topic."""
+"""A posted body as records for an input topic, and what can be said of its events at once."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec import Meta
 
-from hedgerow.domains import DOMAINS
-from hedgerow.engine.decode import decode_json
-from hedgerow.engine.events import DEFAULT_STREAM
+from hedgerow.engine.decode import MOST_UNREAD, SOURCE, Unread, decode_json
+from hedgerow.engine.domain import Domain
+from hedgerow.engine.events import DEFAULT_STREAM, TEXT, reject_for
+from hedgerow.settings import Settings
 from hedgerow_services.gateway import limits
-from hedgerow_services.gateway.problems import Refused
+from hedgerow_services.gateway.problems import Refused, Rejection
 from hedgerow_services.runtime.broker.publisher import ProducerRecord
+from hedgerow_services.runtime.hosting.outbox import EVENT_BYTES
 from hedgerow_services.runtime.records import MAX_EVENT_BYTES, numbered
 from hedgerow_services.runtime.steps import write_steps
 from hedgerow_services.runtime.topics import partition_of
 
-MALFORMED_LISTED = 100
 _DECODED_BYTES = 1 << 20
 _COMMAS_TO_COUNT = 20 * limits.EVENTS
 
 
-class Malformed(msgspec.Struct):
-    index: Annotated[int, msgspec.Meta(description="The event's place in the body, from 0")]
-    detail: str
+class PostOptions(msgspec.Struct, forbid_unknown_fields=True):
+    wait: Annotated[bool, Meta(description="Reply with each event's forecast or reject")] = False
+    retry: Annotated[
+        bool, Meta(description="With `wait`: a repeated id gets the forecast that it first got")
+    ] = False
 
 
-class Receipt(msgspec.Struct):
-    """Kafka has all of the events. A service may still reject one, on the topic `rejects`."""
+class Receipt(msgspec.Struct, omit_defaults=True):
+    """Kafka has all of the events. Without `wait`, a service may still reject one."""
 
     events: int
-    malformed: Annotated[int, msgspec.Meta(description="How many are sure to be rejected")]
-    problems: Annotated[list[Malformed], msgspec.Meta(max_length=MALFORMED_LISTED)]
+    malformed: Annotated[int, Meta(description="How many will not be learned")]
+    problems: list[Rejection]
+    unread: Annotated[
+        dict[str, int], Meta(description="How many events had each field that nothing reads")
+    ] = {}
+    forecasts: Annotated[
+        list[Any], Meta(description="With `wait`: each event's forecast, or null if it is rejected")
+    ] = []
+
+
+class Post:
+    """Events of one domain. Bad ones go along with the rest, to be kept and counted as rejects."""
+
+    def __init__(self, domain: Domain, events: list[bytes], partitions: int) -> None:
+        if max(map(len, events), default=0) > MAX_EVENT_BYTES:
+            raise Refused(413, "too large", f"an event is over {MAX_EVENT_BYTES:,} bytes")
+        self.domain, self.unread = domain, Unread()
+        self.batch = self._decoded(events)
+        self.problems: dict[int, Rejection] = {}
+        """By the event's place."""
+        problems = self.batch["problem"]
+        if problems.null_count < len(problems):
+            found = enumerate(problems.to_pylist())
+            self.problems = {at: Rejection(at, *reject_for(text)) for at, text in found if text}
+        self.records: list[ProducerRecord] = []
+        self.places: list[Sequence[int]] = []
+        """Of the events in each record."""
+        if len(events) == 1:
+            self.streams = [self.batch[domain.stream][0].as_py() or DEFAULT_STREAM]
+            key, partition = self.streams[0].encode(), partition_of(self.streams[0], partitions)
+            self.records, self.places = (
+                [ProducerRecord(domain.topics[0], partition, key, events[0])],
+                [[0]],
+            )
+            return
+        coded = self.batch[domain.stream].dictionary_encode(null_encoding="encode")
+        self.streams = [name or DEFAULT_STREAM for name in coded.dictionary.to_pylist()]
+        homes = np.array([partition_of(name, partitions) for name in self.streams], int)
+        for partition, part in self._parts(events, homes[coded.indices.to_numpy()]):
+            for piece, value in write_steps(domain.name, part):
+                self.records.append(ProducerRecord(domain.topics[0], partition, None, value))
+                self.places.append(piece["row"].to_numpy())
+
+    def check(self) -> None:
+        """Add the problems that the domain can find with no state.
+
+        A stream's settings are state too, so it judges by those that refuse the least.
+        """
+        if len(self.problems) < len(self.batch):
+            rejects = self.domain.check(self.batch, Settings())
+            for row, reason, detail in zip(
+                *(rejects[name].to_pylist() for name in ("row", "reason", "detail")), strict=True
+            ):
+                self.problems.setdefault(row, Rejection(row, reason, detail))
+
+    def refuse_if_useless(self) -> None:
+        """A busted trade is not the caller's mistake, so it is acknowledged."""
+        problems = self.receipt().problems
+        if sum(p.reason != "cancelled" for p in problems) == len(self.batch) > 0:
+            first, is_one = problems[0], len(problems) == 1
+            detail = first.detail if is_one else f"no event can be used; the first: {first.detail}"
+            raise Refused(400, first.reason, detail, [] if is_one else problems)
+
+    def receipt(self) -> Receipt:
+        problems = [self.problems[place] for place in sorted(self.problems)]
+        unread = dict(self.unread.most_common(MOST_UNREAD))
+        return Receipt(len(self.batch), len(problems), problems, unread)
+
+    def _decoded(self, events: list[bytes]) -> pa.RecordBatch:
+        """A piece at a time, since as Python objects events can take forty times their bytes."""
+        if len(events) < 2 or sum(map(len, events)) <= _DECODED_BYTES:
+            return decode_json(self.domain, events, self.unread)
+        middle = len(events) // 2
+        batch = pa.concat_batches([self._decoded(events[:middle]), self._decoded(events[middle:])])
+        return numbered(batch, np.arange(len(batch)))
+
+    def _parts(
+        self, events: list[bytes], homes: np.ndarray
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Columns with nothing in them are left out, since they would be most of a record."""
+        batch = self.batch
+        batch = batch.select([n for n in batch.schema.names if batch[n].null_count < len(batch)])
+        if self.problems:
+            sources = {
+                at: events[at][:EVENT_BYTES].decode(errors="replace") for at in self.problems
+            }
+            batch = batch.append_column(SOURCE, pa.array(map(sources.get, range(len(batch))), TEXT))
+        for partition in np.unique(homes).tolist():
+            yield partition, batch.filter(homes == partition)
 
 
 def split(body: bytes, is_lines: bool) -> list[bytes]:
@@ -54,55 +145,6 @@ def split(body: bytes, is_lines: bool) -> list[bytes]:
         raise Refused(400, "malformed", str(error)) from None
     _check_count(len(raws))
     return list(map(bytes, raws))
-
-
-def letters_for(
-    kind: str, events: list[bytes], partitions: int
-) -> tuple[list[ProducerRecord], Receipt]:
-    """Malformed events go along with the rest, so that they are kept and counted as rejects."""
-    if max(map(len, events), default=0) > MAX_EVENT_BYTES:
-        raise Refused(413, "too large", f"an event is over {MAX_EVENT_BYTES:,} bytes")
-    batch = _decoded(kind, events)
-    problems = batch.column("problem")
-    bad = np.flatnonzero(problems.is_valid()).tolist() if problems.null_count < len(batch) else []
-    listed = [Malformed(index, problems[index].as_py()) for index in bad[:MALFORMED_LISTED]]
-    if bad and len(bad) == len(events):
-        place = "" if len(events) == 1 else "every event is malformed; the first: "
-        raise Refused(400, "malformed", place + listed[0].detail)
-    receipt = Receipt(len(events), len(bad), listed)
-    streams = batch.column(DOMAINS[kind].stream)
-    if len(events) == 1:
-        stream = streams[0].as_py() or DEFAULT_STREAM
-        return [
-            ProducerRecord(kind, partition_of(stream, partitions), stream.encode(), events[0])
-        ], receipt
-    letters = [
-        ProducerRecord(kind, partition, None, value)
-        for partition, part in _by_partition(batch, streams, partitions)
-        for _, value in write_steps(kind, part)
-    ]
-    return letters, receipt
-
-
-def _decoded(kind: str, events: list[bytes]) -> pa.RecordBatch:
-    """A piece at a time, since as Python objects the events can take forty times their bytes."""
-    if len(events) < 2 or sum(map(len, events)) <= _DECODED_BYTES:
-        return decode_json(kind, events)
-    middle = len(events) // 2
-    batch = pa.concat_batches([_decoded(kind, events[:middle]), _decoded(kind, events[middle:])])
-    return numbered(batch, np.arange(len(batch)))
-
-
-def _by_partition(
-    batch: pa.RecordBatch, streams: pa.Array, partitions: int
-) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Columns with nothing in them are left out, since they would be most of a record."""
-    batch = batch.select([n for n in batch.schema.names if batch[n].null_count < len(batch)])
-    coded = streams.dictionary_encode(null_encoding="encode")
-    names = coded.dictionary.to_pylist()
-    homes = np.array([partition_of(name or DEFAULT_STREAM, partitions) for name in names], int)
-    for partition in np.unique(homes).tolist():
-        yield partition, batch.filter((homes == partition)[coded.indices.to_numpy()])
 
 
 def _is_past_the_limit(array: bytes) -> bool:

@@ -40,6 +40,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     metric_streams: Annotated[int, Meta(ge=0)] = 100
 
     token: str | None = None
+    tokens: str | None = None
     request_rate: Annotated[float, Meta(ge=1)] = 2000
     timeout_seconds: Annotated[float, Meta(gt=0, le=300)] = 10
 

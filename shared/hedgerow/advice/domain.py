@@ -1,7 +1,7 @@
 """A user's own experts as a domain."""
 
 from hedgerow.advice.events import Advice, AdviceForecast
-from hedgerow.engine.domain import Domain
+from hedgerow.engine.domain import Ask, Domain
 from hedgerow.engine.vocabulary import TRUTH, Vocabulary
 
 ADVICE = Domain(
@@ -9,6 +9,20 @@ ADVICE = Domain(
     event=Advice,
     reply=AdviceForecast,
     vocabulary=Vocabulary(words={"outcome": TRUTH, "advice": TRUTH}),
+    holds=("target",),
+    asks=(
+        Ask(
+            summary="Your experts' advice, merged. With a `target` it awaits its outcome",
+            needs=("advice",),
+            unused=("outcome_time",),
+            example={"stream": "EXAMPLE", "advice": {"model": 99.8, "desk": 98.1}},
+        ),
+    ),
+    examples=(
+        {"stream": "EXAMPLE", "advice": {"model": 101.2, "desk": 99.0}, "outcome": 100.9},
+        {"stream": "EXAMPLE", "advice": {"model": 100.4, "desk": 98.7}, "outcome": 100.3},
+    ),
+    remote="hedgerow.advice.remote:RemoteAdvice",
     settings=("loss", "bounds", "quantile", "patience"),
     reader="hedgerow.advice.reading:READER",
     screen="hedgerow.advice.reading:without_placeholders",

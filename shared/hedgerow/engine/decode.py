@@ -101,8 +101,7 @@ def python_fields(
     for name in keywords:
         if name not in decoder.fields and not decoder.says_cancelled(name):
             raise InputError(unknown_field(name, decoder.suggested))
-    merged = {**({} if event is None else event), **keywords}
-    fields = {name: value for name, value in merged.items() if not _is_empty(value)}
+    fields = without_blanks({**({} if event is None else event), **keywords})
     has_outcome = decoder.has_outcome(fields)
     if ask:
         fields = {n: v for n, v in fields.items() if n != "kind" and not decoder.says_cancelled(n)}
@@ -110,6 +109,10 @@ def python_fields(
     if ask or not has_outcome:
         return {n: value for n, value in fields.items() if n not in decoder.domain.outcomes}
     return fields
+
+
+def without_blanks(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if not _is_empty(value)}
 
 
 def plain(fields: Mapping[str, object]) -> dict[str, Any]:
@@ -157,18 +160,27 @@ def reads_column(domain: Domain | str, name: str) -> bool:
     return name in decoder.columns_read or bool(decoder.says_cancelled(name))
 
 
+def as_events(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """The rows of a batch that conforms, as the objects that a user would send."""
+    filled = [n for n in batch.schema.names if batch[n].null_count < len(batch)]
+    names = [name for name in filled if name not in ("row", "problem", SOURCE)]
+    events: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+    for name in names:
+        item = getattr(batch[name].type, "value_type", None)
+        is_advice = isinstance(item, pa.StructType)
+        for event, value in zip(events, batch[name].to_pylist(), strict=True):
+            if value is not None:
+                event[name] = {i["expert"]: i["value"] for i in value} if is_advice else value
+    return events
+
+
 def encode_row(batch: pa.RecordBatch, row: int) -> bytes | None:
-    """An event of a batch that conforms, as a JSON record, unless Python cannot hold its values."""
+    """One of `as_events` as a JSON record, unless Python cannot hold its values."""
     try:
-        (event,) = batch.slice(row, 1).to_pylist()
-        if source := event.pop(SOURCE, None):
-            return source.encode() if isinstance(source, str) else None
-        fields = {n: v for n, v in event.items() if v is not None and n not in ("row", "problem")}
-        for name, value in fields.items():
-            if isinstance(value, list) and pa.types.is_struct(batch[name].type.value_type):
-                fields[name] = {item["expert"]: item["value"] for item in value}
-        return msgspec.json.encode(fields, enc_hook=_plain)
-    except (ValueError, OverflowError, TypeError, KeyError, AttributeError):
+        if SOURCE in batch.schema.names and (source := batch[SOURCE][row].as_py()):
+            return str(source).encode()
+        return msgspec.json.encode(as_events(batch.slice(row, 1))[0], enc_hook=_plain)
+    except (ValueError, OverflowError, TypeError, KeyError):
         return None
 
 
@@ -183,11 +195,6 @@ def unknown_field(name: str, known: tuple[str, ...]) -> str:
     near += [other for other in known if name and other.startswith(name.lower())]
     hint = f"did you mean `{near[0]}`?" if near else f"the fields are {', '.join(known)}"
     return f"nothing reads `{name}`; {hint}"
-
-
-def field_names(domain: Domain | str) -> tuple[str, ...]:
-    """The fields that a user may have meant."""
-    return _decoder(domain).suggested
 
 
 def _decoder(domain: Domain | str) -> "Decoder":

@@ -1,6 +1,6 @@
 """The contract between a kind of event and everything that handles events."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pkgutil import resolve_name
@@ -23,6 +23,28 @@ def load(lazy: Lazy) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Ask:
+    """A question that the gateway answers at /v1/DOMAIN/NAME."""
+
+    name: str = "forecast"
+    summary: str = "The forecast for an event"
+    kind: str | None = None
+    """Of the event that asks it."""
+    needs: tuple[str, ...] = ()
+    """The fields that it must have, beside those that every event must."""
+    unused: tuple[str, ...] = ()
+    """The event's fields that it does not read, beside the outcomes."""
+    example: Mapping[str, Any] | None = None
+    """It must work once the domain's `examples` are posted."""
+    is_about_now: bool = False
+    """Whether its `time` is the present unless given."""
+    seconds: Lazy = 0
+    """How long it may take to compute."""
+    unknown: Callable[[Mapping[str, Any]], str | None] | None = None
+    """Given the reply as JSON: what is not known, if that has left it empty."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Domain:
     """One kind of event. The library, the command, the services and the gateway all read this."""
 
@@ -36,6 +58,13 @@ class Domain:
     outcomes: tuple[str, ...] = ("outcome",)
     """An event with none of these fields only asks for a forecast."""
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    holds: tuple[str, ...] = ()
+    """An ask with one of these fields is kept until its outcome comes, so it changes the state."""
+    asks: tuple[Ask, ...] = (Ask(),)
+    examples: tuple[Mapping[str, Any], ...] = ()
+    """Events for the gateway's page of documentation."""
+    remote: Lazy = "hedgerow.client:Remote"
+    """The class that gives `hedgerow.Client` this domain's methods."""
     wide_kinds: tuple[str, ...] = ()
     """The kinds of event that ask many things at once."""
     settings: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Students' answers as a domain."""
 
-from hedgerow.engine.domain import Domain
+from hedgerow.engine.domain import Ask, Domain
 from hedgerow.engine.vocabulary import TRUTH, Vocabulary
 from hedgerow.exams.events import Answer, ExamForecast
 
@@ -8,6 +8,7 @@ _MARKS = TRUTH | dict.fromkeys(["correct", "right", "ok", "✓", "✔"], "1")
 _MARKS |= dict.fromkeys(
     ["incorrect", "wrong", "error", "bug", "hint", "initial_hint", "✗", "✘"], "0"
 )
+_ANN = {"course": "EXAMPLE", "student": "ann"}
 
 ANSWERS = Domain(
     name="answers",
@@ -18,6 +19,27 @@ ANSWERS = Domain(
     vocabulary=Vocabulary(
         words={"correct": _MARKS}, separators={"tags": "~~|[;|,]", "questions": "[,;|]"}
     ),
+    asks=(
+        Ask(
+            summary="The chance that a student answers a question correctly",
+            needs=("student", "question"),
+            unused=("questions",),
+            example=_ANN | {"question": "q3", "tags": ["fractions"]},
+        ),
+        Ask(
+            name="chances",
+            summary="A student's chance on each of `questions`, and strength in each tag",
+            kind="chances",
+            needs=("student",),
+            unused=("question",),
+            example=_ANN | {"questions": ["q1", "q2"]},
+        ),
+    ),
+    examples=(
+        _ANN | {"question": "q1", "tags": ["fractions"], "correct": 1},
+        _ANN | {"question": "q2", "tags": ["decimals"], "correct": 0},
+    ),
+    remote="hedgerow.exams.remote:RemoteAnswers",
     wide_kinds=("chances",),
     settings=("counts", "frozen"),
     stages=(

@@ -23,6 +23,14 @@ class Client(requests.Session):
         return reply.json()
 
 
+def with_ids(reply):
+    """The id of each event of a stream that ends, with its object or None."""
+    events = [
+        dict(line.split(": ", 1) for line in e.split("\n")) for e in reply.text.split("\n\n")[:-1]
+    ]
+    return [(event["id"], json.loads(event.get("data", "null"))) for event in events]
+
+
 def server_sent(reply):
     """The objects of an event stream."""
     lines = reply.iter_lines(chunk_size=None)

@@ -1,18 +1,24 @@
 import gzip
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import islice
 
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.specs.openapi import checks
+from tests.reports.browser import chromium
 from tests.services import events
-from tests.services.gateway.client import Client, server_sent
+from tests.services.deployment import samples
+from tests.services.gateway.client import Client, server_sent, with_ids
 from tests.services.gateway.conftest import TOKEN
+from tests.services.processes import wait_until
 
 from hedgerow.domains import DOMAINS
 from hedgerow_services.gateway import limits
-from hedgerow_services.gateway.asks import ASKS
+from hedgerow_services.gateway.routes import ask_routes
 
 LINES = {"Content-Type": "application/x-ndjson"}
 
@@ -123,6 +129,159 @@ def test_a_malformed_event_is_kept_as_a_reject_and_the_rest_go_on(client):
         assert [next(followed)["id"], next(followed)["id"], next(rejected)["id"]] == ["1", "3", "2"]
 
 
+def test_a_misnamed_outcome_or_field_is_refused_with_the_nearest_name(client):
+    answer = {"student": "a", "question": "q"}
+    for path, body, cause in [
+        ("answers", answer | {"is_correct": 1}, "did you mean `correct`?"),
+        ("answers", answer | {"correct": 85}, "`correct` is 85"),
+        ("answers/forecast", answer | {"tag": "t"}, "did you mean `tags`?"),
+        ("answers/forecast", {"student": "a"}, "`question` is missing"),
+        ("advice", {"stream": "s", "settings": {"loss": "log"}}, "nothing reads `settings`"),
+    ]:
+        assert cause in client.send_json(f"/v1/{path}", body, 400)["detail"]
+    problems = client.send_json("/v1/answers", [answer | {"correct": 85}] * 150, 400)["problems"]
+    assert [problem["index"] for problem in problems] == list(range(150))
+    assert client.get("/v1/forecasts?steam=s").status_code == 400
+
+
+def test_a_post_lists_its_bad_events_and_their_rejects_can_be_sent_again(client, deployment):
+    good = {"underlying": "AGAIN", "time": 1.9e9, "expiry": 1.91e9, "strike": 100, "type": "C"}
+    good |= {"forward": 100, "iv": 0.2, "desk": "north"}
+    changes = [{}, {"iv": 55}, {"iv": "high"}, {"iv": 1.4, "status": "busted"}]
+    body = [good | change | {"id": str(number)} for number, change in enumerate(changes)]
+    with client.get("/v1/rejects?stream=AGAIN", stream=True) as following:
+        receipt = client.send_json("/v1/trades", body, 202)
+        rejects = {reject["id"]: reject for reject in islice(server_sent(following), 3)}
+    reasons = {"1": "out of range", "2": "malformed", "3": "cancelled"}
+    assert {str(problem["index"]): problem["reason"] for problem in receipt["problems"]} == reasons
+    assert {id: reject["reason"] for id, reject in rejects.items()} == reasons
+    assert json.loads(rejects["2"]["event"]) == body[2]
+    assert client.send_json("/v1/trades", without(body[3], "id"), 202)["malformed"] == 1
+    ask = without(good, "iv", "desk")
+    assert client.send_json("/v1/trades/forecast", ask, 200)["forecast"] == pytest.approx(0.2)
+
+    mended = [json.loads(rejects[id]["event"]) | {"iv": 0.21} for id in "12"]
+    again = client.send_json("/v1/trades?wait=true", mended, 200)
+    assert [forecast["outcome"] for forecast in again["forecasts"]] == [0.21, 0.21]
+
+    assert receipt["unread"] == {"desk": 2}
+    assert client.send_json("/v1/trades", good, 202)["unread"] == {"desk": 1}
+    labels = {"name": "hedgerow_unread_fields_total", "topic": "trades", "field": "desk"}
+    assert samples(client.process, **labels) == [3]
+    wait_until(lambda: samples(deployment.services["iv"], **labels) == [1], 30)
+
+
+def test_a_retried_ask_with_a_target_gets_the_forecast_that_was_issued(client):
+    ask = {"stream": "retried", "id": "7", "target": "friday", "advice": {"a": 1, "b": 3}}
+    issued = client.send_json("/v1/advice/forecast", ask, 200)
+    lesson = {"stream": "retried", "advice": {"a": 1, "b": 3}, "outcome": 3}
+    client.send_json("/v1/advice", [lesson] * 5, 202)
+    assert client.send_json("/v1/advice/forecast", without(ask, "target"), 200)["forecast"] > 2.5
+    assert client.send_json("/v1/advice/forecast", ask, 200) == issued
+    for change, reason in [({"target": "monday"}, "repeated id"), ({"id": 8}, "repeated target")]:
+        assert client.send_json("/v1/advice/forecast", ask | change, 422)["reason"] == reason
+
+
+def test_an_ask_about_an_unknown_stream_or_book_says_so(client):
+    book = {"underlying": "KNOWN", "time": 1.9e9, "expiry": 1.91e9, "forward": 100}
+    contract = {"strike": 100, "type": "put"}
+    client.send_json("/v1/trades", book | contract | {"iv": 0.2}, 202)
+    for path, more in [("forecast", contract), ("smile", {}), ("smile", {"strikes": [90]})]:
+        client.send_json(f"/v1/trades/{path}", book | more, 200)
+        for other, named in [
+            ({"underlying": "KNWON"}, "KNWON"),
+            ({"expiry": "2031-01-01"}, "2031"),
+        ]:
+            assert (
+                named in client.send_json(f"/v1/trades/{path}", book | more | other, 404)["detail"]
+            )
+    belief = {"underlying": "KNWON", "queries": ["E(S)"]}
+    assert "no quotes" in client.send_json("/v1/quotes/belief", belief, 422)["detail"]
+
+
+def test_a_token_may_be_read_only_or_limited_to_a_prefix(client):
+    ask = {"stream": "acme-1", "advice": {"a": 1}}
+    event, other = ask | {"outcome": 1}, {"stream": "rival"}
+    with Client(client.process, "reader") as reader, Client(client.process, "acme") as acme:
+        reader.send_json("/v1/advice/forecast", ask | other, 200)
+        reader.send_json("/v1/advice/forecast", ask | {"target": "t"}, 403)
+        reader.send_json("/v1/advice", event, 403)
+
+        acme.send_json("/v1/advice/forecast", ask | other, 403)
+        for body in (event | other, [event, event | other], without(event, "stream")):
+            acme.send_json("/v1/advice", body, 403)
+            acme.send_json("/v1/advice?wait=true", body, 403)
+        assert acme.get("/v1/forecasts?stream=rival").status_code == 403
+        client.send_json("/v1/advice?wait=true", event | other, 200)
+        acme.send_json("/v1/advice?wait=true", event | {"id": "own"}, 200)
+        seen = with_ids(acme.get("/v1/forecasts?rewind=600&seconds=0.5"))
+        assert [record["id"] for _, record in seen if record] == ["own"]
+
+
+def test_a_follower_resumes_from_any_event_on_any_replica(client, deployment):
+    def following(caller, last_id):
+        reply = caller.get("/v1/forecasts?seconds=1", headers={"Last-Event-ID": last_id})
+        return [(id, record["id"]) for id, record in with_ids(reply) if record]
+
+    start = with_ids(client.get("/v1/forecasts?seconds=0.01"))[-1][0]
+    sent = events.advice(40, streams=8, seed=5)
+    client.send_json("/v1/advice?wait=true", sent, 200)
+    whole = following(client, start)
+    assert sorted(id for _, id in whole) == sorted(event["id"] for event in sent)
+    with (
+        deployment.replica("gateway", timeout_seconds=60).wait("/ready") as second,
+        Client(second, TOKEN) as other,
+    ):
+        for cut in (0, 25, 39):
+            assert following(other, whole[cut][0]) == whole[cut + 1 :]
+    for last_id, status in [("x", 400), ("0", 410), ("0,99999999", 410)]:
+        assert client.get("/v1/forecasts", headers={"Last-Event-ID": last_id}).status_code == status
+
+
+def test_stalled_uploads_give_way_and_half_sent_headers_time_out(client):
+    head = f"POST /v1/advice HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n"
+    rest = f"Content-Type: application/json\r\nContent-Length: {limits.BODY_BYTES}\r\n\r\n"
+    with ExitStack() as stack:
+        address = ("127.0.0.1", client.process.port)
+        half, *stalled = (
+            stack.enter_context(socket.create_connection(address, 90)) for _ in range(9)
+        )
+        half.sendall(head.encode())
+        for upload in stalled:
+            upload.sendall((head + rest).encode() + b" " * (limits.BODY_BYTES - 1))
+        client.send_json("/v1/advice/forecast", {"advice": {"a": 1}}, 200)
+        client.send_json("/v1/advice", events.advice(5000, seed=6), 202)
+        assert half.recv(1) == b""
+
+
+def test_every_example_on_the_page_works_unedited_and_in_order(client):
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{client.url}/docs/")
+        page.locator(".auth-wrapper .authorize").click()
+        page.locator(".auth-container input").fill(TOKEN)
+        page.locator(".auth-btn-wrapper .authorize").click()
+        page.locator(".auth-btn-wrapper .btn-done").click()
+        replies = {}
+        for block in page.locator(".opblock").all():
+            block.locator(".opblock-summary-control").click()
+            block.locator(".try-out__btn").click()
+            with page.expect_response(lambda response: "/v1/" in response.url) as response:
+                block.locator(".execute").click()
+            assert response.value.ok, response.value.text()
+            shown = block.locator(".live-responses-table pre.microlight").first.inner_text()
+            replies[block.locator("[data-path]").get_attribute("data-path")] = shown
+            block.locator(".opblock-summary-control").click()
+    assert list(replies) == list(client.get("/openapi.json").json()["paths"])
+    for name, domain in DOMAINS.items():
+        receipt = json.loads(replies[f"/v1/{name}"])
+        assert receipt == {"events": len(domain.examples), "malformed": 0, "problems": []}
+        assert "EXAMPLE" in replies[f"/v1/{domain.topics[-1]}"]
+    for route in ask_routes():
+        reply = json.loads(replies[route.path])
+        assert any(map(reply.get, ["forecast", "smile", "chances", "answers"])), route.path
+
+
 @pytest.mark.parametrize(
     ("options", "status"),
     [
@@ -157,7 +316,9 @@ def test_the_documentation_and_probes_need_no_token(client):
             assert stranger.get(f"/{page}").status_code == 200
 
 
-@pytest.mark.parametrize("path", [*(f"/v1/{kind}" for kind in DOMAINS), *(a.path for a in ASKS)])
+@pytest.mark.parametrize(
+    "path", [*(f"/v1/{kind}" for kind in DOMAINS), *(r.path for r in ask_routes())]
+)
 def test_the_gateway_keeps_to_its_openapi_document(client, path):
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     operation, modes = schema[path]["POST"], schemathesis.GenerationMode
@@ -172,9 +333,8 @@ def test_the_gateway_keeps_to_its_openapi_document(client, path):
     @given(cases)
     @settings(max_examples=30, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     def check(case):
-        # The good events of a bulk post go on, whatever the others are.
-        is_bulk = isinstance(case.body, list) or case.media_type != "application/json"
-        refusal = [] if is_bulk else [checks.negative_data_rejection]
+        # The schemas give the canonical spellings, and the gateway takes others too.
+        refusal = [checks.negative_data_rejection] if path == "/v1/programs" else []
         case.headers["Authorization"] = f"Bearer {TOKEN}"
         case.call_and_validate(base_url=client.url, checks=wanted + refusal, timeout=120)
 

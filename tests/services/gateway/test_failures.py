@@ -1,13 +1,24 @@
-import asyncio
 import signal
 from types import SimpleNamespace
 
+import pytest
+from schemas.documents import documents
 from tests.services.deployment import Deployment, samples
 from tests.services.gateway.client import Client
 from tests.services.processes import kafka_server, wait_until
 
+from hedgerow import InputError
+from hedgerow.domains import DOMAINS
+from hedgerow.engine.domain import Domain
+from hedgerow.engine.events import Event, Name
+from hedgerow.engine.replies import Forecast
 from hedgerow_services.gateway import limits
+from hedgerow_services.gateway.access import Access
+from hedgerow_services.gateway.app import Gateway
 from hedgerow_services.gateway.following import Follower, Followers
+from hedgerow_services.gateway.openapi import document
+from hedgerow_services.gateway.posting import Post
+from hedgerow_services.runtime.config import load_config
 
 ADVICE = {"advice": {"a": 1}, "outcome": 1}
 
@@ -74,14 +85,52 @@ def test_a_frozen_kafka_is_given_up_on_in_time(deploy, kafka):
     assert gateway.stop() == 0
 
 
-def test_a_follower_that_falls_behind_is_told_so_and_costs_no_more(monkeypatch):
+def test_a_follower_that_falls_behind_is_cut_off_and_costs_no_more(monkeypatch):
+    def record(offset, key, value, headers=()):
+        return SimpleNamespace(offset=offset, key=key, value=value, headers=headers)
+
     monkeypatch.setattr(limits, "FOLLOWER_BACKLOG_BYTES", 25)
-    followers, (slow, other) = Followers(None), (Follower(None), Follower("other"))
+    slow, other = Follower("", "", [0, 9]), Follower("other", "", [0, 9])
+    followers = Followers(None, "forecasts", None)
     followers.all |= {slow, other}
-    followers.hear(0, [SimpleNamespace(key=b"s", value=b"run", headers=[("hedgerow-run", b"r")])])
-    followers.hear(0, [SimpleNamespace(key=b"other", value=b"{\n}", headers=[])])
-    assert asyncio.run(slow.take()) == b"data: { }\n\n"
-    for _ in range(100):
-        followers.hear(0, [SimpleNamespace(key=b"s", value=b"{}", headers=[])])
-    assert asyncio.run(slow.take()).startswith(b"event: overflow\n")
-    assert asyncio.run(other.take()) == b"data: { }\n\n"
+    followers.hear(0, [record(0, b"s", b"run", [("hedgerow-run", b"r")])])
+    followers.hear(0, [record(1, b"other", b"{\n}")])
+    assert slow.take() == b"id: 2,9\ndata: { }\n\n"
+    for offset in range(2, 100):
+        followers.hear(0, [record(offset, b"s", b"{}")])
+    assert (slow.is_cut_off, other.is_cut_off, len(slow.backlog)) == (True, False, 0)
+    assert other.take() == b"id: 2,9\ndata: { }\n\n"
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        "secret",
+        '[{"token": "secret", "readonly": true}]',
+        '[{"token": "secret", "prefix": ""}]',
+        '[{"token": " "}]',
+        '[{"token": "secret", "read_only": true}, {"token": "secret"}]',
+    ],
+)
+def test_a_mistake_in_the_tokens_opens_nothing_and_shows_none(tokens):
+    with pytest.raises(InputError, match="HEDGEROW_TOKENS") as error:
+        Access(load_config({"HEDGEROW_TOKENS": tokens}))
+    assert "secret" not in str(error.value)
+
+
+def test_a_further_domain_gets_its_routes_and_schemas(monkeypatch):
+    class Reading(Event, kw_only=True):
+        station: Name | None = None
+        hour: int | None = None
+        rain: float | None = None
+
+    fields = {"event": Reading, "reply": Forecast, "stream": "station", "outcomes": ("rain",)}
+    rain = Domain(name="rain", stages=("none:such",), topics=("rain", "rain-forecasts"), **fields)
+    monkeypatch.setitem(DOMAINS, "rain", rain)
+    paths = {"/v1/rain", "/v1/rain/forecast", "/v1/rain-forecasts"}
+    routes = Gateway(load_config({})).application().router.resources()
+    assert paths <= {route.canonical for route in routes} & document(False)["paths"].keys()
+    assert "reading.schema.json" in documents()
+    post = Post(rain, [b'{"hour": "7", "rain": 2}', b'{"rian": 2}'], 1)
+    assert post.batch["hour"].to_pylist() == [7, None]
+    assert "did you mean `rain`?" in post.problems[1].detail

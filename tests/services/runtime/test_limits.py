@@ -12,7 +12,8 @@ from tests.services import events
 from tests.services.runtime.bombs import bombs
 from tests.services.runtime.hosts import arrow, commits, onward, processor, records, rejects
 
-from hedgerow_services.gateway.posting import letters_for
+from hedgerow.domains import DOMAINS
+from hedgerow_services.gateway.posting import Post
 from hedgerow_services.runtime.hosting.processor import COMMIT_BYTES
 from hedgerow_services.runtime.hosting.reading import MAX_WIDE_ASKS
 from hedgerow_services.runtime.records import MAX_ROWS, Tags
@@ -96,8 +97,8 @@ def test_too_many_wide_asks_are_refused_in_one_record_but_not_in_one_post(kind, 
     asks = [ask] * (MAX_WIDE_ASKS + 1)
     outbox = processor(kind).process(records([arrow(events.batch_of(kind, asks))]))
     assert outbox.reasons == {"too large": 1}
-    letters, _ = letters_for(kind, [json.dumps(ask).encode() for ask in asks], partitions=1)
-    outbox = processor(kind).process(records([letter.value for letter in letters]), seconds=0)
+    post = Post(DOMAINS[kind], [json.dumps(ask).encode() for ask in asks], partitions=1)
+    outbox = processor(kind).process(records([record.value for record in post.records]), seconds=0)
     assert (outbox.events, outbox.reasons) == (16, {})
 
 

@@ -1,0 +1,25 @@
+"""`Aggregator`'s own methods, through a gateway."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hedgerow.client import Json, Remote
+
+
+class RemoteAdvice(Remote):
+    """The first argument is the advice, by name or in a list; or else a whole event."""
+
+    def explain(self, advice: Any = None, /, **fields: Any) -> Json:
+        return super().explain(_as_event(advice, fields), **fields)
+
+    def learn(self, advice: Any = None, /, outcome: Any = None, **fields: Any) -> float | None:
+        """With a `target` and no advice, it settles the forecast that `predict` issued for it."""
+        fields |= {} if outcome is None else {"outcome": outcome}
+        return super().learn(_as_event(advice, fields), **fields)
+
+
+def _as_event(first: Any, fields: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    if first is None or "advice" in fields:
+        return first
+    given: dict[Any, Any] = dict(first.items() if hasattr(first, "items") else enumerate(first))
+    return given if "advice" in given or "outcome" in given else {"advice": given}

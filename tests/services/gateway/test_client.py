@@ -1,0 +1,167 @@
+"""`hedgerow.Client` beside the embedded forecasters."""
+
+import re
+import socket
+import socketserver
+import threading
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import pytest
+from polars.testing import assert_frame_equal
+from tests.services import events
+from tests.services.gateway.conftest import TOKEN
+
+import hedgerow
+from hedgerow.client import Forbidden, NotFound, Rejected, Unavailable
+
+
+class LossyProxy(socketserver.ThreadingTCPServer):
+    """Hangs up part of the way through the first piece of a reply that is over `budget` bytes."""
+
+    daemon_threads = True
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", 0), None)
+        self.url, self.port = f"http://127.0.0.1:{self.server_address[1]}", port
+        self.budget, self.cuts = None, 0
+
+    def finish_request(self, caller, _):
+        def upstream():
+            with suppress(OSError):
+                while data := caller.recv(65536):
+                    gateway.sendall(data)
+
+        with socket.create_connection(("127.0.0.1", self.port)) as gateway, suppress(OSError):
+            threading.Thread(target=upstream, daemon=True).start()
+            while data := gateway.recv(65536):
+                if self.budget is not None and len(data) > self.budget:
+                    caller.sendall(data[: self.budget])
+                    self.budget, self.cuts = None, self.cuts + 1
+                    return
+                caller.sendall(data)
+
+
+@pytest.fixture
+def proxy(deployment):
+    with LossyProxy(deployment.services["gateway"].port) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.02,)).start()
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture
+def live(proxy):
+    with hedgerow.Client(proxy.url, TOKEN) as client:
+        yield client
+
+
+def test_trades_are_forecast_as_the_embedded_forecaster_does(live):
+    local, trades = hedgerow.VolForecaster(), events.trades(40)
+    with pytest.warns(UserWarning, match="no trade in"):
+        assert live.trades.predict(trades[0]) is None
+    with pytest.raises(NotFound):
+        live.trades.smile(trades[0])
+    assert [live.trades.learn(trade) for trade in trades] == [local.learn(t) for t in trades]
+    for call in ("predict", "explain", "smile"):
+        assert getattr(live.trades, call)(trades[-1]) == getattr(local, call)(trades[-1])
+
+
+def test_answers_are_forecast_as_the_embedded_forecaster_does(live):
+    def calls(forecaster):
+        yield [forecaster.learn(answer) for answer in answers]
+        yield forecaster.chances(student, range(3), course="course-0")
+        yield forecaster.strengths(student, answers[0]["tags"], course="course-0")
+        yield forecaster.forget(student, "course-0")
+        yield forecaster.predict(answers[0])
+
+    answers = events.answers(30)
+    student = answers[0]["student"]
+    assert list(calls(live.answers)) == list(calls(hedgerow.ExamForecaster()))
+
+
+def test_advice_is_merged_as_the_embedded_aggregator_does(live):
+    local = hedgerow.Aggregator()
+    for event in events.advice(10):
+        assert live.advice.predict(event["advice"]) == pytest.approx(local.predict(event["advice"]))
+        live.advice.learn(event["advice"], event["outcome"])
+        local.learn(event["advice"], event["outcome"])
+    issued = live.advice.predict([1.0, float("nan"), 3.0], stream="late", target="friday")
+    assert live.advice.learn({"stream": "late", "target": "friday", "outcome": 3}) == issued == 2
+
+
+def test_a_log_goes_in_batches_and_a_lost_reply_changes_nothing(live, proxy, monkeypatch):
+    monkeypatch.setattr(hedgerow.client, "BATCH_EVENTS", 100)
+    log = [
+        {name: value for name, value in trade.items() if name != "id"}
+        | {"underlying": f"log-{trade['underlying']}"}
+        for trade in events.trades(350, streams=3)
+    ]
+    log[7]["price"], log[120]["strike"] = 1e9, "high"
+    proxy.budget = 0
+    ours, expected = live.trades.replay(log), hedgerow.replay(log)
+    assert proxy.cuts == 1
+    columns = ["row", "time", "underlying", "forecast", "outcome"]
+    assert_frame_equal(ours.forecasts[columns], expected.forecasts[columns], check_exact=True)
+    assert_frame_equal(ours.rejects, expected.rejects[["row", "reason", "detail"]])
+    assert {7, 120} <= set(ours.rejects["row"])
+
+
+def test_a_call_whose_reply_is_lost_is_learned_once_and_gets_its_forecast(live, proxy):
+    local = hedgerow.ExamForecaster()
+    for answer in events.answers(3, seed=1):
+        answer |= {"course": "lossy"}
+        assert live.answers.predict(answer) == local.predict(answer)
+        proxy.budget = 0
+        assert live.answers.learn(answer) == local.learn(answer)
+    proxy.budget = 0
+    assert live.advice.predict({"a": 1}, stream="lossy", target="t") == 1
+    assert proxy.cuts == 4
+    with pytest.raises(Rejected, match="repeated id"):
+        live.answers.learn(answer)
+
+
+def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
+    sent = [event | {"stream": "followed"} for event in events.advice(60, seed=2)]
+    records = live.follow("forecasts", "followed")
+    with hedgerow.Client(f"http://127.0.0.1:{proxy.port}", TOKEN) as direct:
+        proxy.budget = 300
+        assert direct.advice.post(sent[:30]) == []
+        seen = [next(records)]
+        assert direct.advice.post(sent[30:]) == []
+    seen += islice(records, 59)
+    assert ([record["id"] for record in seen], proxy.cuts) == ([e["id"] for e in sent], 1)
+
+
+def test_a_post_goes_on_past_a_batch_of_bad_events(live, monkeypatch):
+    monkeypatch.setattr(hedgerow.client, "BATCH_EVENTS", 2)
+    marks = [85, 85, 1, 85, 85]
+    answers = ({"student": "a", "question": "q", "correct": m, "school": "x"} for m in marks)
+    with pytest.warns(UserWarning, match="school"):
+        assert [problem["index"] for problem in live.answers.post(answers)] == [0, 1, 3, 4]
+
+
+def test_errors_have_types(live, proxy):
+    with pytest.raises(Rejected) as rejected:
+        live.answers.learn(student="a", question="q", correct=85)
+    assert isinstance(rejected.value, hedgerow.InputError)
+    assert rejected.value.reason == "out of range"
+    with pytest.raises(hedgerow.InputError, match="did you mean `tags`"):
+        live.answers.predict(student="a", question="q", tag="t")
+    for token in (None, "reader"):
+        with pytest.raises(Forbidden):
+            hedgerow.Client(proxy.url, token).advice.learn({"a": 1}, 1)
+    with socket.socket() as closed, pytest.raises(Unavailable):  # noqa: PT012
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        hedgerow.Client(url, retries=1).advice.predict({"a": 1})
+
+
+def test_the_manual_s_example_runs(proxy, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "http.md").read_text()
+    (code,) = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    monkeypatch.setenv("HEDGEROW_TOKEN", TOKEN)
+    names = {}
+    exec(code.replace("http://127.0.0.1:8080", proxy.url), names)
+    assert len(names["result"].forecasts) == 1000
