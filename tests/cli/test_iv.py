@@ -68,3 +68,7 @@ def test_the_input_is_never_overwritten(cli, tmp_path):
 def test_real_logs(real_data):
     txo = with_implied_vols(read_log(real_data / "trades/txo_2021-08.csv", kind=PRICES))
     assert (len(txo), txo["iv"].null_count()) == (19_437, 2)
+    # The index is not the forward of these options, and no rate could make it so.
+    assert (
+        "off the spots" in read_log(real_data / "trades/cboe_vix_2016-06-01.csv", kind=PRICES).note
+    )

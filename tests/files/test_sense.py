@@ -326,6 +326,8 @@ def test_not_every_column_of_numbers_is_an_expert():
     others = case("year-as-expert", season="Saison").with_columns(attendance=41_000.5, game_id=1)
     assert experts(others) == {"elo", "market"}
     assert experts(others, columns={"advice": "elo,Saison"}) == {"elo", "Saison"}
+    with pytest.raises(InputError, match="no expert in 'elo', 'market'"):
+        read_log(others.select("outcome", pl.col("elo", "market").cast(float) * 100))
 
 
 def test_advice_that_the_game_cannot_take_sleeps():

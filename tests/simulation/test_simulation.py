@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from hedgerow import InputError, implied_vol
+from hedgerow.engine.simulation import START
 from hedgerow.files import read_log
-from hedgerow.options.simulation import START
 from hedgerow.simulation import Market, simulate_answers, simulate_trades
 
 

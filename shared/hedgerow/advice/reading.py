@@ -27,7 +27,7 @@ _EXPERT = "expert "
 """An expert's role is this and its name."""
 _LABELS = re.compile(
     r"(?i)(year|season|quarter|month|week|(week)?day|day.?of.?(week|year)|hour|minute|series"
-    r"|index|row|step|fold|lag|lead)|(.*[ _])?id"
+    r"|index|row|step|fold|lead)|(.*[ _])?id"
 )
 """Whole numbers under such a name say which row it is, and forecast nothing."""
 
@@ -130,7 +130,10 @@ def _from_columns(cells: Cells, known: Columns) -> Columns:
         strays = _strays({role: numbers[role] for role in experts}, numbers.get("outcome"))
         if strays:
             shown = listed([raw.pop(role).name for role in strays])
-            cells.note(f"no expert in {shown}, which cannot be forecasts of the outcome")
+            found = f"no expert in {shown}, which cannot be forecasts of the outcome"
+            if len(strays) == len(experts):
+                raise InputError(f"there is {found}: if they are, add --column advice=NAME,NAME")
+            cells.note(found)
         experts = [role for role in experts if role in raw]
         if len(experts) == 1 and "outcome" in raw:
             _check_not_long(remarks, numbers["outcome"])

@@ -203,11 +203,8 @@ def _from_wide(sheet: Sheet, request: Request) -> tuple[pl.DataFrame, str] | Non
     if "student" not in places or "question" in places or request.constants.get("question"):
         return None
     own = {role: places[role] for role in ("student", "course", "time", "date") if role in places}
-    others = {
-        str(at): at
-        for at, n in enumerate(sheet.names)
-        if at not in places.values() and not is_index(n)
-    }
+    named = {at: name for at, name in enumerate(sheet.names) if not is_index(name)}
+    others = {str(at): at for at in named if at not in places.values()}
     roles = Roles({"student", "course"})
     cells = read_body(sheet, own | others, roles, request.assume.get("footer")).columns
     marks = [cells[role] for role in others if _holds_marks(cells[role], request)]
@@ -224,9 +221,8 @@ def _from_wide(sheet: Sheet, request: Request) -> tuple[pl.DataFrame, str] | Non
     long = pl.concat(answers).sort("row of the table", maintain_order=True).drop("row of the table")
     questions = [column.name for column in marks]
     remark = f"each student has a row, and the questions are {listed(questions, 8)}"
-    if unread := [
-        n for n in sheet.names if n not in {*questions, *long.columns} and not is_index(n)
-    ]:
+    used = {*questions, *long.columns}
+    if unread := [name for name in named.values() if name not in used]:
         remark += f"; nothing reads {listed(unread)}"
     return long.filter(~is_missing(long["correct"])), remark
 

@@ -124,14 +124,11 @@ def read_log(
     if isinstance(kind, str) and kind not in DOMAINS:
         raise InputError(f"there is no kind of event {kind!r}, only {', '.join(DOMAINS)}")
     readers = [Reader.of(domain) for name, domain in DOMAINS.items() if kind in (None, name)]
-    request = Request.parse(
-        [kind] if isinstance(kind, Reader) else readers, columns or {}, assume or {}
-    )
+    readers = [kind] if isinstance(kind, Reader) else readers
+    request = Request.parse(readers, columns or {}, assume or {})
     parts: list[_Part] = []
-    rows = 0
-    for source in (
-        sources if isinstance(sources, list | tuple) and not is_rows(sources) else [sources]
-    ):
+    rows, several = 0, isinstance(sources, list | tuple) and not is_rows(sources)
+    for source in sources if several else [sources]:
         with blaming(name_of(source)):
             parts.append(_read_part(source, rows, request))
             first, last = (parts[at].reader.domain.name for at in (0, -1))
@@ -176,9 +173,7 @@ def _read_part(source: Any, first_row: int, request: Request) -> _Part:
         kept = reasons.is_null()
         # In place, so that only one column at a time is held twice.
         for role, column in columns.items():
-            columns[role] = column.filter(
-                kept if isinstance(column, pl.Series) else kept.to_arrow()
-            )
+            columns[role] = column.filter(kept if isinstance(column, pl.Series) else as_arrow(kept))
     columns = reader.regroup(cells, columns)
     skipped += {"extra rows of one event": max(0, rows - skipped.total() - len(columns["row"]))}
     cells.ignore(*cells.columns)
@@ -189,10 +184,9 @@ def _read_part(source: Any, first_row: int, request: Request) -> _Part:
 
 def _cells(sheet: Sheet, match: Match, request: Request, name: str) -> tuple[Cells, np.ndarray]:
     """The cells of every role that has a column or a constant, and the rows that are padding."""
-    reader, layout, places, _ = match
-    places = places | (
-        {UNREADABLE: sheet.names.index(UNREADABLE)} if UNREADABLE in sheet.names else {}
-    )
+    reader, layout, places = match.reader, match.layout, dict(match.places)
+    if UNREADABLE in sheet.names:
+        places[UNREADABLE] = sheet.names.index(UNREADABLE)
     if sheet.can_overflow and not layout.ragged:
         places[_OVERFLOW] = len(sheet.names)
     places |= reader.more_places(match._replace(places=places), sheet.names, request.chosen)
@@ -273,16 +267,14 @@ def _by_type(cells: Cells, reader: Reader) -> Columns:
     for role in roles(pa.bool_()):
         for bits in cells.words(role, {"1": "1", "0": "0"} | TRUTH).values():
             columns[role] = bits == "1"
-    for role, column in cells.take(
-        *roles(pa.large_list(TEXT)), *roles(pa.large_list(NUMBER))
-    ).items():
+    names, numbers = roles(pa.large_list(TEXT)), roles(pa.large_list(NUMBER))
+    for role, column in cells.take(*names, *numbers).items():
         columns[role] = read_lists(Listed(column, cells.vocabulary.separators.get(role, "[,;|]")))
-        if role in roles(pa.large_list(NUMBER)):
-            columns[role] = pl.Series(decoded(columns[role])).cast(
-                pl.List(pl.Float64), strict=False
-            )
-            unread = columns[role].list.eval(pl.element().is_null()).list.any()
+        if role in numbers:
+            lists = pl.Series(decoded(columns[role])).cast(pl.List(pl.Float64), strict=False)
+            unread = lists.list.eval(pl.element().is_null()).list.any()
             cells.flag(unread, column, "is not a list of numbers")
+            columns[role] = lists
     return columns | cells.texts(*roles(TEXT))
 
 
@@ -292,14 +284,13 @@ def _sort_keys(columns: Columns) -> pl.DataFrame:
     A reader may give a `sort_time` in place of the time.
     """
     keys = {"time": columns.get("sort_time", columns.get("time")), "order": columns.get("order")}
-    known = {
-        name: key.to_physical() for name, key in keys.items() if key is not None and key.count()
-    }
-    place, times = columns["row"], known["time"].drop_nulls() if "time" in known else None
-    is_newest_first = (
-        times is not None and times[0] > times[-1] and times.is_sorted(descending=True)
-    )
-    return pl.DataFrame(known | {"place": place.reverse() if is_newest_first else place})
+    known = {name: k.to_physical() for name, k in keys.items() if k is not None and k.count()}
+    place = columns["row"]
+    if "time" in known:
+        times = known["time"].drop_nulls()
+        if times[0] > times[-1] and times.is_sorted(descending=True):  # The newest comes first.
+            place = place.reverse()
+    return pl.DataFrame(known | {"place": place})
 
 
 def _replay_order(sources: list[Columns]) -> np.ndarray | None:

@@ -5,6 +5,7 @@ import re
 
 import polars as pl
 
+from hedgerow.engine.events import DEFAULT_STREAM
 from hedgerow.engine.vocabulary import TRUTH
 from hedgerow.errors import InputError
 from hedgerow.files.cells import Cells, Columns, as_text
@@ -45,7 +46,7 @@ DERIBIT = {"prices": "coin", "iv": "percent"}
 # A listing in the United States has an OCC root, which tells the style and time of settlement.
 CBOE = {"zone": "America/New_York", "us_listed": True}
 
-_COINS = "(?i)^(BTC|ETH|SOL)(-USD)?$"
+_COINS = "(?i)^(BTC|ETH|SOL)$|-USD$"
 
 
 def read_contracts(cells: Cells) -> Columns:
@@ -112,7 +113,7 @@ def _roots(cells: Cells, names: pl.Series) -> dict[str, str]:
     if spelled.sum() < 0.9 * spelled.count():
         return {}
     starts = {name: re.split(r"[\W_]*\d", name.removeprefix("O:"))[0] for name in distinct}
-    return {name: start.strip(" .-") or "default" for name, start in starts.items()}
+    return {name: start.strip(" .-") or DEFAULT_STREAM for name, start in starts.items()}
 
 
 def _expiries(cells: Cells, expiry: Times, columns: Columns) -> pl.Series:
@@ -160,9 +161,8 @@ def in_cash(cells: Cells, columns: Columns, prices: list[str]) -> Columns:
     cells.note(f"prices are in coin, converted at {known[0].name}")
     if (names := columns.get("underlying")) is not None:
         # Deribit's linear options, such as SOL_USDC, are priced in cash.
-        cash = (
-            names.str.contains("_USD") if "prices" in cells.stated else ~names.str.contains(_COINS)
-        )
+        is_stated = "prices" in cells.stated
+        cash = names.str.contains("_USD") if is_stated else ~names.str.contains(_COINS)
         level = level.set(cash.fill_null(False), 1.0)
     for role in prices:
         unpriced = (columns[role] > 0) & level.is_null()
@@ -191,14 +191,9 @@ def _in_thousandths(
     if not is_round or not prices or cells.assume.get("prices") == "coin":
         return False
     # Near the money, a price moves by half as much as the strike.
-    rows = pl.DataFrame(
-        {r: columns[r] for r in ("type", "expiry", "strike", *prices) if r in columns}
-    )
-    spans = (
-        pl.col(prices).max() - pl.col(prices).min(),
-        pl.col("strike").max() - pl.col("strike").min(),
-    )
-    slopes = rows.group_by(pl.lit(0), pl.col("^type|expiry$")).agg(spans[0] / spans[1])
+    rows, quoted, strike = pl.DataFrame(columns), pl.col(prices), pl.col("strike")
+    slope = (quoted.max() - quoted.min()) / (strike.max() - strike.min())
+    slopes = rows.group_by(pl.lit(0), pl.col("^(type|expiry)$")).agg(slope)
     steepest = slopes.select(pl.max_horizontal(pl.col(prices).fill_nan(None).max())).item()
     if not steepest or steepest > 0.002:
         return False

@@ -211,23 +211,23 @@ def _check_years(years: pl.Series) -> None:
 
 
 def _check_carry(cells: Cells, columns: Columns) -> None:
-    """Refuse prices in which parity shows a rate or a yield that an unread column may hold."""
-    if not cells.unread or cells.stated.keys() & {"rate", "dividend_yield"}:
-        return
-    terms = ["strike", "spot", "years", *columns.keys() & {"rate", "dividend_yield"}]
-    rows = pl.DataFrame({role: columns[role].head(100_000) for role in (*terms, "type", "price")})
+    """Compare the forwards that calls and puts imply with those that the spots give."""
+    terms = ["strike", "spot", "years", "rate", "dividend_yield"]
+    rows = pl.DataFrame(dict.fromkeys(terms, 0.0) | columns).head(100_000)
     pairs = rows.filter(type="call").join(rows.filter(type="put").unique(terms), terms)
-    rate, payout = (pairs.get_column(role, default=0.0) for role in ("rate", "dividend_yield"))
-    forward = (
-        pairs["strike"] + (pairs["price"] - pairs["price_right"]) * (rate * pairs["years"]).exp()
-    )
-    gaps = (forward / pairs["spot"]).log() - (rate - payout) * pairs["years"]
-    if gaps.count() > 1 and median(gaps.abs()) > 0.005:
+    strike, spot, years, rate, payout = pairs.select(terms)
+    forward = strike + (pairs["price"] - pairs["price_right"]) * (rate * years).exp()
+    gaps = ((forward / spot).log() - (rate - payout) * years).abs().fill_nan(None)
+    if gaps.count() < 2 or median(gaps) < 0.005:
+        return
+    found = f"its calls and puts imply forwards that are {median(gaps):.1%} off the spots'"
+    is_open = cells.unread and cells.stated.keys().isdisjoint(terms[3:])
+    if is_open and median(gaps / years) < _TYPICAL_RATE_LIMIT:
         raise InputError(
-            f"its calls and puts imply forwards that are {median(gaps.abs()):.1%} from those that "
-            "its spots give: add --column rate=NAME or --column dividend_yield=NAME with one of "
+            f"{found}: add --column rate=NAME or --column dividend_yield=NAME with one of "
             f"{listed(cells.unread)}, or --assume rate=0, or whichever rate holds"
         )
+    cells.note(found)
 
 
 def _as_prices(trades: Layout) -> Layout:
