@@ -211,7 +211,7 @@ class Remote:
         given = {field: value for field, value in given.items() if field not in unused}
         body = self._encoded(given, needs_id=any(field in given for field in domain.holds))
         reply = self._client.post(f"{domain.name}/{name}", body)
-        reply.pop("offset", None)
+        reply = {field: value for field, value in reply.items() if field not in ("offset", "row")}
         return reply | {n: datetime.fromisoformat(reply[n]) for n in self._times() if reply.get(n)}
 
     def learn(self, event: Event = None, /, **fields: Any) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pkgutil import resolve_name
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -107,7 +108,12 @@ class Domain:
 
     def check(self, batch: pa.RecordBatch, settings: "Settings") -> pa.RecordBatch:
         """The rejects among these events that need no state to be found."""
-        return _first_stage(self, settings).check(batch)
+        # Callers share the stage, which takes one batch at a time.
+        with _CHECKING:
+            return _first_stage(self, settings).check(batch)
+
+
+_CHECKING = Lock()
 
 
 @lru_cache(maxsize=16)
