@@ -52,11 +52,15 @@ class Lane(NamedTuple):
 class Solvers:
     """Each program gets a process, so that a slow one holds up nothing and can be ended.
 
-    When all the slots for long solves are taken, a program first tries two lanes for short ones.
+    When all the slots for long solves are taken, a program first tries the lanes for short ones.
     """
 
     def __init__(self, seconds: float = limits.SECONDS, grace: float = 5) -> None:
-        self._short = [Lane(asyncio.Semaphore(4), 0.4, 3), Lane(asyncio.Semaphore(2), 3, 8)]
+        self._short = [
+            Lane(asyncio.Semaphore(8), 0.15, 1),
+            Lane(asyncio.Semaphore(3), 0.6, 5),
+            Lane(asyncio.Semaphore(2), 3, 9),
+        ]
         self._long = Lane(asyncio.Semaphore(4), 0, 13)
         self._seconds, self._grace = seconds, grace
         self._context = multiprocessing.get_context("forkserver")

@@ -228,7 +228,8 @@ class Remote:
 
         from hedgerow.files.log import read_log
 
-        forecasts, rejects = [], []
+        forecasts = [pl.DataFrame(schema={"row": pl.Int64})]
+        rejects = []
         log = read_log(source, kind=self._domain.name, **options)
         for batch in log.events.to_batches(BATCH_EVENTS):
             read = zip(batch["row"].to_pylist(), batch["problem"].to_pylist(), strict=True)
@@ -245,8 +246,9 @@ class Remote:
                     for each in receipt["problems"]
                 ]
                 replies = zip(rows[first:], receipt["forecasts"], strict=False)
-                forecasts += [reply | {"row": row} for row, reply in replies if reply]
-        frame = pl.DataFrame(forecasts or {"row": []}, infer_schema_length=None)
+                if taken := [reply | {"row": row} for row, reply in replies if reply]:
+                    forecasts.append(pl.DataFrame(taken, infer_schema_length=None))
+        frame = pl.concat(forecasts, how="diagonal_relaxed")
         times = pl.col([name for name in self._times() if frame.schema.get(name) == pl.String])
         frame = frame.with_columns(times.str.to_datetime("%+", time_unit="us"))
         columns = {"row": pl.Int64, "reason": pl.String, "detail": pl.String}
