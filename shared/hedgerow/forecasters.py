@@ -43,13 +43,27 @@ class Forecaster:
         """Learn an event with its outcome. Returns the forecast that was made without it."""
         return self._take(event, fields, LEARN)
 
+    def cancel(self, id: Any, **stream: Any) -> None:
+        """Unlearn one of a stream's last 10,000 events, as if it had never been sent."""
+        for name in stream.keys() - {DOMAINS[self.kind].stream}:
+            raise InputError(
+                f"`cancel` takes an id and its `{DOMAINS[self.kind].stream}`, not `{name}`"
+            )
+        self._correct("cancel", id, stream)
+
+    def amend(self, id: Any, **fields: Any) -> None:
+        """Give new values to some fields of one of a stream's last 10,000 events."""
+        self._correct("amend", id, fields)
+
     def replay(self, source: Any, **options: Any) -> "Replay":
         """Learn a whole log, far faster. `columns` and `assume` are as for `hedgerow.replay`."""
         # The file readers take a while to import, and a live program may never need them.
         from hedgerow.files import read_log
         from hedgerow.replaying import replay_log
 
-        result = replay_log(read_log(source, kind=self.kind, **options), self._pipeline)
+        result = replay_log(
+            read_log(source, kind=self.kind, **options), self._pipeline, goes_on=True
+        )
         result.check_usable()
         return result
 
@@ -84,6 +98,10 @@ class Forecaster:
             reply = self._process(fields, explain=mode == EXPLAIN).drop_columns("row")
         return reply.to_pylist()[0] if mode == EXPLAIN else reply["forecast"][0].as_py()
 
+    def _correct(self, kind: str, id: Any, fields: dict[str, Any]) -> None:
+        fields = python_fields(self.kind, None, fields) | {"kind": kind, "id": id}
+        _raise_any(self._pipeline.correct(decode_mapping(self.kind, fields)))
+
     def _process(self, fields: Mapping[str, Any], explain: bool = False) -> pa.RecordBatch:
         """Any event, in any spelling, as a batch of one."""
         batch, pipeline = decode_mapping(self.kind, fields), self._pipeline
@@ -93,6 +111,10 @@ class Forecaster:
                 rows, rejects = pipeline.process(batch)
             finally:
                 pipeline.aggregator.explain = False
-        if len(rejects):
-            raise InputError(f"{rejects['reason'][0]}: {rejects['detail'][0]}")
+        _raise_any(rejects)
         return rows
+
+
+def _raise_any(rejects: pa.RecordBatch) -> None:
+    if len(rejects):
+        raise InputError(f"{rejects['reason'][0]}: {rejects['detail'][0]}")

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from threading import RLock
 from typing import Any, Self
+from warnings import warn
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from hedgerow.domains import DOMAINS
 from hedgerow.engine.domain import load
 from hedgerow.engine.pool import PoolStage, Recruit
 from hedgerow.engine.single import SingleEvents
-from hedgerow.engine.stage import Chained, LoopStage, Output
+from hedgerow.engine.stage import Chained, LoopStage, Output, with_streams
 from hedgerow.engine.state import file
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
@@ -55,10 +56,42 @@ class Pipeline:
 
     def process(self, batch: pa.RecordBatch) -> Output:
         with self.lock:
+            self.settle()
             return self._chained.process(self.stages, batch)
+
+    def correct(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Take corrections, and give the rejects. Their replay waits until it is needed."""
+        first = self.stages[0]
+        with self.lock:
+            assert first.corrections
+            assert self._chained
+            self.__dict__.pop("single", None)
+            named = with_streams(batch, first.events.domain.stream)
+            return first.corrections.take(named, first.check)[1]
+
+    def keep_history(self, keeps: bool) -> None:
+        """Events that are learned without it cannot be corrected, nor can any before them."""
+        self.stages[0].enter.state["sets_epochs"] = keeps
+
+    def settle(self) -> None:
+        """Replay the streams that have corrections waiting."""
+        first = self.stages[0]
+        if first.corrections and first.corrections.drafts:
+            nothing = pa.RecordBatch.from_pylist([], first.events.domain.schema)
+            for reject in self._chained.process(self.stages, nothing).rejects.to_pylist():
+                warn(
+                    f"the amended event {reject['id']!r} is rejected: {reject['detail']}",
+                    stacklevel=4,
+                )
 
     @cached_property
     def single(self) -> SingleEvents:
+        """The way in for one event. `correct` takes it away, so it need not check for any."""
+        self.settle()
+        return self._single
+
+    @cached_property
+    def _single(self) -> SingleEvents:
         return SingleEvents(self.stages, self._chained)
 
     @cached_property
@@ -73,6 +106,7 @@ class Pipeline:
 
     def __getstate__(self) -> list[dict[str, bytes]]:
         with self.lock:
+            self.settle()
             return [stage.state.snapshot() for stage in self.stages]
 
     def __setstate__(self, stages: list[dict[str, bytes]]) -> None:

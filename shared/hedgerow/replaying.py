@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.aggregation.games import Game, losses
 from hedgerow.aggregation.stage import AggregatorStage
@@ -18,9 +19,10 @@ from hedgerow.atomic import locked
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.columns import array, lengths
 from hedgerow.engine.domain import Domain, load
-from hedgerow.engine.events import ADVICE, REJECTS
+from hedgerow.engine.events import ADVICE, CORRECTIONS, REJECTS, TEXT
 from hedgerow.engine.pool import Recruit
 from hedgerow.engine.record import BASELINE
+from hedgerow.engine.state.store import EPOCH
 from hedgerow.errors import InputError
 from hedgerow.files import Log, read_log
 from hedgerow.files.sheet import as_frame
@@ -166,7 +168,7 @@ def replay(
     chosen = parse_settings(preset, settings)
     log = read_log(source, kind=kind, columns=columns, assume=assume)
     with resuming(log.kind, chosen, state, experts=experts, explain=explain) as pipeline:
-        result = replay_log(log, pipeline)
+        result = replay_log(log, pipeline, goes_on=state is not None)
         result.check_usable()
     return result
 
@@ -193,24 +195,51 @@ def screened(log: Log, pipeline: Pipeline) -> Log:
 
 
 def replay_log(
-    log: Log, pipeline: Pipeline, watchers: Sequence[Watch] = (), batch_rows: int = BATCH_ROWS
+    log: Log,
+    pipeline: Pipeline,
+    watchers: Sequence[Watch] = (),
+    batch_rows: int = BATCH_ROWS,
+    goes_on: bool = False,
 ) -> Replay:
-    """Run a log that has been read. No result depends on `batch_rows`."""
+    """Run a log that has been read. No result depends on `batch_rows`.
+
+    If the pipeline `goes_on` afterwards, it keeps what it needs to correct the latest events.
+    """
     log = screened(log, pipeline)
     mappings = (c for column in log.events.columns if column.type == ADVICE for c in column.chunks)
     widest = max((lengths(chunk).max(initial=1) for chunk in mappings), default=1)
     batch_rows = max(1, min(batch_rows, BATCH_ADVICE // widest))
     empty = pa.RecordBatch.from_pylist([], schema=log.events.schema)
-    outputs = []
-    for batch in log.events.to_batches(batch_rows) or [empty]:
+    outputs, first = [], _first_corrigible(log, goes_on)
+    batches = [(False, batch) for batch in log.events[:first].to_batches(batch_rows)]
+    batches += [(True, batch) for batch in log.events[first:].to_batches(batch_rows)]
+    for corrigible, batch in batches or [(True, empty)]:
+        pipeline.keep_history(corrigible)
         pipeline.aggregator.sample_rate = max((getattr(w, "rate", 0) for w in watchers), default=0)
-        outputs.append(pipeline.process(batch))
+        try:
+            outputs.append(pipeline.process(batch))
+        finally:
+            pipeline.keep_history(True)
         for watch in watchers:
             watch(pipeline.aggregator, outputs[-1].rows)
     rows, rejects = zip(*outputs, strict=True)
     return Replay(
         log, pipeline, pa.Table.from_batches(rows), pa.Table.from_batches(rejects, REJECTS)
     )
+
+
+def _first_corrigible(log: Log, goes_on: bool) -> int:
+    """The first event that a correction could reach. Keeping those before it would be wasted."""
+    events, domain = log.events, DOMAINS[log.kind]
+    if pc.any(pc.is_in(events["kind"], pa.array(CORRECTIONS, TEXT))).as_py():
+        return 0
+    if not goes_on:
+        return len(events)
+    # Twice the window, to allow for events that are rejected.
+    given = pl.DataFrame(events.select([domain.stream, *domain.outcomes])).with_row_index()
+    given = given.filter(pl.any_horizontal(pl.col(*domain.outcomes).is_not_null()))
+    lasts = given.group_by(domain.stream).agg(pl.col("index").tail(2 * EPOCH).first())
+    return int(lasts["index"].min() or 0)  # type: ignore[arg-type]
 
 
 def _mean(values: np.ndarray) -> float | None:

@@ -46,6 +46,7 @@ REASONS = (
     "out of range",
     "too large",
     "repeated id",
+    "unknown id",
     "expired",
     "cancelled",
     "no volatility",

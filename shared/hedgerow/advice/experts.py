@@ -9,10 +9,10 @@ from hedgerow.advice.events import MAX_EXPERTS
 from hedgerow.aggregation.games import Game, is_refused, loaded_game, stored_game
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.events import MAX_NAME
+from hedgerow.engine.family import Family
 from hedgerow.engine.loop import Step
 from hedgerow.engine.native import Buffer, Record, bind, extend, truncate
 from hedgerow.engine.panels import last_panel, panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.record import (
     EventType,
     limit_count,

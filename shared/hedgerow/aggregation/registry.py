@@ -172,7 +172,7 @@ def _enrol(state: Record, event: Record, panel: Record, stream: int) -> None:
 class Leaders(Step):
     """Why a forecast is what it is: the experts with the most weight behind it, heaviest first."""
 
-    event = ENVELOPE
+    event, always = ENVELOPE, True
 
     def __init__(self, registry: ExpertRegistry) -> None:
         self._buffers = Buffer(np.int64), Buffer(_LEADER), Buffer(BYTE)
@@ -195,7 +195,7 @@ class Leaders(Step):
             truncate(state.leaders, 0)
             truncate(state.names, 0)
         given, top = entries_of(record_at(state.round, ROUND)), state.top
-        count = _heaviest(given.shares, top)
+        count = 0 if event.passes or event.silent else _heaviest(given.shares, top)
         extend(state.counts, 1)[0] = count
         leaders = extend(state.leaders, count)
         for k, leader in enumerate(leaders):
@@ -211,7 +211,7 @@ class Leaders(Step):
             named.text.address, named.text.size = end, leaders[k].size
             named.value, weight.value = leaders[k].advice, leaders[k].weight
         event.leaders.address, event.leaders.size = address_of(state.listed[0]), count
-        event.weights.address, event.weights.size = address_of(state.listed[1]), count
+        event.leader_weights.address, event.leader_weights.size = address_of(state.listed[1]), count
 
     def begin(self, batch: pa.RecordBatch) -> None:
         for buffer in self._buffers:

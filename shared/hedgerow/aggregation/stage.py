@@ -2,18 +2,20 @@
 
 from typing import ClassVar
 
+import numpy as np
 import pyarrow as pa
 
 from hedgerow.aggregation import standings
 from hedgerow.aggregation.registry import ExpertRegistry, Leaders, Sampler
 from hedgerow.aggregation.scores import Scoreboard, Scores
 from hedgerow.aggregation.steps import Rule
+from hedgerow.engine.columns import array
 from hedgerow.engine.events import NUMBER
 from hedgerow.engine.loop import Step
 from hedgerow.engine.native import location
 from hedgerow.engine.pool import Receiver, families_in
 from hedgerow.engine.record import BASELINE
-from hedgerow.engine.stage import LoopStage
+from hedgerow.engine.stage import LoopStage, Rows
 
 
 class AggregatorStage(LoopStage):
@@ -37,7 +39,7 @@ class AggregatorStage(LoopStage):
         envelope = ("row", "id", "kind", "time", self.events.domain.stream)
         self.shown = (*envelope, *self.repeated, *results, *(r for r in rivals if r not in results))
         """The columns of a forecast, before its leaders and lists."""
-        self.gives, self.columns = {**self.gives, **results}, (*self.shown, *self.columns)
+        self.gives, self.columns = {**self.gives, **results}, (*self.shown, "silent", *self.columns)
         self.explain, self.sample_rate = explain, 0.0
 
     @property
@@ -50,6 +52,18 @@ class AggregatorStage(LoopStage):
         self._leaders.state["wanted"] = self.explain
         self.sampler.start(self.sample_rate)
         self.registry.round.record["wants_shares"] = self.explain or self.sample_rate > 0
+
+    def published(self, rows: Rows) -> Rows:
+        """Published forecasts stand, so those made again after a correction are dropped."""
+        silent = rows.pop("silent", None)
+        if silent is not None and np.any(array(silent)):
+            kept = pa.array(np.flatnonzero(array(silent) == 0))
+            rows = {name: column.take(kept) for name, column in rows.items()}
+        return self.gathered(rows)
+
+    def gathered(self, rows: Rows) -> Rows:
+        """With the parts of each wide ask made into one row again."""
+        return rows
 
     def shape(self, batch: pa.RecordBatch) -> tuple:
         return families_in(batch.schema)

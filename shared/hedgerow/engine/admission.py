@@ -1,10 +1,8 @@
 """The steps that every stage starts with: checking an event's envelope, and entering its stream."""
 
-from typing import get_args
-
 import numpy as np
 
-from hedgerow.compiled import tight
+from hedgerow.compiled import formula, tight
 from hedgerow.engine.events import DEFAULT_STREAM, MAX_NAME
 from hedgerow.engine.loop import Step
 from hedgerow.engine.native import Buffer, Record, bind, extend, invoke, items, location, record_at
@@ -18,16 +16,10 @@ from hedgerow.engine.record import (
     set_word,
 )
 from hedgerow.engine.state import Store, read, text_keys, write
-from hedgerow.engine.state.index import STORE, claim, end_trial, records, set_label
+from hedgerow.engine.state.index import STORE, claim, end_trial, records, set_label, warm
 from hedgerow.engine.state.store import EPOCH
 
 _MOST_KINDS = 16
-
-
-def kinds_of(events: EventType) -> list[str]:
-    """The words that an event's `kind` may be."""
-    hint = events.domain.event.__annotations__.get("kind")
-    return [word for member in get_args(hint) for word in get_args(member)]
 
 
 class Envelope(Step):
@@ -36,7 +28,7 @@ class Envelope(Step):
     event = ENVELOPE
 
     def __init__(self, events: EventType) -> None:
-        kinds = text_keys(["", *kinds_of(events)])
+        kinds = text_keys(["", *events.domain.kinds])
         self.state = bind(kinds=np.resize(kinds, _MOST_KINDS))
 
     @staticmethod
@@ -48,7 +40,7 @@ class Envelope(Step):
         event.counts = event.learns = event.outcome == event.outcome
         if event.problem.size and reject(event, "", ""):
             event.fault.text = event.problem
-        if event.kind.size:
+        if event.kind.size and not _passes(event):
             known = False
             for kind in state.kinds:
                 known |= event.kind.key == kind
@@ -70,6 +62,16 @@ class Handover(Step):
     def advise(state: Record, event: Record, out: Record) -> None:
         event.learns = event.outcome == event.outcome
         event.counts = event.learns or is_word(event.kind, "forget")
+        _passes(event)
+
+
+@formula
+def _passes(event: Record) -> bool:
+    """A correction's row is only a receipt, and a rewind concerns only the stores."""
+    is_correction = is_word(event.kind, "cancel") or is_word(event.kind, "amend")
+    if is_correction or (event.silent and is_word(event.kind, "rewind")):
+        event.passes, event.counts, event.learns, event.outcome = True, False, False, np.nan
+    return event.passes
 
 
 class Enter(Step):
@@ -79,7 +81,7 @@ class Enter(Step):
     waits for the end of the batch, or for the owner's next event.
     """
 
-    event, counted = ENVELOPE, True
+    event, counted, always = ENVELOPE, True, True
 
     def __init__(self, store: Store, is_first: bool) -> None:
         self._store, self._forgotten = store, Buffer(np.uint64)
@@ -88,7 +90,7 @@ class Enter(Step):
             streams=store.streams,
             owners=store.owners,
             forgotten=self._forgotten,
-            is_first=is_first,
+            sets_epochs=is_first,
             step=id(self),
         )
 
@@ -105,24 +107,43 @@ class Enter(Step):
             invoke(state.step, "finish", 0)
         if store.crowded:
             invoke(store.owner, "make_room", 0)
-        if state.is_first and not event.silent:
-            event.epoch = read(state.streams, event.stream_key).events // EPOCH + 1
+        if state.sets_epochs and not event.silent:
+            stream = read(state.streams, event.stream_key)
+            event.epoch = stream.latest + (stream.filled % EPOCH == 0)
         store.epoch, store.stream = event.epoch, event.stream_key
+        if event.passes and event.silent:
+            invoke(state.step, "rewind", 0)
 
     @staticmethod
     @tight
     def learn(state: Record, event: Record) -> None:
         row = claim(state.streams, event.stream_key, event.stream_key, 1)
         stream = records(state.streams)[row]
-        if stream.events == 0:
+        if stream.serial == 0:
             set_label(state.streams, row, event.stream.address, event.stream.size)
-        stream.events += not event.silent
-        stream.epoch = event.epoch
+        stream.serial += 1
+        if not event.silent:
+            stream.events += 1
+            if event.epoch:
+                stream.filled = 1 + stream.filled * (event.epoch == stream.latest)
+            elif stream.epoch:
+                # This event is not kept, so there is no going back past it.
+                stream.latest, stream.filled = stream.latest + 2, 0
+        stream.epoch, stream.latest = event.epoch, max(stream.latest, event.epoch)
         if event.owner != event.stream_key and read(state.owners, event.owner).stream == 0:
             write(state.owners, event.owner, event.owner).stream = event.stream_key
         if is_word(event.kind, "forget"):
             write(state.owners, event.owner, event.owner).forgotten = event.unfinished = True
             extend(state.forgotten, 1)[0] = event.owner
+
+    @staticmethod
+    @tight
+    def prefetch(state: Record, event: Record) -> None:
+        warm(state.owners, event.owner)
+
+    def rewind(self, _: int) -> None:
+        self.finish()
+        self._store.rewind(int(self._store.control["stream"]), int(self._store.control["epoch"]))
 
     def finish(self, _: int = 0) -> None:
         if self._store.tried.control["used"]:

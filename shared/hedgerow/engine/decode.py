@@ -87,6 +87,13 @@ def decode_mapping(domain: Domain | str, fields: Mapping[str, object]) -> pa.Rec
     return to_arrow(batch)
 
 
+def decode_packed(domain: Domain, count: int, packed: bytes) -> pa.RecordBatch:
+    """Events that a stage has kept, as MessagePack maps end to end."""
+    decoder, array_of = _decoder(domain), b"\xdd" + count.to_bytes(4)
+    events = msgspec.msgpack.decode(array_of + packed, type=list[decoder.event])  # type: ignore[name-defined]
+    return to_arrow(decoder.columns(events, Problems()))
+
+
 def python_fields(
     domain: Domain | str,
     event: Mapping[str, Any] | None,
@@ -209,6 +216,9 @@ class Decoder:
         struct = inspect.type_info(domain.event)
         assert isinstance(struct, inspect.StructType)
         self.fields = {field.name: field for field in struct.fields}
+        self.fields["kind"] = inspect.Field(
+            "kind", "kind", inspect.LiteralType(domain.kinds), False
+        )
         self.suggested = tuple(name for name in self.fields if name != "format")
         self.columns_read = {*self.fields, *domain.schema.names, SOURCE}
         self._words = dict(domain.vocabulary.words)
@@ -218,8 +228,8 @@ class Decoder:
             if literal := members.get(inspect.LiteralType):
                 own = {str(word): str(word) for word in literal.values}
                 self._words[name] = own | dict(self._words.get(name, {}))
-            hint = _any_spelling(field.type)
-            spelled.append((name, hint) if field.required else (name, hint | None, None))
+            # A correction leaves out fields that an event needs, so the stage asks for those.
+            spelled.append((name, _any_spelling(field.type) | None, None))
         types = {name: domain.schema.field(name).type for name in self.suggested}
         self._readers = {name: self._reader(name, type) for name, type in types.items()}
         self.event = msgspec.defstruct(domain.event.__name__, spelled, kw_only=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pkgutil import resolve_name
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
 import pyarrow as pa
 
-from hedgerow.engine.events import Event, schema_of
+from hedgerow.engine.events import CORRECTIONS, Event, schema_of
 from hedgerow.engine.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -98,6 +98,13 @@ class Domain:
     def schema(self) -> pa.Schema:
         """The columns in which events enter the first stage."""
         return schema_of(self.event)
+
+    @cached_property
+    def kinds(self) -> tuple[str, ...]:
+        """The words that an event's `kind` may be."""
+        hint = get_type_hints(self.event).get("kind")
+        own = (word for member in get_args(hint) for word in get_args(member))
+        return (*own, *(CORRECTIONS if self.replayable else ()))
 
     @property
     def hosts(self) -> tuple[str, ...]:

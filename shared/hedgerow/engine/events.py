@@ -8,6 +8,8 @@ from msgspec import Meta, inspect
 
 MAX_NAME = 1000
 MAX_ASKED = 500
+CORRECTIONS = ("cancel", "amend")
+"""The kinds of event that correct the earlier one with the same `id`."""
 DEFAULT_STREAM = "default"
 """The stream of an event that names none."""
 

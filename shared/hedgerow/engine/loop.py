@@ -37,15 +37,19 @@ from hedgerow.engine.native import (
 from hedgerow.engine.panels import BALLOT, PANEL, CompiledFamily, Description
 from hedgerow.engine.record import ENVELOPE, FAULT, blank
 
-# Events that are checked, and whose records are fetched, before the first of them is forecast.
-_BLOCK = 16
+BLOCK = 32
+"""Events that are read and checked before the first of them is forecast."""
+EVENTS = structure(address="i8", count="i8")
 
-_CALL = structure(function="i8", state="i8", family="i8", baseline="i8", position="i8", counted="?")
+_CALL = structure(
+    function="i8", state="i8", family="i8", baseline="i8", position="i8", counted="?", always="?"
+)
 _CALLS = structure(address="i8", count="i8")
 _REJECT = structure(index="i8", fault=FAULT)
 PROGRAM = structure(
-    **dict.fromkeys(["checking", "prefetching", "advising", "learning"], _CALLS),
+    **dict.fromkeys(["checking", "checking_all", "prefetching", "advising", "learning"], _CALLS),
     out=BALLOT,
+    block=EVENTS,
     events="i8",
     size="i8",  # of an event
     blank="i8",
@@ -58,18 +62,22 @@ class Step:
 
     `advise(state, event, out)` reads tables, and may fill fields of the event, add advice to `out`,
     or reject the event. `learn(state, event)` writes to tables. Either may be left out.
-    `prefetch(state, event)` may `warm` the rows that they will need.
+    `prefetch(state, event)` may `warm` the rows that they will need, and a check may have a
+    kernel `check_all(state, block)` for work that is quicker on several `EVENTS` at once.
     """
 
     state: np.ndarray = bind()
     advise: Any = None
     learn: Any = None
     prefetch: Any = None
+    check_all: Any = None
 
     event: ClassVar[np.dtype | None] = None
     """`ENVELOPE`, for a step that serves every domain."""
     counted: ClassVar[bool] = False
     """Whether it learns from every event that counts, even one that teaches the experts nothing."""
+    always: ClassVar[bool] = False
+    """Whether it also advises on rows that are no events, such as a correction's receipt."""
     fallible: bool = False
     """Whether `learn` may raise. Then it runs first."""
     description: Description | None = None
@@ -107,7 +115,7 @@ class Loop:
         times: frozenset[str] = frozenset(),
     ) -> None:
         self.steps, self._event = [*checks, *steps], event
-        self.events = aligned_zeros(_BLOCK, event)
+        self.events = aligned_zeros(BLOCK, event)
         self._families = {
             family: CompiledFamily(family, event, times)
             for family in filter(None, {step.description for step in steps})
@@ -116,6 +124,7 @@ class Loop:
         self._panels, self._advice, self._rejects = Buffer(PANEL), Buffer("f8"), Buffer(_REJECT)
         self._calls = [
             self._link(checks, "advise", BALLOT),
+            self._link(checks, "check_all"),
             self._link(steps, "prefetch"),
             self._link(steps, "advise", BALLOT),
             self._link(sorted(steps, key=lambda step: not step.fallible), "learn"),
@@ -123,7 +132,8 @@ class Loop:
         self._program = np.zeros((), PROGRAM)
         self._program[()] = (
             *((location(calls), len(calls)) for calls in self._calls),
-            (0, self._panels.handle, self._advice.handle),
+            (0, self._panels.handle, self._advice.handle, not any(step.fallible for step in steps)),
+            (location(self.events), 0),
             *(location(self.events), event.itemsize, location(blank(event))),
             self._rejects.handle,
         )
@@ -138,7 +148,7 @@ class Loop:
             )
         finally:
             self.finish()
-        return self.events[(count - 1) % _BLOCK]
+        return self.events[(count - 1) % BLOCK]
 
     def finish(self) -> None:
         for step in self.steps:
@@ -153,10 +163,15 @@ class Loop:
     def _link(self, steps: Sequence[Step], kernel: str, *more: np.dtype) -> np.ndarray:
         calls = [
             (
-                _entry_point(function, step.state.dtype, step.event or self._event, *more),
+                _entry_point(
+                    function,
+                    step.state.dtype,
+                    EVENTS if kernel == "check_all" else step.event or self._event,
+                    *more,
+                ),
                 location(step.state),
                 self._families[step.description].address if step.description else 0,
-                *(step.baseline, self._positions.get(step, 0), step.counted),
+                *(step.baseline, self._positions.get(step, 0), step.counted, step.always),
             )
             for step in steps
             if (function := getattr(step, kernel))
@@ -183,11 +198,25 @@ def _calls(calls: Record) -> np.ndarray:
 
 
 @formula
-def check(program: Record, event: Record) -> None:
-    for step in _calls(program.checking):
-        call(step.function, (step.state, address_of(event), address_of(program.out)))
-        if event.rejected:
-            break
+def check(program: Record, count: int) -> None:
+    """Check the first `count` of the program's events."""
+    for k in range(count):
+        event = record_at(program.events + k * program.size, ENVELOPE)
+        for step in _calls(program.checking):
+            call(step.function, (step.state, address_of(event), address_of(program.out)))
+            if event.rejected or event.passes:
+                break
+    program.block.count = count
+    for step in _calls(program.checking_all):
+        call(step.function, (step.state, address_of(program.block)))
+
+
+@formula
+def _prefetch(program: Record, address: int) -> None:
+    event = record_at(address, ENVELOPE)
+    if not (event.rejected or event.passes):
+        for step in _calls(program.prefetching):
+            call(step.function, (step.state, address))
 
 
 @formula
@@ -197,6 +226,8 @@ def forecast_and_learn(program: Record, event: Record) -> None:
     truncate(out.panels, 0)
     truncate(out.advice, 0)
     for step in _calls(program.advising):
+        if event.passes and not step.always:
+            continue
         out.family = step.family
         call(step.function, (step.state, address_of(event), address_of(out)))
         if step.baseline >= 0 and len(items(out.advice)):
@@ -216,18 +247,15 @@ def forecast_and_learn(program: Record, event: Record) -> None:
 def _run(address: int, count: int, inputs: int, reads: int, outputs: int, writes: int) -> None:
     program = record_at(address, PROGRAM)
     start, size = program.events, program.size
-    for first in range(0, count, _BLOCK):
-        block = min(_BLOCK, count - first)
+    for first in range(0, count, BLOCK):
+        block = min(BLOCK, count - first)
         gather(array_at(inputs, reads, FIELD), program.blank, first, block, start, size)
         for k in range(block):
-            event = record_at(start + k * size, ENVELOPE)
-            event.index = first + k
-            check(program, event)
-        for step in _calls(program.prefetching):
-            for k in range(block):
-                if not record_at(start + k * size, ENVELOPE).rejected:
-                    call(step.function, (step.state, start + k * size))
+            record_at(start + k * size, ENVELOPE).index = first + k
+        check(program, block)
         for k in range(block):
+            if k + 1 < block:
+                _prefetch(program, start + (k + 1) * size)
             event = record_at(start + k * size, ENVELOPE)
             if not event.rejected:
                 forecast_and_learn(program, event)

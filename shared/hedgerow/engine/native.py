@@ -30,7 +30,7 @@ def structure(**fields: Any) -> np.dtype:
 
 
 def location(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 def handle(address: int, like: npt.DTypeLike) -> np.ndarray:

@@ -53,8 +53,11 @@ PANEL = structure(
     parts=("f8", MAX_PARTS),  # the numbers in its name that the event does not hold
     row="i8",  # of its first member among the aggregator's experts
 )
-BALLOT = structure(family="i8", panels=handle(0, PANEL).dtype, advice=handle(0, "f8").dtype)
-"""All the advice on an event so far, and the family whose turn it is."""
+BALLOT = structure(
+    family="i8", panels=handle(0, PANEL).dtype, advice=handle(0, "f8").dtype, sure="?"
+)
+"""All the advice on an event so far, and the family whose turn it is. It is `sure` if no step of a
+user's can raise, so that an event that `learns` will be learned."""
 
 
 class Description(msgspec.Struct, frozen=True):

@@ -15,22 +15,21 @@ import pyarrow as pa
 
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.columns import array, ragged, starts_of, texts
+from hedgerow.engine.consulting import Consulted
 from hedgerow.engine.events import NUMBER
-from hedgerow.engine.fields import FIELD, Inputs, field_table, pack
+from hedgerow.engine.family import Family
+from hedgerow.engine.fields import Inputs
 from hedgerow.engine.loop import Loop, Step
 from hedgerow.engine.native import (
     BYTE,
     Buffer,
     Record,
-    address_of,
     array_at,
     bind,
     extend,
-    invoke,
     items,
     location,
     record_at,
-    truncate,
 )
 from hedgerow.engine.panels import (
     FAMILY,
@@ -43,7 +42,7 @@ from hedgerow.engine.panels import (
     last_panel,
     panel,
 )
-from hedgerow.engine.record import BASELINE, ENVELOPE, MAX_BASELINES, EventType, is_word
+from hedgerow.engine.record import BASELINE, ENVELOPE, MAX_BASELINES, EventType
 from hedgerow.engine.stage import LoopStage, Rows, inputs_of
 from hedgerow.engine.state import Store
 from hedgerow.errors import InputError
@@ -53,28 +52,6 @@ ADVICE = "advice:"
 _WHOLE, _KEY, _NUMBER = np.dtype("i8"), np.dtype("u8"), np.dtype("f8")
 _AWAKE = np.dtype([("index", "i8"), ("size", "i8"), ("advice", "f8")])
 _NAMED = np.dtype([("key", "u8"), ("parts", "f8", (MAX_PARTS,))])
-
-
-class Family(Step):
-    """Experts that share a method. For each event, `advise` gives `panel`s of their advice."""
-
-    name: str
-    members: tuple[str, ...] = ("",)
-    priors: float | tuple[float, ...] = 1.0
-    """Each member's weight on joining. Only ratios within a pool matter."""
-    scope: tuple[str, ...] = ()
-    """What names a panel: fields of the event, or else the panel's own `parts`."""
-    owned: bool = False
-    """Whether a panel goes when the event's book expires or its student is forgotten."""
-
-    def described(self) -> "Family":
-        if not hasattr(self, "name"):
-            raise InputError("every expert needs a `name`")
-        priors = tuple(np.broadcast_to(np.asarray(self.priors, float), len(self.members)).tolist())
-        if not all(0 < prior < math.inf for prior in priors):
-            raise InputError("every expert needs a finite prior above zero")
-        self.description = Description(self.name, self.members, priors, self.scope, self.owned)
-        return self
 
 
 Recruit = Expert | Callable[[Store], Family]
@@ -99,7 +76,7 @@ class PoolStage(LoopStage):
             baseline.described().baseline = place
         unit = max(np.max(family.priors) for family in preset)
         theirs = [_made(r, self.state) for r in recruits if not isinstance(r, Expert)]
-        theirs += [Consulted(r, unit, self) for r in recruits if isinstance(r, Expert)]
+        theirs += [self._consulted(r, unit) for r in recruits if isinstance(r, Expert)]
         self.families = [family.described() for family in (*preset, *theirs)]
         for family in theirs:
             family.fallible = True
@@ -107,8 +84,14 @@ class PoolStage(LoopStage):
         if len(set(names)) < len(names):
             raise InputError(f"each family of experts needs a name of its own: {names}")
         self.steps += [*baselines, *self.families]
+        self.unsaved = [r.name for r in recruits if isinstance(r, Expert) and not r.can_be_undone()]
         added = {"part": pa.int64()} | {BASELINE + name: NUMBER for name in self.events.baselines}
         self.gives, self.columns = {**self.gives, **added}, (*self.columns, *added)
+
+    def _consulted(self, expert: Expert, unit: float) -> Family:
+        if not hasattr(expert, "name"):
+            raise InputError("every expert needs a `name`")
+        return Consulted(expert, unit, self.state, self.events, self.seen, self.forgotten)
 
     def senders(self) -> list[Step]:
         return [Sender(f.description, self.events) for f in self.families if f.description]
@@ -125,60 +108,6 @@ def _made(recruit: Any, store: Store) -> Family:
     return family
 
 
-class Consulted(Family):
-    """A user's `Expert`, which the loop calls back in Python."""
-
-    event, counted = ENVELOPE, True
-
-    def __init__(self, expert: Expert, unit: float, stage: PoolStage) -> None:
-        if hasattr(expert, "name"):
-            self.name = expert.name
-        self.expert, self.priors, self._forgotten = expert, expert.prior * unit, stage.forgotten
-        seen = {name: (type, stage.events.offset(name) or 0) for name, type in stage.seen.items()}
-        self._fields, self._packed = field_table(seen), Buffer(BYTE)
-        self.state = bind(
-            fields=location(self._fields),
-            count=len(seen),
-            packed=self._packed,
-            step=id(self),
-            advice=0.0,
-            outcome=0.0,
-        )
-
-    @staticmethod
-    @tight
-    def advise(state: Record, event: Record, out: Record) -> None:
-        truncate(state.packed, 0)
-        pack(array_at(state.fields, state.count, FIELD), address_of(event), state.packed, True)
-        state.advice = np.nan
-        # A forget, and the head of a wide ask, are nothing to forecast.
-        if event.kind.size == 0 or event.part:
-            invoke(state.step, "predict", 0)
-        panel(out, event.stream_key)[0] = state.advice
-
-    @staticmethod
-    @tight
-    def learn(state: Record, event: Record) -> None:
-        state.outcome = event.outcome
-        if event.learns:
-            invoke(state.step, "teach", 0)
-        elif is_word(event.kind, "forget"):
-            invoke(state.step, "forget", 0)
-
-    def predict(self, _: int) -> None:
-        advice = self.expert.predict(self._event())
-        self.state["advice"] = math.nan if advice is None else advice
-
-    def teach(self, _: int) -> None:
-        self.expert.learn(self._event(), float(self.state["outcome"]))
-
-    def forget(self, _: int) -> None:
-        self.expert.forget(*(self._event()[name] for name in self._forgotten))
-
-    def _event(self) -> dict[str, Any]:
-        return msgspec.msgpack.decode(self._packed.contents())
-
-
 def _own_parts(family: Description, events: EventType) -> list[str]:
     return [name for name in family.scope if events.offset(name) is None]
 
@@ -186,7 +115,7 @@ def _own_parts(family: Description, events: EventType) -> list[str]:
 class Sender(Step):
     """Writes one family's panels as a column."""
 
-    event = ENVELOPE
+    event, always = ENVELOPE, True
 
     def __init__(self, family: Description, events: EventType) -> None:
         self.description: Description = family

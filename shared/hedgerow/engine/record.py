@@ -50,6 +50,7 @@ ENVELOPE = structure(
     silent="i8",  # whether it is being learned again, after a correction
     counts="?",  # whether it changes any state, and so uses up its id
     learns="?",  # whether the experts learn its outcome
+    passes="?",  # whether only the steps that run `always` see it
     rejected="?",
     unfinished="?",  # whether it leaves work for a step's `finish`
     fault=FAULT,
@@ -62,7 +63,7 @@ ENVELOPE = structure(
     flagged="?",
     baselines=("f8", MAX_BASELINES),
     leaders=LIST,
-    weights=LIST,
+    leader_weights=LIST,
 )
 """The fields that every event starts with, so that the engine's steps compile only once."""
 

@@ -59,7 +59,7 @@ class SingleEvents:
         places = events.sent | chained.places
         shown = {name: places[name] for name in stages[-1].shown if name in places}
         shown["leaders"] = columns.ADVICE, events.offset("leaders") or 0
-        shown["weights"] = pa.large_list(columns.NUMBER), events.offset("weights") or 0
+        shown["weights"] = pa.large_list(columns.NUMBER), events.offset("leader_weights") or 0
         self._others = dict.fromkeys(stages[-1].lists)
         self._sent, self._shown = field_table(events.sent), field_table(shown)
         # Each item of a list takes at least a byte of the payload, and at most 20 digits.
@@ -168,7 +168,7 @@ def _run_one(address: int, mode: int) -> float:
 
     for flag in state.flags:
         array_at(flag, 1, BYTE)[0] = mode & EXPLAIN != 0
-    check(program, event)
+    check(program, 1)
     if not event.rejected:
         forecast_and_learn(program, event)
     if mode & EXPLAIN and not event.rejected:

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from hedgerow.engine.columns import arrow
 from hedgerow.engine.events import ADVICE, TEXT
-from hedgerow.engine.vocabulary import MISSING, TRUTH, folded, normal_name
+from hedgerow.engine.vocabulary import MISSING, TRUTH, are_plain, folded, normal_name
 
 Faults = dict[int, str]
 """What is wrong with each value that could not be read, by its place."""
@@ -93,8 +93,7 @@ def as_name(value: str | float) -> str:
 
 
 def normal_names(names: pa.Array) -> pa.Array:
-    # As signed bytes, all that is not ASCII is below the space.
-    if np.frombuffer(names.buffers()[2] or b"", np.int8).min(initial=127) > ord(" "):
+    if are_plain(names):
         return names
     coded = names.dictionary_encode()
     distinct = coded.dictionary.to_pylist()

@@ -1,6 +1,6 @@
 """Stages: the contract with whatever hosts one, and running those that are made of steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.engine.admission import Enter, Envelope, Handover, kinds_of
+from hedgerow.engine.admission import Enter, Envelope, Handover
 from hedgerow.engine.columns import arrow, lengths, starts_of
+from hedgerow.engine.corrections import Corrections
 from hedgerow.engine.events import DEFAULT_STREAM, REJECTS, TEXT
 from hedgerow.engine.fields import Inputs, Outputs, Place, field_table
 from hedgerow.engine.loop import Loop, Step
@@ -21,6 +22,8 @@ from hedgerow.engine.state import Store
 Rows = dict[str, pa.Array]
 """Columns of equal length, by name."""
 
+Piece = tuple[Rows, pa.RecordBatch]
+"""What some of a batch becomes, and its rejects."""
 NO_REJECTS = pa.RecordBatch.from_pylist([], schema=REJECTS)
 KEY = pa.uint64()
 
@@ -75,6 +78,7 @@ class LoopStage:
         "stream_key",
         "owner",
         "epoch",
+        "silent",
     )
     """The columns that every stage hands on to the next."""
     gives: Mapping[str, pa.DataType] = {}
@@ -82,17 +86,31 @@ class LoopStage:
     columns: tuple[str, ...] = ()
     """Those of the rows that it makes. Any that no stage `gives` comes from the input."""
 
+    unsaved: Sequence[str] = ()
+    """Its experts that cannot go back to what they knew."""
+
     def __init__(self, *checks: Step) -> None:
         self.state = Store()
         self.checks: list[Step] = (
             [Envelope(self.events), *checks] if self.is_first else [Handover()]
         )
-        self.steps: list[Step] = [Enter(self.state, self.is_first)]
-        self.words = {"stream": self.events.domain.stream, "kinds": str(kinds_of(self.events))}
+        self.corrections = None
+        if self.is_first and self.events.domain.replayable:
+            self.corrections = Corrections(self.state, self.events)
+        self.enter = Enter(self.state, self.corrections is not None)
+        self.steps: list[Step] = [
+            self.enter,
+            *([self.corrections.history] if self.corrections else []),
+        ]
+        self.words = {
+            "stream": self.events.domain.stream,
+            "kinds": str(list(self.events.domain.kinds)),
+        }
         """What the details of its rejects may name."""
         if self.is_first:
             self.steps.append(Repeats(self.state))
-            self.gives = {"stream_key": KEY, "owner": KEY, "epoch": pa.int64(), **self.gives}
+            self.gives = {"stream_key": KEY, "owner": KEY, **self.gives}
+            self.gives |= dict.fromkeys(["epoch", "silent"], pa.int64())
         self._alone: dict[tuple, Chained] = {}
 
     def process(self, batch: pa.RecordBatch) -> Output:
@@ -104,7 +122,7 @@ class LoopStage:
     def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The rejects among these events that need no state to be found."""
         loop = self._checking
-        batch = _with_streams(batch, self.events.domain.stream)
+        batch = with_streams(batch, self.events.domain.stream)
         inputs = inputs_of(self.events, batch, from_users=True)
         loop.run(len(batch), inputs.table, inputs.table[:0])
         return _rejects(self, loop, batch)[0]
@@ -132,7 +150,7 @@ class LoopStage:
         """The columns in which a wide ask's further rows differ from it."""
         raise NotImplementedError
 
-    def gathered(self, rows: Rows) -> Rows:
+    def published(self, rows: Rows) -> Rows:
         """Its last word on the rows that it makes."""
         return rows
 
@@ -149,37 +167,68 @@ class Chained:
             name: (given[name], events.offset(name) or 0) for name in last.columns if name in given
         }
         self._outputs = field_table(self.places)
+        unsaved = [name for stage in stages for name in stage.unsaved]
+        if first.corrections and unsaved:
+            first.corrections.refusal = (
+                f"the expert {unsaved[0]!r} needs `save` and `restore` for this"
+            )
 
     def process(self, stages: Sequence[LoopStage], batch: pa.RecordBatch) -> Output:
         """`stages` are those that it was made of. It does not keep them, since they may keep it."""
-        domain = stages[0].events.domain
-        if stages[0].is_first:
-            batch = _with_streams(batch, domain.stream)
+        first = stages[0]
+        if first.is_first:
+            batch = with_streams(batch, first.events.domain.stream)
         for stage in stages:
             stage.begin()
-        ends = []
-        spreader = next((stage for stage in stages if stage.spreads), None)
-        if spreader and batch["kind"].null_count < len(batch):
-            is_wide = pc.is_in(batch["kind"], pa.array(domain.wide_kinds, TEXT))
-            ends = (np.flatnonzero(is_wide) + 1).tolist()
-            batch = batch.append_column("part", pa.array(np.zeros(len(batch), np.int64)))
-
-        # A wide ask is spread over further rows, which depend on the state as the ask finds it.
-        pieces, parts = [], None
-        for start, end in pairwise([0, *ends, len(batch)]):
-            piece = (
-                batch[start:end] if parts is None else pa.concat_batches([parts, batch[start:end]])
-            )
-            rows, rejects, event = self._run(stages, piece)
-            pieces.append((rows, rejects))
-            parts = None
-            if spreader and len(pieces) <= len(ends) and not event["rejected"]:
-                parts = _spread(batch[end - 1 : end], spreader.parts(batch[end - 1 : end], event))
+        pieces = list(
+            self._corrected(stages, batch) if first.corrections else self._widened(stages, batch)
+        )
+        rows, rejects = pieces[0]
         if len(pieces) > 1:
             rows = {name: pa.concat_arrays([piece[name] for piece, _ in pieces]) for name in rows}
             rejects = pa.concat_batches([rejects for _, rejects in pieces])
-        rows = stages[-1].gathered(rows)
+        rows = stages[-1].published(rows)
         return Output(pa.RecordBatch.from_arrays(list(rows.values()), names=list(rows)), rejects)
+
+    def _corrected(self, stages: Sequence[LoopStage], batch: pa.RecordBatch) -> Iterator[Piece]:
+        """Corrections wait for their stream's next event, so that many cost one replay."""
+        corrections = stages[0].corrections
+        assert corrections
+        for piece, due in corrections.pieces(batch):
+            if due is None:
+                accepted, rejects = corrections.take(piece, stages[0].check)
+                yield self._run(stages, accepted)[0], rejects
+            else:
+                yield from self._replayed(stages, due)
+                yield from self._widened(stages, piece)
+        yield from self._replayed(stages, list(corrections.drafts))
+
+    def _replayed(self, stages: Sequence[LoopStage], streams: list[str]) -> Iterator[Piece]:
+        assert stages[0].corrections
+        for stream in streams:
+            if replay := stages[0].corrections.drafts.pop(stream).replay():
+                batch, amendments = replay
+                rows, rejects, _ = self._run(stages, batch)
+                # Only an amendment that now fails is news.
+                places = (reject.place for reject in self.loop.rejects(stages[0].words))
+                yield rows, rejects.filter(pa.array([p in amendments for p in places], pa.bool_()))
+
+    def _widened(self, stages: Sequence[LoopStage], batch: pa.RecordBatch) -> Iterator[Piece]:
+        """A wide ask is spread over further rows, which depend on the state as the ask finds it."""
+        spreader = next((stage for stage in stages if stage.spreads), None)
+        if spreader is None or batch["kind"].null_count == len(batch):
+            yield self._run(stages, batch)[:2]
+            return
+        is_wide = pc.is_in(batch["kind"], pa.array(spreader.events.domain.wide_kinds, TEXT))
+        ends = (np.flatnonzero(is_wide) + 1).tolist()
+        batch = batch.append_column("part", pa.array(np.zeros(len(batch), np.int64)))
+        parts = batch[:0]
+        for count, (start, end) in enumerate(pairwise([0, *ends, len(batch)])):
+            rows, rejects, event = self._run(stages, pa.concat_batches([parts, batch[start:end]]))
+            parts = batch[:0]
+            if count < len(ends) and not event["rejected"]:
+                parts = _spread(batch[end - 1 : end], spreader.parts(batch[end - 1 : end], event))
+            yield rows, rejects
 
     def _run(
         self, stages: Sequence[LoopStage], batch: pa.RecordBatch
@@ -227,7 +276,7 @@ def _spread(ask: pa.RecordBatch, parts: Rows) -> pa.RecordBatch:
     return pa.RecordBatch.from_pydict(parts, ask.schema)
 
 
-def _with_streams(batch: pa.RecordBatch, column: str) -> pa.RecordBatch:
+def with_streams(batch: pa.RecordBatch, column: str) -> pa.RecordBatch:
     names, default = batch[column], pa.scalar(DEFAULT_STREAM, TEXT)
     if names.null_count == len(names):
         names = pa.repeat(default, len(names))

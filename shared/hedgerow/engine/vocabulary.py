@@ -4,6 +4,9 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+import pyarrow as pa
+
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "."]
 """What stands for no number, time or word, once it is `folded`."""
 
@@ -42,6 +45,11 @@ def folded(word: str) -> str:
     'call'
     """
     return unicodedata.normalize("NFKC", word).strip().lower().removesuffix(".")
+
+
+def are_plain(names: pa.Array) -> bool:
+    """Whether they are all ASCII with no spaces, and so normal. Other bytes are negative."""
+    return bool(np.frombuffer(names.buffers()[2] or b"", np.int8).min(initial=127) > ord(" "))
 
 
 def normal_name(name: str) -> str:

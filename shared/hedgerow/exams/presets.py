@@ -1,6 +1,6 @@
 """Which experts forecast answers."""
 
-from hedgerow.engine.pool import Family
+from hedgerow.engine.family import Family
 from hedgerow.engine.state import Store
 from hedgerow.exams.answers import BASELINES
 from hedgerow.exams.experts.counts import Constants, Counts, Means

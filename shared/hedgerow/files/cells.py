@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.engine.events import TEXT
-from hedgerow.engine.vocabulary import MISSING, Vocabulary, normal_name
+from hedgerow.engine.vocabulary import MISSING, Vocabulary, are_plain, normal_name
 from hedgerow.errors import InputError
 from hedgerow.files.sheet import Sheet
 
@@ -163,6 +163,8 @@ def read_lists(*sources: Listed) -> pa.Array:
     """For each row, the names in all of these columns. It may need to be `decoded`."""
     column = sources[0].column
     if len(sources) == 1 and isinstance(column.dtype, pl.List | pl.Array):
+        if column.dtype == pl.List(pl.String) and are_plain((lists := as_arrow(column)).values):
+            return lists
         inner, names = column.dtype.inner, pl.element().cast(pl.String)
         names = names.str.strip_suffix(".0") if inner != pl.String else names.str.strip_chars()
         return as_arrow(column.cast(pl.List(inner)).list.eval(names.str.normalize("NFC")))

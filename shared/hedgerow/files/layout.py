@@ -123,6 +123,7 @@ class Reader:
         words = {
             name: [w for t in ts for w in getattr(t, "values", ())] for name, ts in types.items()
         }
+        words["kind"] = list(self.domain.kinds)
         return {name: list(map(str, each)) for name, each in words.items() if each}
 
     @property

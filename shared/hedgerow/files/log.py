@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.events import NUMBER, TEXT, TIME
+from hedgerow.engine.events import CORRECTIONS, NUMBER, TEXT, TIME
 from hedgerow.engine.vocabulary import TRUTH
 from hedgerow.errors import InputError
 from hedgerow.files.body import Roles, read_body
@@ -140,7 +140,7 @@ def read_log(
     reader = parts[0].reader
     order = _replay_order([part.columns for part in parts]) if reader.in_time_order else None
     events = _table([part.columns for part in parts], reader.schema, order)
-    distinct = _without_copies(events)
+    distinct = _without_copies(_after_their_events(events))
     skipped = sum((part.skipped for part in parts), Counter[str]())
     skipped += {"copies of an earlier row": len(events) - len(distinct)}
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
@@ -284,6 +284,9 @@ def _sort_keys(columns: Columns) -> pl.DataFrame:
     A reader may give a `sort_time` in place of the time.
     """
     keys = {"time": columns.get("sort_time", columns.get("time")), "order": columns.get("order")}
+    if keys["time"] is not None and "kind" in columns:
+        # An amendment's time is a new value for its event, and not when it was made.
+        keys["time"] = keys["time"].set((columns["kind"] == "amend").fill_null(False), None)
     known = {name: k.to_physical() for name, k in keys.items() if k is not None and k.count()}
     place = columns["row"]
     if "time" in known:
@@ -336,6 +339,20 @@ def _nulls(dtype: pa.DataType, length: int, zeros: pa.Buffer) -> pa.Array:
     return pa.Array.from_buffers(dtype, length, [zeros] * dtype.num_buffers, length, 0, children)
 
 
+def _is_correction(events: pa.Table) -> pl.Series:
+    return pl.Series(events["kind"]).is_in(CORRECTIONS).fill_null(False)
+
+
+def _after_their_events(events: pa.Table) -> pa.Table:
+    """A correction that stands before the event that it corrects waits for it."""
+    if events["kind"].null_count == len(events) or not (corrects := _is_correction(events)).any():
+        return events
+    rows = pl.DataFrame({"id": events["id"], "corrects": corrects}).with_row_index()
+    target = pl.col("index").filter(~pl.col("corrects")).min().over("id")
+    due = pl.max_horizontal("index", pl.when("corrects").then(target + 0.5))
+    return events.take(rows.sort(due, maintain_order=True)["index"].to_arrow())
+
+
 def _without_copies(events: pa.Table) -> pa.Table:
     """Pages of an export overlap. A row with no id may rightly be like another, and so stays."""
     if events["id"].null_count == len(events):
@@ -343,7 +360,8 @@ def _without_copies(events: pa.Table) -> pa.Table:
     ids = pl.Series(events["id"])
     if ids.drop_nulls().hash().n_unique() == ids.count():
         return events
-    places = (ids.is_duplicated() & ids.is_not_null()).arg_true()
+    corrected = ids.is_in(ids.filter(_is_correction(events)).implode())
+    places = (ids.is_duplicated() & ids.is_not_null() & ~corrected).arg_true()
     repeats = as_frame(events.take(places.to_arrow()).drop_columns("row"))
     firsts = repeats.with_columns(place=places).unique(repeats.columns, keep="first")["place"]
     kept = np.ones(len(events), bool)

@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import inline, kernel
+from hedgerow.compiled import formula, kernel
+from hedgerow.engine.native import Record, structure
 from hedgerow.fastmath import EPSILON, SMALLEST_NORMAL, fma, lanewise
 from hedgerow.options.black_formula import moneyness
-from hedgerow.options.black_inputs import BLOCK, Options, Terms, block_at, carry
+from hedgerow.options.black_inputs import BLOCK, Terms, block_at, carry
 from hedgerow.options.black_inverse import first_guess, improve
 
 STATUSES = (
@@ -148,24 +149,42 @@ def black_vol(price: float, strike: float, years: float, is_call: bool, forward:
     return discounted_vol(price, strike, years, is_call, forward, 1.0)[0]
 
 
-@inline
-def _solve_block(price: np.ndarray, options: Options, vol: np.ndarray, status: np.ndarray) -> None:
-    strike, years, is_call, forward, residue, discount = options
-    n = len(price)
-    x, part, whole, mean, s = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    upper, done = np.empty(n, np.bool_), np.empty(n, np.bool_)
+def lanes(count: int) -> np.dtype:
+    """A record for solving this many options side by side: their terms, working and results."""
+    numbers = "price strike years forward residue discount x part whole mean s vol".split()  # noqa: SIM905
+    # As wide as the numbers, or LLVM cannot tell that the arrays do not overlap.
+    flags = dict.fromkeys(["is_call", "upper", "done", "status"], "i8")
+    return structure(**{n: (t, count) for n, t in (dict.fromkeys(numbers, "f8") | flags).items()})
+
+
+_BLOCK = lanes(BLOCK)
+
+
+@formula
+def solve_lanes(work: Record, n: int) -> None:
+    """The `vol` and `status` of the first n options in a record of `lanes`."""
+    price, strike, years, is_call = work.price, work.strike, work.years, work.is_call
+    forward, residue, discount, vol, status = (
+        work.forward,
+        work.residue,
+        work.discount,
+        work.vol,
+        work.status,
+    )
+    x, part, whole, mean, s = work.x, work.part, work.whole, work.mean, work.s
+    upper, done = work.upper, work.done
     for i in range(n):
         status[i], x[i], part[i], whole[i], mean[i], upper[i] = _pose(
-            price[i], strike[i], years[i], is_call[i], forward[i], residue[i], discount[i]
+            price[i], strike[i], years[i], is_call[i] > 0, forward[i], residue[i], discount[i]
         )
     for i in range(n):
-        s[i] = first_guess(x[i], part[i], whole[i], mean[i], upper[i])
+        s[i] = first_guess(x[i], part[i], whole[i], mean[i], upper[i] > 0)
     for i in range(n):
-        s[i], done[i] = improve(s[i], x[i], part[i], whole[i], upper[i])
+        s[i], done[i] = improve(s[i], x[i], part[i], whole[i], upper[i] > 0)
     # One step is enough for all but the options with a large total volatility.
     for i in range(n):
         if not done[i]:
-            s[i] = _converge(s[i], x[i], part[i], whole[i], upper[i])
+            s[i] = _converge(s[i], x[i], part[i], whole[i], upper[i] > 0)
     for i in range(n):
         vol[i], status[i] = _annualised(s[i], years[i], status[i])
 
@@ -174,8 +193,20 @@ def _solve_block(price: np.ndarray, options: Options, vol: np.ndarray, status: n
 def solve(price: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     """Each option's volatility and status."""
     vol, status = np.empty(len(price)), np.empty(len(price), np.uint8)
+    work = np.empty(1, _BLOCK)
     for start in range(0, len(price), BLOCK):
-        stop = min(start + BLOCK, len(price))
-        options = block_at(terms, start, stop - start)
-        _solve_block(price[start:stop], options, vol[start:stop], status[start:stop])
+        block, count = work[0], min(BLOCK, len(price) - start)
+        options, prices = block_at(terms, start, count), price[start:]
+        for i in range(count):
+            block.price[i], block.strike[i], block.years[i] = (
+                prices[i],
+                options.strike[i],
+                options.years[i],
+            )
+            block.is_call[i], block.forward[i] = options.is_call[i], options.forward[i]
+            block.residue[i], block.discount[i] = options.residue[i], options.discount[i]
+        solve_lanes(block, count)
+        vols, statuses = vol[start:], status[start:]
+        for i in range(count):
+            vols[i], statuses[i] = block.vol[i], block.status[i]
     return vol, status

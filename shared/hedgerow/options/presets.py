@@ -1,6 +1,6 @@
 """Which experts forecast trades."""
 
-from hedgerow.engine.pool import Family
+from hedgerow.engine.family import Family
 from hedgerow.engine.state import Store
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.naive import Naive, Smoothed

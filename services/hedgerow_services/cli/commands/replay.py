@@ -86,7 +86,7 @@ def replay(
     # The state is saved last, so that after any failure the same command can be run again.
     with resuming(log.kind, chosen, state, explain=explain) as pipeline:
         if kafka is None:
-            result = _embedded(log, pipeline, history)
+            result = _embedded(log, pipeline, history, state is not None)
         else:
             result = _deployed(log, pipeline, explain, kafka, speed, live)
         if rejects:
@@ -108,7 +108,9 @@ def replay(
         _print_scores(result)
 
 
-def _embedded(log: "Log", pipeline: "Pipeline", history: "History | None") -> "Replay":
+def _embedded(
+    log: "Log", pipeline: "Pipeline", history: "History | None", goes_on: bool
+) -> "Replay":
     from rich.console import Console
     from rich.progress import Progress
 
@@ -120,8 +122,10 @@ def _embedded(log: "Log", pipeline: "Pipeline", history: "History | None") -> "R
         task = progress.add_task("Replaying", total=len(log.events))
         watchers: list[Watch] = [lambda _, rows: progress.advance(task, len(rows))]
         if history:
-            return replay_log(log, pipeline, [*watchers, history], history.batch_rows)
-        return replay_log(log, pipeline, watchers)
+            return replay_log(
+                log, pipeline, [*watchers, history], history.batch_rows, goes_on=goes_on
+            )
+        return replay_log(log, pipeline, watchers, goes_on=goes_on)
 
 
 def _deployed(

@@ -2,7 +2,7 @@
 
 An open-addressing hash index leads from keys to rows. Each row is stamped with the epoch in which
 it was last written. Its first write in a later epoch copies it to the table's journal, so that a
-stream can go back to the start of an epoch.
+stream can go back to the start of an epoch. Writes in epoch 0 cannot be undone.
 """
 
 import numpy as np
@@ -131,8 +131,8 @@ def touch(table: Record, row: int, width: int) -> None:
     if width > 1:
         for later in range(row + width - 1, row, -control.page_rows):
             _soil(control, later)
-    stamp = _headers(control)[np.uint64(row)].epoch
-    if control.journaled and stamp != record_at(control.store, STORE).epoch:
+    stamp, epoch = _headers(control)[np.uint64(row)].epoch, record_at(control.store, STORE).epoch
+    if epoch != 0 and stamp != epoch and control.journaled:
         for member in range(row, row + width):
             remember(control, member, np.int64(stamp))
 
@@ -325,7 +325,7 @@ def blank_rows(table: int, rows: np.ndarray, streams: np.ndarray, epochs: np.nda
     under_way = store.stream, store.epoch
     for k, row in enumerate(rows):
         store.stream, store.epoch, stamp = streams[k], epochs[k], _headers(control)[row].epoch
-        if stamp != store.epoch:
+        if store.epoch != 0 and stamp != store.epoch:
             remember(control, row, np.int64(stamp))
         array_at(control.records + row * control.itemsize, control.itemsize, BYTE)[:] = 0
         _soil(control, row)

@@ -53,7 +53,9 @@ def combine(first: ArrayLike, second: ArrayLike) -> np.ndarray:
 
 def text_keys(texts: pa.Array | list[str]) -> np.ndarray:
     """The key of each string. A missing one has the key of the empty string."""
-    return _text_keys(*characters(pa.array(texts) if isinstance(texts, list) else texts))
+    return _text_keys(
+        *characters(pa.array(texts, pa.large_string()) if isinstance(texts, list) else texts)
+    )
 
 
 @kernel

@@ -24,7 +24,13 @@ EPOCH = 10_000
 LAYOUT = "layout"
 """The part that gives each table's dtype. State of format 1 has none."""
 
-STREAM = structure(events="i8", epoch="i8")
+STREAM = structure(
+    events="i8",  # that have counted
+    serial="i8",  # the same, with those learned again after a correction
+    epoch="i8",  # of the last of them, or 0 if it cannot be undone
+    latest="i8",  # the highest epoch
+    filled="i8",  # events in that
+)
 OWNER = structure(stream="u8", forgotten="i8")
 
 
@@ -44,6 +50,10 @@ class Store:
         """What to do once state of format 1 has been loaded."""
         self.sweepers: dict[str, Callable[[], None]] = {}
         """What erases the rows of a table that no longer count, before the table grows."""
+        self.on_rewind: list[Callable[[int], None]] = []
+        self.on_restore: list[Callable[[], None]] = []
+        self.before_saving: list[Callable[[], None]] = []
+        """These three are for state that Python objects hold, and copy to a table."""
         self._former: dict[str, np.dtype] = {}
         self._outdated: set[str] = {LAYOUT}
         self.streams = self.table("(streams)", STREAM, labelled=True, journaled=False)
@@ -81,7 +91,7 @@ class Store:
 
     def oldest_epochs(self, streams: np.ndarray) -> np.ndarray:
         """How far back each stream can go."""
-        return self.epochs(streams) - 1
+        return self.streams.records["latest"][self.streams.find(streams)] - 1
 
     def drop(self, owners: np.ndarray) -> None:
         """Erase all that is known of these owners, now and in the past."""
@@ -112,6 +122,8 @@ class Store:
         for table in tables:
             born = np.flatnonzero(table.headers["epoch"] >= epoch)
             table.erase(born[np.isin(table.owners[born], owners)])
+        for rewound in self.on_rewind:
+            rewound(stream)
 
     def snapshot(self) -> dict[str, bytes]:
         """Every part."""
@@ -138,6 +150,8 @@ class Store:
                 raise InputError(f"the stored table {name!r} is damaged: {error}") from error
         for migrate in () if LAYOUT in parts else self.migrations:
             migrate()
+        for restored in self.on_restore:
+            restored()
         self._outdated = set()
         if parts.get(LAYOUT) != self._layout():
             # Pages may now hold other numbers of rows, so the next checkpoint replaces them all.
@@ -161,6 +175,8 @@ class Store:
         table.put(rows._replace(records=converted(rows.records, table.dtype)))
 
     def _parts(self, pages: Callable[[Table], dict[int, bytes]]) -> dict[str, bytes]:
+        for prepare in self.before_saving:
+            prepare()
         return {
             f"{name}/{number}": page
             for name, table in self.everything().items()

@@ -3,11 +3,12 @@
 import numpy as np
 
 from hedgerow.compiled import formula, tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import last_panel, panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.record import members
 from hedgerow.engine.state import Store, pair, read, write
+from hedgerow.engine.state.index import warm
 from hedgerow.exams.answers import BASELINES
 
 GRID = np.arange(1, 10) / 10
@@ -48,6 +49,12 @@ class Counts(Family):
         self.scope, self.owned = _SCOPES[per], "student" in _SCOPES[per]
         counts = store.table(self.name, [("successes", "f8"), ("answers", "f8")])
         self.state = bind(counts=counts, per=list(_SCOPES).index(per), owned=self.owned)
+
+    @staticmethod
+    @tight
+    def prefetch(state: Record, answer: Record) -> None:
+        if state.per != _TAG:
+            warm(state.counts, _key(state.per, answer, 0))
 
     @staticmethod
     @tight

@@ -4,10 +4,11 @@ With so few weights it learns quickly, and leads while a course is too young for
 """
 
 from hedgerow.compiled import tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store, read, write
+from hedgerow.engine.state.index import warm
 from hedgerow.exams.answers import CAP
 from hedgerow.exams.experts.tracer import gaussian
 from hedgerow.exams.experts.tracer.records import EFFECT
@@ -30,6 +31,12 @@ class Ratings(Family):
             chance=0.0,
             variance=0.0,
         )
+
+    @staticmethod
+    @tight
+    def prefetch(state: Record, answer: Record) -> None:
+        warm(state.questions, answer.question.key)
+        warm(state.students, answer.owner)
 
     @staticmethod
     @tight

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hedgerow.compiled import tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store, read, write
 from hedgerow.options.ladder import rung_key
 

@@ -10,12 +10,13 @@ import math
 import numpy as np
 
 from hedgerow.compiled import formula, tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store, read, write
 from hedgerow.options.black import black_price
-from hedgerow.options.implied_kernels import black_vol
+from hedgerow.options.checks import pose
+from hedgerow.options.implied_kernels import lanes, solve_lanes
 from hedgerow.options.trades import FAIR, LAST_PRICE, LAST_VOL, MAX_VOL, TAPE
 
 # Two prices are one if they differ by less than this share of a print's noise.
@@ -37,7 +38,7 @@ class Prints(Family):
     members = ("last volatility", "last price", "other price", "nearest tick")
 
     def __init__(self, store: Store) -> None:
-        self.state = bind(tapes=store.table("prints", TAPE))
+        self.state = bind(tapes=store.table("prints", TAPE), lanes=lanes(PRICES + 1))
 
     @staticmethod
     @tight
@@ -49,9 +50,13 @@ class Prints(Family):
         if tape.tick > 0:
             ticks = np.rint((_price(trade, candidates[FAIR]) - tape.last.price) / tape.tick)
             prices = prices[0], tape.other.price, tape.last.price + ticks * tape.tick
-        for k, price in enumerate(prices):
-            if not math.isnan(price):
-                vol = black_vol(price, trade.strike, trade.years, trade.is_call, trade.forward)
+        if tape.vol > 0:
+            # A fourth lane fills the vector.
+            for lane, price in enumerate((*prices, np.nan)):
+                pose(state.lanes, lane, trade, price, 1.0)
+            solve_lanes(state.lanes, PRICES + 1)
+            for k in range(PRICES):
+                vol = state.lanes.vol[k]
                 candidates[LAST_PRICE + k] = MAX_VOL if vol > MAX_VOL else vol
         advice = panel(out, trade.stream_key)
         for member in range(1 + PRICES):

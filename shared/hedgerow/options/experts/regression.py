@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from hedgerow.compiled import formula, tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store, read, write
 
 WINDOW = 48

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hedgerow.compiled import formula, tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, structure
 from hedgerow.engine.panels import last_panel, panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.state import BLANK, Store, number_key, pair, read, write
 from hedgerow.engine.state.index import claim, records
 from hedgerow.engine.state.keys import scramble

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hedgerow.compiled import formula, inline, tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.record import members
 from hedgerow.engine.state import Store, pair
 from hedgerow.engine.state.index import claim, find, warm

@@ -2,10 +2,10 @@
 
 import math
 
-from hedgerow.compiled import tight
+from hedgerow.compiled import inline, tight
+from hedgerow.engine.family import Family
 from hedgerow.engine.native import Record, address_of, bind, copy
 from hedgerow.engine.panels import panel
-from hedgerow.engine.pool import Family
 from hedgerow.engine.state import Store, number_key, pair, read, write
 from hedgerow.options.experts.smile import step
 from hedgerow.options.experts.smile.books import open_book
@@ -31,6 +31,7 @@ class Smile(Family):
             book=BOOK,
             contract=CONTRACT,
             forecast=step.FORECAST,
+            in_place=False,
             streams=store.table("smile streams", STREAM),
             books=store.table("smile books", BOOK),
             contracts=store.table("smile contracts", CONTRACT),
@@ -43,14 +44,17 @@ class Smile(Family):
         trade.contract = pair(trade.book, number_key(signed_strike))
         forecast, advice = state.forecast, panel(out, trade.stream_key)
         forecast.ratio = min(max(trade.strike / trade.forward, 1e-9), 1e9)
-        # Forecasting moves the filter forward, so it works on copies, which `learn` puts back.
-        state.book = read(state.books, trade.book)
-        state.contract = read(state.contracts, trade.contract)
-        book, view = state.book, trade.filtered
+        # Forecasting moves the filter forward, so it works on copies unless `learn` must follow.
+        state.in_place = trade.learns and out.sure
+        if not state.in_place:
+            state.book = read(state.books, trade.book)
+            state.contract = read(state.contracts, trade.contract)
+        book, contract = _working(state, trade)
+        view = trade.filtered
         if book.trades == 0:
             return
-        step.predict(read(state.streams, trade.stream_key), book, state.contract, trade, forecast)
-        guesses = (forecast.fair, forecast.curve, forecast.fair + state.contract.residual)
+        step.predict(read(state.streams, trade.stream_key), book, contract, trade, forecast)
+        guesses = (forecast.fair, forecast.curve, forecast.fair + contract.residual)
         for member, log_vol in enumerate(guesses):
             advice[member] = trade.candidates[member] = min(math.exp(bounded(log_vol)), MAX_VOL)
         view.noise, view.scale = (
@@ -63,14 +67,25 @@ class Smile(Family):
     @staticmethod
     @tight
     def learn(state: Record, trade: Record) -> None:
-        stream, book = write(state.streams, trade.stream_key, trade.stream_key), state.book
+        stream = write(state.streams, trade.stream_key, trade.stream_key)
+        book, contract = _working(state, trade)
         if book.trades == 0:
             log_vol, log_strike = bounded(math.log(trade.outcome)), math.log(state.forecast.ratio)
             open_book(book, stream, log_vol, log_strike, trade.years)
             book.times[:], book.log_forward = trade.time, math.log(trade.forward)
-            step.predict(stream, book, state.contract, trade, state.forecast)
-        step.learn(stream, book, state.contract, trade, state.forecast, trade.outcome)
-        kept = write(state.books, trade.book, trade.book)
-        copy(address_of(kept), address_of(book), _BOOK_BYTES)
-        offset = write(state.contracts, trade.contract, trade.book)
-        copy(address_of(offset), address_of(state.contract), _CONTRACT_BYTES)
+            step.predict(stream, book, contract, trade, state.forecast)
+        step.learn(stream, book, contract, trade, state.forecast, trade.outcome)
+        if not state.in_place:
+            state.in_place = True
+            kept_book, kept_contract = _working(state, trade)
+            copy(address_of(kept_book), address_of(book), _BOOK_BYTES)
+            copy(address_of(kept_contract), address_of(contract), _CONTRACT_BYTES)
+
+
+@inline
+def _working(state: Record, trade: Record) -> tuple[Record, Record]:
+    book, contract = state.book, state.contract
+    if state.in_place:
+        book = write(state.books, trade.book, trade.book)
+        contract = write(state.contracts, trade.contract, trade.book)
+    return book, contract

@@ -72,6 +72,24 @@ def test_state_stays_level_as_books_expire(preset):
         shift = {name: GOOD[name] + month * 40 * DAY for name in ("time", "expiry")}
         events = [TRADE | shift | {"strike": 80 + k, "iv": 0.3} for k in range(40)]
         pipeline.process(logs.batch("trades", events))
-        sizes.append(sum(len(stage.state.snapshot()) for stage in pipeline.stages))
+        parts = [name for stage in pipeline.stages for name in stage.state.snapshot()]
+        sizes.append(sum(not name.startswith("(history)") for name in parts))
     assert max(sizes[12:]) <= 1.1 * max(sizes[:6])
     assert pipeline.process(logs.batch("trades", [GOOD])).rejects["reason"][0].as_py() == "expired"
+
+
+@pytest.mark.parametrize("count", [16, 31, 200])
+def test_a_clock_that_ran_ahead_recovers_when_real_times_resume(count):
+    ahead = GOOD | {"time": START + 365 * DAY, "expiry": START + 395 * DAY}
+    events = [GOOD | {"id": n} for n in range(32)] + [ahead] * (count + 1)
+    events += [GOOD | {"id": f"later {n}"} for n in range(50)] + [GOOD | {"id": "later 0"}]
+    forecasts, rejects = logs.run("trades", events)
+    assert rejects.select("id", "reason").rows() == [("later 0", "expired")]
+    assert forecasts["id"][-1] == "later 0"
+    assert forecasts["forecast"][-1] == pytest.approx(forecasts["outcome"][-1], rel=0.01)
+
+
+def test_a_placeholder_volatility_gives_way_to_the_price():
+    forecasts, rejects = logs.run("trades", [GOOD, GOOD | {"iv": 1e-5}, TRADE | {"iv": 1e-5}])
+    assert forecasts["outcome"][0] == forecasts["outcome"][1]
+    assert rejects["row"].to_list() == [2]
