@@ -1,6 +1,7 @@
 """Forecasting one event at a time, with the same stages as a replay."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.decode import decode_mapping, plain, python_fields
 from hedgerow.engine.pool import Recruit
-from hedgerow.engine.single import EXPLAIN, LEARN, PREDICT, UnusualError
+from hedgerow.engine.single import EXPLAIN, LEARN, PREDICT, UNUSUAL
 from hedgerow.errors import InputError
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import parse_settings
@@ -33,15 +34,18 @@ class Forecaster:
 
     def predict(self, event: Event = None, /, **fields: Any) -> float | None:
         """The forecast, or None with nobody awake. It ignores any outcome, and changes nothing."""
-        return self._take(event, fields, PREDICT)
+        reply = self._quickly({**event, **fields} if event is not None else fields, PREDICT)
+        return self._slowly(event, fields, PREDICT) if reply is UNUSUAL else reply
 
     def explain(self, event: Event = None, /, **fields: Any) -> dict[str, Any]:
         """As `predict`, but the whole reply: with the leading experts, baselines and interval."""
-        return self._take(event, fields, EXPLAIN)
+        reply = self._quickly({**event, **fields} if event is not None else fields, EXPLAIN)
+        return self._slowly(event, fields, EXPLAIN) if reply is UNUSUAL else reply
 
     def learn(self, event: Event = None, /, **fields: Any) -> float | None:
         """Learn an event with its outcome. Returns the forecast that was made without it."""
-        return self._take(event, fields, LEARN)
+        reply = self._quickly({**event, **fields} if event is not None else fields, LEARN)
+        return self._slowly(event, fields, LEARN) if reply is UNUSUAL else reply
 
     def cancel(self, id: Any, **stream: Any) -> None:
         """Unlearn one of a stream's last 10,000 events, as if it had never been sent."""
@@ -78,24 +82,22 @@ class Forecaster:
         forecaster._pipeline = Pipeline.load(path, cls.kind, None, experts=experts)
         return forecaster
 
-    def _take(self, event: Event, keywords: dict[str, Any], mode: int) -> Any:
-        pipeline = self._pipeline
-        with pipeline.lock:
-            try:
-                return pipeline.single.run(
-                    keywords if event is None else {**event, **keywords}, mode
-                )
-            except UnusualError:
-                pass
-            fields = python_fields(self.kind, event, keywords, ask=mode != LEARN)
-            outcomes = DOMAINS[self.kind].outcomes
-            if mode == LEARN and all(fields.get(name) is None for name in outcomes):
-                raise InputError(f"to learn from an event, give its {' or '.join(outcomes)}")
-            try:
-                return pipeline.single.run(fields, mode, plain)
-            except UnusualError:
-                pass
-            reply = self._process(fields, explain=mode == EXPLAIN).drop_columns("row")
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_pipeline": self._pipeline}
+
+    @cached_property
+    def _quickly(self) -> Callable[..., Any]:
+        return self._pipeline.single_events().run
+
+    def _slowly(self, event: Event, keywords: dict[str, Any], mode: int) -> Any:
+        fields = python_fields(self.kind, event, keywords, ask=mode != LEARN)
+        outcomes = DOMAINS[self.kind].outcomes
+        if mode == LEARN and all(fields.get(name) is None for name in outcomes):
+            raise InputError(f"to learn from an event, give its {' or '.join(outcomes)}")
+        # NumPy's numbers, or a field that is blank, need not cost a whole batch.
+        if (reply := self._quickly(_plain_or_same(fields), mode)) is not UNUSUAL:
+            return reply
+        reply = self._process(fields, explain=mode == EXPLAIN).drop_columns("row")
         return reply.to_pylist()[0] if mode == EXPLAIN else reply["forecast"][0].as_py()
 
     def _correct(self, kind: str, id: Any, fields: dict[str, Any]) -> None:
@@ -113,6 +115,13 @@ class Forecaster:
                 pipeline.aggregator.explain = False
         _raise_any(rejects)
         return rows
+
+
+def _plain_or_same(fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return plain(fields)
+    except (TypeError, ValueError):
+        return dict(fields)
 
 
 def _raise_any(rejects: pa.RecordBatch) -> None:

@@ -56,7 +56,7 @@ class Pipeline:
 
     def process(self, batch: pa.RecordBatch) -> Output:
         with self.lock:
-            self.settle()
+            self._settle()
             return self._chained.process(self.stages, batch)
 
     def correct(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -65,7 +65,6 @@ class Pipeline:
         with self.lock:
             assert first.corrections
             assert self._chained
-            self.__dict__.pop("single", None)
             named = with_streams(batch, first.events.domain.stream)
             return first.corrections.take(named, first.check)[1]
 
@@ -73,7 +72,7 @@ class Pipeline:
         """Events that are learned without it cannot be corrected, nor can any before them."""
         self.stages[0].enter.state["sets_epochs"] = keeps
 
-    def settle(self) -> None:
+    def _settle(self) -> None:
         """Replay the streams that have corrections waiting."""
         first = self.stages[0]
         if first.corrections and first.corrections.drafts:
@@ -84,15 +83,8 @@ class Pipeline:
                     stacklevel=4,
                 )
 
-    @cached_property
-    def single(self) -> SingleEvents:
-        """The way in for one event. `correct` takes it away, so it need not check for any."""
-        self.settle()
-        return self._single
-
-    @cached_property
-    def _single(self) -> SingleEvents:
-        return SingleEvents(self.stages, self._chained)
+    def single_events(self) -> SingleEvents:
+        return SingleEvents(self.stages, self._chained, self.lock)
 
     @cached_property
     def _chained(self) -> Chained:
@@ -106,7 +98,7 @@ class Pipeline:
 
     def __getstate__(self) -> list[dict[str, bytes]]:
         with self.lock:
-            self.settle()
+            self._settle()
             return [stage.state.snapshot() for stage in self.stages]
 
     def __setstate__(self, stages: list[dict[str, bytes]]) -> None:

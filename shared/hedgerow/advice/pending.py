@@ -97,7 +97,7 @@ class Recall(Step):
             state.reader.at = address_of(items(state.packed))
             # An expert's name and advice take at least two bytes.
             state.reader.items = address_of(extend(state.listed, len(stored) // 2))
-            unpack(array_at(address_of(state.field), 1, FIELD), event, state.reader)
+            unpack(array_at(address_of(state.field), 1, FIELD), address_of(event), state.reader)
 
 
 class Issued(Step):

@@ -26,7 +26,6 @@ from hedgerow.aggregation.steps import (
     Rule,
     awake_of,
     charge,
-    exponentiate,
     mean_advice,
     share_weight,
     still_awake,
@@ -34,7 +33,7 @@ from hedgerow.aggregation.steps import (
 )
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.native import Record, array_at, record_at
-from hedgerow.fastmath import log
+from hedgerow.fastmath import exp, log
 
 BLEND_PRIORS = (10.0, 30.0, 10.0)
 """Each blend's prior, over the total prior of the experts that are awake on the first step."""
@@ -107,10 +106,8 @@ def _weigh(
     for k in range(count + BLENDS):
         top = max(top, awake.weights[k])
     for k in range(count + BLENDS):
-        awake.weights[k] = eta * (awake.weights[k] - top)
-    exponentiate(awake.weights, count + BLENDS)
+        awake.weights[k] = awake.priors[k] * exp(eta * (awake.weights[k] - top))
     for k in range(count + BLENDS):
-        awake.weights[k] *= awake.priors[k]
         total += awake.weights[k]
     return top, total
 

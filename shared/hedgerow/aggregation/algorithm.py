@@ -28,7 +28,6 @@ from hedgerow.aggregation.steps import (
     Rule,
     awake_of,
     charge,
-    exponentiate,
     mean_advice,
     own_losses,
     scratch,
@@ -39,6 +38,7 @@ from hedgerow.aggregation.steps import (
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.native import Record, array_at, record_at
 from hedgerow.errors import InputError
+from hedgerow.fastmath import exp
 
 _EXPERT, _LEARNER = np.dtype(EXPERT_FIELDS + SCORE_FIELDS), np.dtype(LEARNER_FIELDS)
 # A weight below exp(-_DEEP) is in danger of underflow.
@@ -111,10 +111,7 @@ def _weigh(awake: Awake, count: int, experts: np.ndarray, eta: float) -> None:
         for k in range(count):
             top = max(top, awake.weights[k])
     for k in range(count):
-        awake.weights[k] -= top
-    exponentiate(awake.weights, count)
-    for k in range(count):
-        awake.weights[k] *= awake.priors[k]
+        awake.weights[k] = awake.priors[k] * exp(awake.weights[k] - top)
 
 
 @formula
@@ -122,10 +119,8 @@ def _mixture_gap(game: Game, eta: float, awake: Awake, count: int, terms: np.nda
     """g(low) - g(high), where g(ω) = -ln(Σ p exp(-η loss)) / η, for square or absolute loss."""
     for k in range(count):
         below, above = awake.advice[k] - game.low, game.high - awake.advice[k]
-        terms[0, k] = -eta * (below**2 if game.code == SQUARE else below)
-        terms[1, k] = -eta * (above**2 if game.code == SQUARE else above)
-    exponentiate(terms[0], count)
-    exponentiate(terms[1], count)
+        terms[0, k] = exp(-eta * (below**2 if game.code == SQUARE else below))
+        terms[1, k] = exp(-eta * (above**2 if game.code == SQUARE else above))
     at_low, at_high = 0.0, 0.0
     for k in range(count):
         at_low += awake.weights[k] * terms[0, k]

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.aggregation.games import Game, slope
-from hedgerow.aggregation.steps import Awake, exponentiate, scratch
+from hedgerow.aggregation.steps import Awake, scratch
 from hedgerow.compiled import formula
+from hedgerow.fastmath import exp
 
 POLY, BOA, BOLD = range(3)
 BLENDS = 3
@@ -65,10 +66,7 @@ def _exponential(blends: Blends, count: int, blend: int, pace: float, logs: np.n
     for k in range(count):
         top = max(top, logs[k])
     for k in range(count):
-        logs[k] -= top
-    exponentiate(logs, count)
-    for k in range(count):
-        blends.weights[blend, k] *= logs[k]
+        blends.weights[blend, k] *= exp(logs[k] - top)
 
 
 @formula

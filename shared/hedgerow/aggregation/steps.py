@@ -112,7 +112,7 @@ ROUND = structure(
 _STEPS = (np.int64, np.int32, np.float64, np.int32, np.float64, np.float64)
 _ROW, _INDEX, _WHOLE, _NUMBER = map(np.dtype, ("i4", "u8", "i8", "f8"))
 # The arrays of scratch space that the greediest rule takes, and the further experts that it adds.
-_ARRAYS, _SPARE, _LANES = 16, 8, 8
+_ARRAYS, _SPARE = 16, 8
 _entry_point = cache(entry_point)
 
 
@@ -326,11 +326,3 @@ def share_weight(awake: Awake, count: int, experts: np.ndarray, share: float, et
     for k in range(count):
         mixed = (1 - share) * awake.weights[k] + share * weight / prior
         experts[awake.rows[k]].score = top + log(mixed) / eta
-
-
-@formula
-def exponentiate(values: np.ndarray, count: int) -> None:
-    """Of scratch space, in place. It runs on past `count`, so that it needs no scalar remainder."""
-    for start in range(0, count, _LANES):
-        for lane in range(_LANES):
-            values[np.uint64(start + lane)] = exp(values[np.uint64(start + lane)])

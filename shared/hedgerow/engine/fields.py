@@ -32,7 +32,6 @@ from hedgerow.engine.record import (
     TEXT,
     blank,
     characters,
-    field_at,
     members,
     set_text,
 )
@@ -304,7 +303,7 @@ def _take_text(reader: Record, text: Record) -> None:
 
 
 @tight
-def unpack(table: np.ndarray, event: Record, reader: Record) -> None:
+def unpack(table: np.ndarray, event: int, reader: Record) -> None:
     """Fill a blank event from a map whose keys are in the table, and whose values fit them."""
     for _ in range(_take_size(reader, _take(reader, 1))):
         field = _field_named(table, reader)
@@ -313,11 +312,11 @@ def unpack(table: np.ndarray, event: Record, reader: Record) -> None:
             if field.kind == TIME:
                 reader.odd |= abs(number) >= _LAST_SECOND
                 number = np.rint(number * 1e6) / 1e6
-            field_at(event, field.offset, _CELL).number = number
+            record_at(event + field.offset, _CELL).number = number
         elif field.kind == WORDS:
-            _take_text(reader, field_at(event, field.offset, TEXT))
+            _take_text(reader, record_at(event + field.offset, TEXT))
         else:
-            listed = field_at(event, field.offset, LIST)
+            listed = record_at(event + field.offset, LIST)
             listed.address, listed.size = reader.items, _take_size(reader, _take(reader, 1))
             reader.items += listed.size * members(listed).itemsize
             for item in members(listed):

@@ -1,13 +1,14 @@
 """Taking one event from Python values through the loop, in a reused record."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec import convert
 
 from hedgerow.compiled import tight
 from hedgerow.engine import events as columns
@@ -45,14 +46,16 @@ _STATE = bind(
 ).dtype
 
 
-class UnusualError(Exception):
-    """The event is not in the plainest form, and must go through the general decoder."""
+UNUSUAL = object()
+"""The reply to an event that is not in the plainest form, and needs the general decoder."""
 
 
 class SingleEvents:
     """The quick way in. It takes only fields that are known, of plain types and usual spellings."""
 
-    def __init__(self, stages: Sequence[Any], chained: Chained) -> None:
+    def __init__(self, stages: Sequence[Any], chained: Chained, lock: Any) -> None:
+        # A step does not keep its stage alive, and so its tables.
+        self._stages, self._lock, self._corrections = stages, lock, stages[0].corrections.drafts
         events, self._loop, self._words = stages[0].events, chained.loop, stages[0].words
         self._type = _strict(events.domain.event)
         self._times = tuple(events.times)
@@ -88,34 +91,35 @@ class SingleEvents:
         )
         self._kernel = _run_one.compile("f8(i8, i8)")
 
-    def run(self, fields: dict[str, Any], mode: int, prepare: Callable | None = None) -> Any:
+    def run(self, fields: dict[str, Any], mode: int) -> Any:
         """The forecast, or to `EXPLAIN` the whole reply. Times in `fields` may become seconds."""
         try:
-            if prepare:
-                fields = prepare(fields)
             for name in self._times:
                 value = fields.get(name)
-                if value is not None and type(value) is not float:
+                if type(value) is datetime and value.tzinfo:
+                    fields[name] = value.timestamp()
+                elif value is not None and type(value) is not float:
                     fields[name] = _seconds(value)
-            payload = self._encode(msgspec.convert(fields, self._type))
-            self._payload[: len(payload)] = payload
+            payload = self._encode(convert(fields, self._type))
         except (ValueError, TypeError, OverflowError):
-            raise UnusualError from None
-        forecast = self._kernel(self._address, mode)
-        if _ODD < forecast < _EVENTFUL:
-            return self._reply() if mode & EXPLAIN else forecast
-        if forecast == _ODD:
-            if mode & _TRUSTED or not all(map(_is_normal, fields.items())):
-                raise UnusualError
-            return self.run(fields, mode | _TRUSTED)
-        event = self._loop.events[0]
-        if event["unfinished"]:
-            self._loop.finish()
-        if event["rejected"]:
-            raise InputError(": ".join(verdict(event["fault"].item(), self._words)))
-        if mode & EXPLAIN:
-            return self._reply()
-        return None if math.isnan(event["forecast"]) else float(event["forecast"])
+            return UNUSUAL
+        with self._lock:
+            if self._corrections or len(payload) > _MOST_BYTES:
+                return UNUSUAL
+            self._payload[: len(payload)] = payload
+            forecast = self._kernel(self._address, mode)
+            if not mode & EXPLAIN and _ODD < forecast < _EVENTFUL:
+                return forecast
+            if forecast == _ODD:
+                is_normal = not mode & _TRUSTED and all(map(_is_normal, fields.items()))
+                return self.run(fields, mode | _TRUSTED) if is_normal else UNUSUAL
+            if forecast == _EVENTFUL:
+                self._loop.finish()
+                event = self._loop.events[0]
+                if event["rejected"]:
+                    raise InputError(": ".join(verdict(event["fault"].item(), self._words)))
+                forecast = float(event["forecast"])
+            return self._reply() if mode & EXPLAIN else forecast if forecast == forecast else None
 
     def _reply(self) -> dict[str, Any]:
         reply = self._decode(self._packed.contents())
@@ -156,7 +160,7 @@ def _run_one(address: int, mode: int) -> float:
     event.index = -1
     reader.at, reader.items, reader.digits = state.payload, state.items, state.digits
     reader.odd = reader.unnormalised = False
-    unpack(array_at(state.sent, state.sent_count, FIELD), event, reader)
+    unpack(array_at(state.sent, state.sent_count, FIELD), program.events, reader)
     has_outcome = False
     for offset in state.outcomes:
         has_outcome |= not math.isnan(number_at(event, offset)[0])
