@@ -71,7 +71,9 @@ class ExpertRegistry(Step):
             "experts", rule.dtypes[0], labelled=True, blocks=True, links=links
         )
         self.learners = store.table("learners", rule.dtypes[1], labelled=True)
-        self._families = store.table("families", [("unused", "u1")], labelled=True, journaled=False)
+        self._families = store.table(
+            "families", [("unused", "u1")], labelled=True, journaled=False, shared=True
+        )
         self.round, self._label = Round(rule), Buffer(BYTE)
         self.round.widen(64)
         self.state = bind(

@@ -1,6 +1,6 @@
 """The stage that merges a pool's advice into one forecast for each event."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +64,13 @@ class AggregatorStage(LoopStage):
     def gathered(self, rows: Rows) -> Rows:
         """With the parts of each wide ask made into one row again."""
         return rows
+
+    def outdated(self, other: Self) -> set[str]:
+        """Weights, and the bounds that rest on them, start afresh under another rule."""
+        tables = super().outdated(other)
+        if (type(self.rule), vars(self.rule)) != (type(other.rule), vars(other.rule)):
+            tables |= {"experts", "learners"}
+        return tables if self.rule.game == other.rule.game else tables | {"scores"}
 
     def shape(self, batch: pa.RecordBatch) -> tuple:
         return families_in(batch.schema)

@@ -146,8 +146,8 @@ class Outputs:
         self.table = table.copy()
         self.table["values"] = list(map(location, self._arrays))
 
-    def columns(self, rows: np.ndarray | slice) -> dict[str, pa.Array]:
-        return {name: _column(a[rows]) for name, a in zip(self._types, self._arrays, strict=True)}
+    def columns(self, count: int) -> dict[str, pa.Array]:
+        return {name: _column(a[:count]) for name, a in zip(self._types, self._arrays, strict=True)}
 
 
 def _column(values: np.ndarray) -> pa.Array:
@@ -158,6 +158,7 @@ def _column(values: np.ndarray) -> pa.Array:
 
 @formula
 def scatter(table: np.ndarray, first: int, count: int, start: int, size: int) -> None:
+    """Copy fields of `count` records at `start` to the arrays' items, from `first` on."""
     for field in table:
         kind, values, place = field.kind, field.values, start + field.offset
         for k in range(count):

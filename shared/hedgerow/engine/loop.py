@@ -247,12 +247,14 @@ def forecast_and_learn(program: Record, event: Record) -> None:
 def _run(address: int, count: int, inputs: int, reads: int, outputs: int, writes: int) -> None:
     program = record_at(address, PROGRAM)
     start, size = program.events, program.size
+    fields, written = array_at(outputs, writes, FIELD), 0
     for first in range(0, count, BLOCK):
         block = min(BLOCK, count - first)
         gather(array_at(inputs, reads, FIELD), program.blank, first, block, start, size)
         for k in range(block):
             record_at(start + k * size, ENVELOPE).index = first + k
         check(program, block)
+        run = 0  # where the latest run of accepted events starts
         for k in range(block):
             if k + 1 < block:
                 _prefetch(program, start + (k + 1) * size)
@@ -262,4 +264,7 @@ def _run(address: int, count: int, inputs: int, reads: int, outputs: int, writes
             if event.rejected:
                 reject = extend(program.rejects, 1)[0]
                 reject.index, reject.fault = event.index, event.fault
-        scatter(array_at(outputs, writes, FIELD), first, block, start, size)
+                scatter(fields, written, k - run, start + run * size, size)
+                written, run = written + k - run, k + 1
+        scatter(fields, written, block - run, start + run * size, size)
+        written += block - run

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,8 @@ from hedgerow.engine.fields import Inputs, Outputs, Place, field_table
 from hedgerow.engine.loop import Loop, Step
 from hedgerow.engine.record import EventType
 from hedgerow.engine.repeats import Repeats
-from hedgerow.engine.state import Store
+from hedgerow.engine.state import Store, text_keys
+from hedgerow.engine.state.streams import copy_stream, reset_stream
 
 Rows = dict[str, pa.Array]
 """Columns of equal length, by name."""
@@ -126,6 +127,19 @@ class LoopStage:
         inputs = inputs_of(self.events, batch, from_users=True)
         loop.run(len(batch), inputs.table, inputs.table[:0])
         return _rejects(self, loop, batch)[0]
+
+    def reset(self, stream: str) -> None:
+        """Erase all that is known of one stream."""
+        reset_stream(self.state, int(text_keys([stream])[0]))
+
+    def adopt(self, other: Self, stream: str, same_settings: bool = True) -> None:
+        """Replace a stream with another stage's. Under other settings, keep what still applies."""
+        left_out = None if same_settings else self.outdated(other)
+        copy_stream(other.state, self.state, int(text_keys([stream])[0]), left_out)
+
+    def outdated(self, other: Self) -> set[str]:
+        """The tables of a stage with other settings that mean nothing under this one's."""
+        return {"(history)"}
 
     @cached_property
     def _checking(self) -> Loop:
@@ -240,13 +254,14 @@ class Chained:
         event = self.loop.run(len(batch), inputs.table, outputs.table)
         rejects, accepted = _rejects(stages[0], self.loop, batch)
 
-        made, sent = outputs.columns(accepted), set(batch.schema.names)
+        made, sent = outputs.columns(len(batch) - len(rejects)), set(batch.schema.names)
+        kept = pa.array(accepted) if len(rejects) else None
         rows = {}
         for name in stages[-1].columns:
             if name in made:
                 rows[name] = made[name]
             elif name in sent:
-                rows[name] = batch[name].take(accepted) if len(rejects) else batch[name]
+                rows[name] = batch[name].filter(kept) if len(rejects) else batch[name]
         for step in self.loop.steps:
             rows |= step.columns(inputs, rows, accepted)
         return rows, rejects, event
@@ -303,5 +318,6 @@ def _rejects(
         return NO_REJECTS, slice(None)
     places, reasons, details = map(list, zip(*rejects, strict=True))
     origins = (batch[name].take(places) for name in ("row", stage.events.domain.stream, "id"))
-    accepted = np.delete(np.arange(len(batch)), places)
+    accepted = np.ones(len(batch), np.bool_)
+    accepted[places] = False
     return pa.record_batch([*origins, reasons, details], schema=REJECTS), accepted

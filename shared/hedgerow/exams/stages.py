@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
+from weakref import proxy
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,7 @@ from hedgerow.engine.events import NUMBER, TEXT, TIME
 from hedgerow.engine.pool import PoolStage, Recruit
 from hedgerow.engine.record import BASELINE
 from hedgerow.engine.stage import Rows, gather_parts
+from hedgerow.engine.state import Store
 from hedgerow.exams import presets
 from hedgerow.exams.answers import ANSWER, CAP, CheckAnswer
 from hedgerow.exams.events import MAX_TAGS
@@ -48,6 +51,7 @@ class AnswerPool(PoolStage):
     def __init__(self, settings: Settings, experts: Sequence[Recruit] = ()) -> None:
         super().__init__(CheckAnswer())
         self._tags = QuestionTags(self.state)
+        self.state.migrations.append(partial(_place_students, proxy(self.state)))
         self.steps.append(self._tags)
         self.seat(presets.baselines(self.state), presets.pool(self.state, settings), experts)
 
@@ -61,6 +65,21 @@ class AnswerPool(PoolStage):
             "question": pa.concat_arrays([questions, pa.nulls(len(tags), TEXT)]),
             "tags": pa.array(known + [[tag] for tag in tags], _TAGS),
         }
+
+
+def _place_students(store: Store) -> None:
+    """Format 1 did not say which course a student is in, but their last topic does."""
+    students, courses = (store.tables[f"{per} mean"] for per in ("student", "course"))
+    if len(courses.used()) == 1:
+        store.note_owners(
+            students.owners[students.used()],
+            courses.owners[courses.used()].repeat(len(students.used())),
+        )
+    elif topics := store.tables.get("tracer-topics"):
+        students = store.tables["tracer-students"]
+        store.note_owners(
+            students.owners, topics.owners[topics.find(students.records["last_topic"])]
+        )
 
 
 class AnswerAggregator(AggregatorStage):

@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from hedgerow.engine.columns import starts_of
+from hedgerow.engine.columns import starts_of, texts
 from hedgerow.engine.native import BYTE, Buffer, handle, location, structure
 from hedgerow.engine.state.index import STORE, TRIED
 from hedgerow.engine.state.migration import converted, decode_format_1
@@ -110,8 +111,33 @@ class Store:
                 table.blank(rows, streams[places], epochs[places])
 
     def owners_in(self, stream: int) -> np.ndarray:
-        theirs = self.owners.owners[self.owners.records["stream"] == stream]
-        return np.append(theirs, np.uint64(stream))
+        """The stream, and its books or students. That includes any that a rewind would restore."""
+        tables = filter(None, (self.owners, self.owners.journal))
+        theirs = (table.owners[table.records["stream"] == stream] for table in tables)
+        return np.concatenate([np.array([stream], np.uint64), *theirs])
+
+    def note_owners(self, owners: np.ndarray, streams: np.ndarray) -> None:
+        """Say which stream each of these is in. State of format 1 did not."""
+        owners, firsts = np.unique(owners, return_index=True)
+        new = (self.owners.find(owners) == 0) & (owners != streams[firsts]) & (streams[firsts] != 0)
+        rows = self.owners.take(np.zeros(np.count_nonzero(new), np.int64))
+        rows.headers["key"] = rows.owners[:] = owners[new]
+        rows.records["stream"] = streams[firsts][new]
+        self.owners.put(rows._replace(numbers=self.owners.free_rows(len(rows.owners))))
+
+    def stream_table(self) -> pa.Table:
+        """Each `stream` that has had an event since format 1, and how many `events`."""
+        rows = self.streams.used()
+        names = texts(*self.streams.labels(rows))
+        return pa.table({"stream": names, "events": self.streams.records["events"][rows]})
+
+    def end_history(self, stream: int) -> None:
+        """From now on, the stream cannot go back to before this moment."""
+        rows = self.streams.find(np.array([stream], np.uint64))
+        rows = rows[rows > 0]
+        self.streams.records["latest"][rows] += 2
+        self.streams.records["filled"][rows] = 0
+        self.streams.touch(rows)
 
     def rewind(self, stream: int, epoch: int) -> None:
         """Take a stream back to the start of one of its last two epochs."""
@@ -148,8 +174,8 @@ class Store:
                 self._load(name, dict(sorted(pages[name].items())), parts.get(LAYOUT))
             except (msgspec.DecodeError, ValueError, KeyError, SyntaxError) as error:
                 raise InputError(f"the stored table {name!r} is damaged: {error}") from error
-        for migrate in () if LAYOUT in parts else self.migrations:
-            migrate()
+        if LAYOUT not in parts:
+            self._migrate()
         for restored in self.on_restore:
             restored()
         self._outdated = set()
@@ -158,6 +184,13 @@ class Store:
             self._outdated = {*parts, LAYOUT}
             for table in self.everything().values():
                 table.touch(table.used())
+
+    def _migrate(self) -> None:
+        for table in self.tables.values():
+            if linked := table.links.get("stream"):
+                self.note_owners(table.owners, self.tables[linked].owners[table.records["stream"]])
+        for migrate in self.migrations:
+            migrate()
 
     def _load(self, name: str, pages: dict[int, bytes], layout: bytes | None) -> None:
         base = name.removesuffix(JOURNAL)

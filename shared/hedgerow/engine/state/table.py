@@ -46,15 +46,17 @@ class Table:
         keyed: bool = True,
         blocks: bool = False,
         blanks: bool = False,
+        shared: bool = False,
         links: Mapping[str, str] = {},
     ) -> None:
         """With `blocks`, a key has several rows. With `blanks`, kernels free rows by zeroing them.
 
-        `links` names the fields that hold row numbers, and the table of those rows.
+        The rows of a `shared` table serve every stream. `links` names the fields that hold row
+        numbers, and the table of those rows.
         """
         self.dtype, self.labelled, self.journaled = dtype, labelled, journaled
         self.keyed, self.blocks, self.links = keyed, blocks, links
-        self.page_rows = page_rows(dtype)
+        self.shared, self.page_rows = shared, page_rows(dtype)
         self.journal: Table | None = None
         self._has_blanks = blanks
         self._store = store
@@ -87,6 +89,12 @@ class Table:
         rows = np.empty(len(keys), np.int64)
         index.find_rows(self.address, np.array(keys, np.uint64), rows)
         return rows
+
+    def free_rows(self, count: int) -> np.ndarray:
+        """Where `put` can add this many rows. It may be past the table's end."""
+        end = int(np.flatnonzero(self.keys)[-1]) + 1
+        holes = np.flatnonzero(self.keys[: 0 if self.blocks else end] == 0)[:count]
+        return np.append(holes, end + np.arange(count - len(holes)))
 
     def owned_by(self, owners: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(self.owners, owners))
