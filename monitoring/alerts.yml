@@ -34,6 +34,13 @@ groups:
           summary: More than a tenth of {{ $labels.topic }} are rejected.
           action: Read the causes with `hedgerow topic rejects`, mend the producer, and send them again.
 
+      - alert: HedgerowCorrectionRefused
+        expr: sum by (topic) (increase(hedgerow_rejects_total{reason="unknown id"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A correction on {{ $labels.topic }} found no event, so a mistake may still be learned.
+          action: Read it with `hedgerow topic rejects`. Check its id and stream; if it is too old, the reject names the cure.
+
       # Only a new field is news: many producers always send a few of their own.
       - alert: HedgerowUnreadField
         expr: |

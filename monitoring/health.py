@@ -47,6 +47,14 @@ def pipeline() -> Dashboard:
             {"{{topic}} {{field}}": f"{unread} > 0" + _or_none("field")},
         ),
         lines(
+            "Corrections",
+            "Sent per second, and those whose event was not among its stream's recent ones.",
+            {
+                "{{kind}}": _rate("hedgerow_corrections_total", "kind"),
+                "{{reason}}": _rate('hedgerow_rejects_total{reason="unknown id"}', "reason"),
+            },
+        ),
+        lines(
             "Checkpoint age",
             "A new owner would have to recompute this much.",
             {"{{topic}}": "max by (topic) (hedgerow_checkpoint_age_seconds)"},

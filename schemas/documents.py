@@ -11,6 +11,7 @@ from hedgerow.domains import DOMAINS
 from hedgerow.dpp.messages import Program
 from hedgerow.engine import replies
 from hedgerow.engine.domain import load
+from hedgerow.engine.events import Correction
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import FORMAT
 from hedgerow_services.runtime.topics import topics
@@ -35,8 +36,9 @@ def carried():
     """The types of the JSON records on each topic."""
     found = {}
     for domain in DOMAINS.values():
-        opening, closing = ([replies.Opening], [replies.Closed]) if domain.replayable else ([], [])
-        found[domain.topics[0]] = [domain.event, *opening, *closing]
+        closing = [replies.Closed] if domain.replayable else []
+        others = [Correction, replies.Opening] if domain.replayable else []
+        found[domain.topics[0]] = [domain.event, *others, *closing]
         found[domain.topics[-1]] = [load(domain.reply), *closing]
     return found | {"programs": [Program], "rejects": [replies.Reject]}
 

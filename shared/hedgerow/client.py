@@ -5,6 +5,7 @@ import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from itertools import groupby
 from random import uniform
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -14,7 +15,7 @@ import urllib3
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.decode import as_events, plain, python_fields, without_blanks
 from hedgerow.engine.domain import Domain, load
-from hedgerow.engine.events import TIME, reject_for
+from hedgerow.engine.events import CORRECTIONS, TIME, reject_for
 from hedgerow.errors import InputError
 
 if TYPE_CHECKING:
@@ -221,6 +222,16 @@ class Remote:
             raise InputError(f"to learn from an event, give its {' or '.join(outcomes)}")
         return self._send(given)["forecast"]
 
+    def cancel(self, id: Any, **stream: Any) -> None:
+        """Unlearn one of a stream's last 10,000 events, as if it had never been sent."""
+        for name in stream.keys() - {self._domain.stream}:
+            raise InputError(f"`cancel` takes an id and its `{self._domain.stream}`, not `{name}`")
+        self._send(stream | {"kind": "cancel", "id": id})
+
+    def amend(self, id: Any, **fields: Any) -> None:
+        """Give new values to some fields of one of a stream's last 10,000 events."""
+        self._send(python_fields(self._domain, None, fields) | {"kind": "amend", "id": id})
+
     def replay(self, source: Any, **options: Any) -> Replayed:
         """Learn a whole log, in batches. `columns` and `assume` are as for `hedgerow.replay`."""
         # These take a while to import, and a live program may never need them.
@@ -279,17 +290,27 @@ class Remote:
         self, events: Iterable[Mapping[str, Any]], wait: bool
     ) -> Iterator[tuple[int, Json]]:
         """The place of each batch's first event, and its receipt. One waits for the one before."""
+        first = 0
+        # A batch that both cancelled an id and used it again could not be safely sent twice.
+        for corrects, run in groupby(events, lambda event: event.get("kind") in CORRECTIONS):
+            for batch in self._batches(run, needs_ids=not corrects):
+                yield first, self._post(batch, wait)
+                first += len(batch)
+
+    def _batches(
+        self, events: Iterable[Mapping[str, Any]], needs_ids: bool
+    ) -> Iterator[list[bytes]]:
         batch: list[bytes] = []
-        first = size = wide = 0
+        size = wide = 0
         for event in events:
-            batch.append(self._encoded(event, needs_id=True))
+            batch.append(self._encoded(event, needs_ids))
             size += len(batch[-1])
             wide += event.get("kind") in self._domain.wide_kinds
             if len(batch) == BATCH_EVENTS or size > BATCH_BYTES or wide == BATCH_WIDE_ASKS:
-                yield first, self._post(batch, wait)
-                batch, first, size, wide = [], first + len(batch), 0, 0
+                yield batch
+                batch, size, wide = [], 0, 0
         if batch:
-            yield first, self._post(batch, wait)
+            yield batch
 
     def _post(self, batch: list[bytes], wait: bool) -> Json:
         body, name = b"[%b]" % b",".join(batch), self._domain.name

@@ -94,6 +94,20 @@ tests:
               action: They are learned without it. If it is misspelt, mend the producer. This clears in an hour.
       - {eval_time: 140m, alertname: HedgerowUnreadField}
 
+  - interval: 1m
+    input_series:
+      - {series: 'hedgerow_rejects_total{topic="trades", reason="unknown id"}', values: 0x5 1x30}
+      - {series: 'hedgerow_rejects_total{topic="answers", reason="malformed"}', values: 0+1x36}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: HedgerowCorrectionRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: trades}
+            exp_annotations:
+              summary: A correction on trades found no event, so a mistake may still be learned.
+              action: Read it with `hedgerow topic rejects`. Check its id and stream; if it is too old, the reject names the cure.
+      - {eval_time: 30m, alertname: HedgerowCorrectionRefused}
+
   # Quotes flow on both. Only one has trades, and the other came back after a weekend.
   - interval: 1m
     input_series:

@@ -125,3 +125,11 @@ def test_a_row_is_encoded_as_the_event_that_it_was():
     ]
     batch = from_json("advice", events)
     assert decode_json("advice", [encode_row(batch, row) for row in range(2)]) == batch
+
+
+@each_form
+def test_a_cancellation_may_say_that_its_trade_was_busted(decode):
+    events = [{"kind": kind, "id": "1", "status": "busted"} for kind in ("Cancel", "amend")]
+    cancel, amend = decode("trades", events)["problem"].to_pylist()
+    assert cancel is None
+    assert 'the kind "cancel"' in amend

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.domain import Domain
+from hedgerow.engine.events import Correction
 from hedgerow_services.gateway import limits
 from hedgerow_services.gateway.bodies import JSON, JSON_LINES
 from hedgerow_services.gateway.following import EVENT_STREAM, FollowOptions
@@ -67,6 +68,7 @@ def document(has_token: bool) -> Json:
     routes, topics = ask_routes(), followed()
     events = [domain.event for domain in DOMAINS.values()]
     types = [*events, *topics.values(), *(route.type for route in routes), Receipt, Problem]
+    types.append(Correction)
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     paths = {f"/v1/{name}": {"post": _posting(domain)} for name, domain in DOMAINS.items()}
     paths |= {route.path: {"post": _asking(route)} for route in routes}
@@ -85,10 +87,12 @@ def document(has_token: bool) -> Json:
 
 def _posting(domain: Domain) -> Json:
     event = _ref(domain.event)
+    event = {"anyOf": [event, _ref(Correction)]} if domain.replayable else event
     events = {"anyOf": [event, {"type": "array", "items": event, "maxItems": limits.EVENTS}]}
     text = {"type": "string", "description": "An event on each line"}
     lines = msgspec.json.Encoder().encode_lines(domain.examples).decode()
-    content = _content(events, list(domain.examples)) | _content(text, lines, JSON_LINES)
+    content = _content(events) | _content(text, lines, JSON_LINES)
+    content[JSON]["examples"] = {name: {"value": each} for name, each in _examples(domain).items()}
     receipt = _content(_ref(Receipt))
     successes = {202: ("Kafka has the events", receipt)}
     if domain.replayable:
@@ -100,6 +104,20 @@ def _posting(domain: Domain) -> Json:
         "requestBody": {"required": True, "content": content},
         "responses": _responses(successes, _POST_FAILURES),
     }
+
+
+def _examples(domain: Domain) -> Json:
+    if not (domain.examples and domain.replayable):
+        return {"Events": domain.examples}
+    first, last = domain.examples[0], domain.examples[-1]
+    which = {"id": "mistake", domain.stream: first.get(domain.stream)}
+    outcome = {name: last[name] for name in domain.outcomes if name in last}
+    corrected = [
+        {**first, **which},
+        {"kind": "amend"} | which | outcome,
+        {"kind": "cancel"} | which,
+    ]
+    return {"Events": domain.examples, "An event, amended and then cancelled": corrected}
 
 
 def _asking(route: AskRoute) -> Json:

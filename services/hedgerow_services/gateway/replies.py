@@ -29,6 +29,8 @@ Arrivals = Mapping[Key, list[tuple[int | None, Reply]]]
 """Each reply has its event's row in the record, or None if it is for all of them."""
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_SEEN_BEFORE = ("repeated id", "repeated target", "unknown id")
+"""What a service says to an event, or to a cancellation, that it has already taken."""
 _RECENT = 10_000
 """Records among which a retry's first reply is sought before the older ones."""
 
@@ -142,7 +144,7 @@ class ReplyRouter:
         repeats = [
             place
             for place, reply in enumerate(replies)
-            if isinstance(reply, Reject) and reply.id and reply.reason.startswith("repeated")
+            if isinstance(reply, Reject) and reply.id and reply.reason in _SEEN_BEFORE
         ]
         if not repeats:
             return
@@ -193,7 +195,9 @@ async def _search(
 
 def _mark(domain: Domain, key: bytes | None, fields: dict[str, Any], has_outcome: bool) -> tuple:
     """What an event and its reply share. An ask may have had the same id, without using it up."""
-    return key, fields.get("id"), has_outcome, *(fields.get(n) for n in ("kind", *domain.holds))
+    if kind := fields.get("kind"):
+        return key, fields.get("id"), kind
+    return key, fields.get("id"), has_outcome, *map(fields.get, domain.holds)
 
 
 def _place(origin: Origin) -> Key:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
+from hedgerow.engine.events import CORRECTIONS
 from hedgerow_services.runtime.hosting.outbox import Outbox
 from hedgerow_services.runtime.records import Record
 
@@ -16,6 +17,7 @@ REJECTS = Counter("hedgerow_rejects", "Events rejected", ["topic", "reason"])
 UNREAD = Counter(
     "hedgerow_unread_fields", "Events taken with a field that nothing reads", ["topic", "field"]
 )
+CORRECTED = Counter("hedgerow_corrections", "Corrections sent", ["topic", "kind"])
 RECOVERIES = Counter("hedgerow_recoveries", "Times a partition started over", ["topic"])
 CHECKPOINT_BYTES = Counter("hedgerow_checkpoint_bytes", "State written to Redis", ["topic"])
 LAST_EVENT = Gauge(
@@ -36,6 +38,8 @@ def declare(topic: str) -> None:
     for metric in (EVENTS, RECOVERIES, CHECKPOINT_BYTES, LATENCY):
         metric.labels(topic)
     UNREAD.labels(topic, OTHER_FIELDS)
+    for kind in CORRECTIONS:
+        CORRECTED.labels(topic, kind)
     for reason in REASONS:
         REJECTS.labels(topic, reason)
 
@@ -74,6 +78,8 @@ def count_commit(topic: str, outbox: Outbox, records: Sequence[Record]) -> None:
     EVENTS.labels(topic).inc(outbox.events)
     for reason, count in outbox.reasons.items():
         REJECTS.labels(topic, reason).inc(count)
+    for kind, count in outbox.corrections.items():
+        CORRECTED.labels(topic, kind).inc(count)
     count_unread(topic, outbox.unread)
     LATENCY.labels(topic).observe(max(0, time.time() - records[0].timestamp / 1000))
     LAST_EVENT.labels(topic).set(records[-1].timestamp / 1000)

@@ -269,7 +269,8 @@ class Decoder:
     def cancellation(self, name: str, value: object) -> str | None:
         """The problem of an event, if this field says that it did not stand."""
         if re.fullmatch(self.says_cancelled(name) or "(?!)", word := folded(str(value))):
-            return f"{CANCELLED}its `{name[:40]}` is {word[:40]!r}, so it is not learned"
+            cure = 'to take back an event that was learned, send its id with the kind "cancel"'
+            return f"{CANCELLED}its `{name[:40]}` is {word[:40]!r}, so it is not learned; {cure}"
         return None
 
     def has_outcome(self, fields: Mapping[str, Any]) -> bool:
@@ -298,6 +299,10 @@ class Decoder:
         unread: Unread | None,
     ) -> Columns:
         """The batch with its problems, among them unknown fields in the rows with no outcome."""
+        # Its `status` may well say why an event is being cancelled.
+        for row in [row for row, problem in problems.items() if problem.startswith(CANCELLED)]:
+            if batch["kind"][row].as_py() == "cancel":
+                del problems[row]
         if unknown:
             given = [arrow(batch[name]).is_valid() for name in self.domain.outcomes]
             has_outcome = np.any(given, axis=0).tolist()

@@ -48,6 +48,16 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: Literal[1] = 1
 
 
+class Correction(msgspec.Struct):
+    """Takes back or changes an earlier event. It names its stream in the same field as that did.
+
+    An amendment also has the fields that change. Any outcome in it replaces all the old outcomes.
+    """
+
+    kind: Literal["cancel", "amend"]
+    id: Name
+
+
 def reject_for(problem: str) -> tuple[str, str]:
     """The reason and the detail of the reject of an event with this `problem`."""
     if problem.startswith(CANCELLED):

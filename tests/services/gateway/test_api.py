@@ -254,6 +254,20 @@ def test_stalled_uploads_give_way_and_half_sent_headers_time_out(client):
         assert half.recv(1) == b""
 
 
+def test_the_page_s_other_examples_work_and_corrections_are_counted(client, deployment):
+    paths = client.get("/openapi.json").json()["paths"]
+    for name in (name for name, domain in DOMAINS.items() if domain.replayable):
+        content = paths[f"/v1/{name}"]["post"]["requestBody"]["content"]
+        lines = content[LINES["Content-Type"]]["example"]
+        assert client.post(f"/v1/{name}", data=lines, headers=LINES).json()["problems"] == []
+        for example in content["application/json"]["examples"].values():
+            for query, status in [("", 202), ("?wait=true", 200)]:
+                receipt = client.send_json(f"/v1/{name}{query}", example["value"], status)
+                assert receipt["problems"] == []
+    labels = {"name": "hedgerow_corrections_total", "topic": "trades", "kind": "cancel"}
+    wait_until(lambda: samples(deployment.services["iv"], **labels) == [2], 30)
+
+
 def test_every_example_on_the_page_works_unedited_and_in_order(client):
     with chromium() as browser:
         page = browser.new_page()

@@ -122,6 +122,25 @@ def test_a_call_whose_reply_is_lost_is_learned_once_and_gets_its_forecast(live, 
         live.answers.learn(answer)
 
 
+def test_corrections_give_what_the_corrected_log_gives_though_replies_are_lost(live, proxy):
+    answers = [answer | {"course": "mended"} for answer in events.answers(30, seed=4)]
+    live.answers.replay(answers)
+    proxy.budget = 0
+    live.answers.cancel(answers[3]["id"], course="mended")
+    proxy.budget = 0
+    live.answers.amend(answers[9]["id"], course="mended", correct=0.5)
+    again = [{"kind": "cancel", "id": answers[29]["id"], "course": "mended"}, answers[29]]
+    assert (live.answers.post(again), proxy.cuts) == ([], 2)
+
+    local = hedgerow.ExamForecaster()
+    local.replay([*answers[:3], *answers[4:9], answers[9] | {"correct": 0.5}, *answers[10:]])
+    assert live.answers.predict(answers[9]) == local.predict(answers[9])
+    with pytest.raises(Rejected, match="unknown id"):
+        live.answers.cancel(answers[3]["id"], course="mended")
+    with pytest.raises(Rejected, match="out of range"):
+        live.answers.amend(answers[9]["id"], course="mended", correct=85)
+
+
 def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
     sent = [event | {"stream": "followed"} for event in events.advice(60, seed=2)]
     records = live.follow("forecasts", "followed")

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.decode import Unread, encode_row
+from hedgerow.engine.events import CORRECTIONS
 from hedgerow.engine.replies import Closed, Origin, Reject
 from hedgerow_services.runtime.hosting.store import Scope
 from hedgerow_services.runtime.records import (
@@ -56,9 +57,16 @@ class Outbox:
         self.events = 0
         self.reasons: Counter[str] = Counter()
         self.unread = Unread()
+        self.corrections: Counter[str] = Counter()
         self.payloads: Mapping[int, bytes | None] = {}
         """The users' records at hand, by offset."""
         self._batches: dict[int, list[pa.RecordBatch]] = {}
+
+    def count(self, sent: pa.RecordBatch) -> None:
+        """Events that users have sent."""
+        self.events += len(sent)
+        if sent["kind"].null_count < len(sent):
+            self.corrections.update(k for k in sent["kind"].to_pylist() if k in CORRECTIONS)
 
     def add(self, output: Outputs) -> None:
         self.outputs.append(output)

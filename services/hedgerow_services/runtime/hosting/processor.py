@@ -84,7 +84,7 @@ class Processor:
             if isinstance(events, Refusal):
                 outbox.refuse(tags, offset, events)
             else:
-                outbox.events += len(events)
+                outbox.count(events)
                 for scope, rows in self._admission.sort(events, tags, outbox):
                     self._learn(scope, rows, tags, outbox, careful)
             yield offset
