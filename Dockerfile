@@ -3,15 +3,13 @@ WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./
 COPY shared shared
 COPY services services
-COPY container /opt/hedgerow/container
+COPY building building
 RUN python -m venv /opt/hedgerow/venv
 RUN /opt/hedgerow/venv/bin/pip install --no-cache-dir --constraint requirements.lock ".[services]"
-RUN sh /opt/hedgerow/container/compile.sh
 
 FROM python:3.11-slim-bookworm
-# numba's cache is keyed on the paths of the sources, so both stages use the same folder.
 COPY --from=build /opt/hedgerow /opt/hedgerow
-ENV PATH=/opt/hedgerow/container/bin:$PATH
+ENV PATH=/opt/hedgerow/venv/bin:$PATH
 ENV HOME=/tmp
 WORKDIR /tmp
 USER 10001:10001

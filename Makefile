@@ -25,7 +25,7 @@ test: install .venv/tools-installed servers browser
 benchmarks: install .venv/tools-installed servers
 	$(BIN)/python -m benchmarks
 
-install: .venv/installed .venv/kernels-current
+install: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock
 	test -d .venv || $(PYTHON) -m venv .venv
@@ -34,11 +34,6 @@ install: .venv/installed .venv/kernels-current
 
 .venv/tools-installed: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[services,stack,dev,benchmarks]"
-	@touch $@
-
-# numba's cache does not notice a change in a kernel that another file imports.
-.venv/kernels-current: $(SOURCES) | .venv/installed
-	@find shared -name '*.nb[ic]' -delete
 	@touch $@
 
 # The reports are tested in a real browser.

@@ -18,7 +18,7 @@ down:
 	$(BIN)/python -m servers.stack down
 
 # Otherwise each service would stall on its first event.
-.venv/kernels-compiled: .venv/kernels-current
+.venv/kernels-compiled: $(SOURCES) | .venv/installed
 	@echo "Compiling the kernels, once."
-	$(BIN)/python container/exercise.py
+	$(BIN)/python building/exercise.py
 	@touch $@

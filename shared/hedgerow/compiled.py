@@ -1,6 +1,7 @@
 """The ways in which the library compiles a function."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,36 @@ from numba import njit
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
+from hedgerow.kernel_cache import KernelCache
+
 # Kernels allocate megabytes for each batch. glibc would return them to the system every time, and
 # faulting them in again can cost more than the kernel. Having once freed a block this large, it
 # keeps up to twice as much for reuse (see M_MMAP_THRESHOLD in mallopt(3)).
 np.empty(31 << 20, np.uint8)
 
-# NumPy's error model drops the zero-division check, which would stop loops from vectorising.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
 
-# For small helpers that take arrays: a real call would pay for reference counts on each of them.
-inline = njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _compiler(**options: Any) -> Callable[[Callable], Any]:
+    # NumPy's error model drops the zero-division check, which would stop loops from vectorising.
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+    def compiled(function: Callable) -> Any:
+        dispatcher = njit(**options)(function)
+        dispatcher._cache = KernelCache(function)
+        return dispatcher
+
+    return compiled
+
+
+kernel = _compiler()
 
 # For a step of the event loop. It allocates nothing, and so can do without reference counts.
-tight: Any = njit(  # type: ignore[call-overload]
-    cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
-)
+tight = _compiler(_nrt=False)
+
+# For a helper that numba itself must inline, such as one that returns records of several types.
+inline = _compiler(inline="always")
+
+# For functions of numbers in a vector loop, which Python may call too.
+lanewise = _compiler(forceinline=True)
 
 # For functions that LLVM builds into the kernels that call them. They may return arrays, for which
 # numba insists on reference counts; it prunes those, since the arrays own no memory.

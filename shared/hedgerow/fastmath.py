@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import float64, int64, njit
+from numba import float64, int64
 
-from hedgerow.compiled import instructions
-
-# For functions of numbers in a vector loop. LLVM inlines these, far faster than numba would.
-lanewise = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+from hedgerow.compiled import instructions, lanewise
 
 EPSILON = 2.0**-52
 SMALLEST_NORMAL = 2.0**-1022

@@ -3,7 +3,6 @@
 They install and compile everything, so this runs only when named: `make check-image`.
 """
 
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -12,6 +11,8 @@ import pytest
 from servers.commands import ROOT
 from tests.deployment.hosting import Host, wait_for_the_feed
 from tests.deployment.manifests import compose_containers, output_of
+
+from hedgerow.kernel_cache import runs_portable
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -59,18 +60,12 @@ def test_any_user_can_read_the_image(image):
     assert all(file.stat().st_mode & 0o004 for file in image.rglob("*"))
 
 
-def test_the_kernels_are_not_for_this_processor_alone(image):
-    indexes = [file.read_bytes() for file in (image / "kernels").rglob("*.nbi")]
-    assert indexes
-    assert all(b"x86-64-v3" in index or b"generic" in index for index in indexes)
-
-
 def test_the_services_run_without_compiling_or_writing_to_the_image(image, tmp_path):
-    before, scratch = files(image), tmp_path / "tmp"
-    scratch.mkdir()
-    hedgerow, variables = image / "container/bin/hedgerow", {"TMPDIR": str(scratch)}
-    output_of(hedgerow, "--help", env=os.environ | variables)
-    with Host(compose_containers(), tmp_path, [hedgerow], variables) as host:
+    before, cache = files(image), tmp_path / "kernels"
+    # The image's kernels must not be for the processor that built them alone.
+    variables = {"NUMBA_CACHE_DIR": str(cache)}
+    variables |= {"NUMBA_CPU_NAME": "haswell"} if runs_portable() else {}
+    with Host(compose_containers(), tmp_path, [image / "venv/bin/hedgerow"], variables) as host:
         wait_for_the_feed(host.start().processes["prometheus"])
-    assert files(scratch / "hedgerow-kernels") == files(image / "kernels")
+    assert list(cache.glob("*")) == []
     assert files(image) == before

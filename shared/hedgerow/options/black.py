@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.compiled import kernel
-from hedgerow.fastmath import lanewise
+from hedgerow.compiled import kernel, lanewise
 from hedgerow.options.black_formula import moneyness, share
 from hedgerow.options.black_inputs import (
     BLOCK,

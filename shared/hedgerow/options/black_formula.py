@@ -11,7 +11,8 @@ divided by its slope.
 
 import math
 
-from hedgerow.fastmath import exp, fma, lanewise, log_ratio, polynomial
+from hedgerow.compiled import lanewise
+from hedgerow.fastmath import exp, fma, log_ratio, polynomial
 
 LOG_SQRT_TAU = math.log(math.tau) / 2
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.compiled import inline, kernel
+from hedgerow.compiled import inline, kernel, lanewise
 from hedgerow.engine.columns import frozen
 from hedgerow.errors import InputError
-from hedgerow.fastmath import LN2, exp, lanewise, small_expm1
+from hedgerow.fastmath import LN2, exp, small_expm1
 
 # Options worked on together: few enough for the first-level cache.
 BLOCK = 256

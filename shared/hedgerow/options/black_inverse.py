@@ -6,7 +6,8 @@ right side is kept as a ratio `part / whole`, which may be too small for a doubl
 
 import math
 
-from hedgerow.fastmath import lanewise, log_ratio, polynomial
+from hedgerow.compiled import lanewise
+from hedgerow.fastmath import log_ratio, polynomial
 from hedgerow.options.black_formula import bracket, log_slope
 
 # (u/h)² as a rational function of u in Bachelier's model, derived in tests/options/fits.py.

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from hedgerow.compiled import formula, kernel
+from hedgerow.compiled import formula, kernel, lanewise
 from hedgerow.engine.native import Record, structure
-from hedgerow.fastmath import EPSILON, SMALLEST_NORMAL, fma, lanewise
+from hedgerow.fastmath import EPSILON, SMALLEST_NORMAL, fma
 from hedgerow.options.black_formula import moneyness
 from hedgerow.options.black_inputs import BLOCK, Terms, block_at, carry
 from hedgerow.options.black_inverse import first_guess, improve
