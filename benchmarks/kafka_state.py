@@ -11,7 +11,7 @@ from tests.services.deployment import Deployment, samples
 from tests.services.processes import kafka_server, redis_server, wait_until
 
 from benchmarks.kafka_load import preload
-from hedgerow_services.runtime.partitions.checkpoints import Slot
+from hedgerow_services.runtime.partitions.checkpoints import CheckpointKey
 from hedgerow_services.runtime.records import MAX_ROWS, write_arrow
 from hedgerow_services.runtime.topics import partition_of
 
@@ -36,7 +36,7 @@ def checkpoint_cost(deployment):
         """Each service's bytes of checkpoints so far, once they reflect every event."""
         for name, process in deployment.services.items():
             wait_until(lambda p=process: sum(samples(p, "hedgerow_events_total")) == total, 300)
-            slot = Slot(deployment.store, deployment.config, SOURCES[name], home)
+            slot = CheckpointKey(deployment.store, deployment.config, SOURCES[name], home)
             wait_until(lambda s=slot, p=process: s.header() and is_current(p), 300)
         return {
             name: sum(samples(process, "hedgerow_checkpoint_bytes_total"))
@@ -54,7 +54,7 @@ def checkpoint_cost(deployment):
     deployment.send("answers", answers(range(0, STUDENTS, STUDENTS // FURTHER)[:FURTHER]))
     after = written(STUDENTS + FURTHER)
     for name, source in SOURCES.items():
-        parts = Slot(deployment.store, deployment.config, source, home).load().parts
+        parts = CheckpointKey(deployment.store, deployment.config, source, home).load().parts
         print(
             f"{name}: {STUDENTS:,} students take {sum(map(len, parts.values())):,} bytes; "
             f"answers by {FURTHER} of them wrote {after[name] - before[name]:,.0f}"

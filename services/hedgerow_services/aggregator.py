@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from hedgerow.aggregation.stage import AggregatorStage
-from hedgerow_services.runtime import worker
+from hedgerow_services.runtime import app
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.service import Figure, Gauge, Service
 
@@ -64,4 +64,4 @@ SERVICE = Service("aggregator", port=9103, figures=figures)
 
 
 def main(config: Config) -> None:
-    worker.run(SERVICE, config)
+    app.run(SERVICE, config)

@@ -19,7 +19,7 @@ from hedgerow.dpp.messages import Program
 from hedgerow.dpp.replying import belief, encode, reply
 from hedgerow.engine.events import TEXT
 from hedgerow.errors import InputError
-from hedgerow_services.runtime import worker
+from hedgerow_services.runtime import app
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.service import Figure, Gauge, Service, Solver
 
@@ -116,4 +116,4 @@ SERVICE = Service("dpp", 9104, figures, [Solver("programs", "beliefs", Solvers()
 
 
 def main(config: Config) -> None:
-    worker.run(SERVICE, config)
+    app.run(SERVICE, config)

@@ -1,6 +1,6 @@
 """The IV service: trades in, trades with their implied volatility out."""
 
-from hedgerow_services.runtime import worker
+from hedgerow_services.runtime import app
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.service import Service
 
@@ -8,4 +8,4 @@ SERVICE = Service("iv", port=9101)
 
 
 def main(config: Config) -> None:
-    worker.run(SERVICE, config)
+    app.run(SERVICE, config)

@@ -70,6 +70,10 @@ class Deployment(ExitStack):
             )
         return [receipt.get(120) for receipt in receipts]
 
+    def forget_producer(self):
+        """The next `send` starts a new one, whose sequence numbers no lost record has used."""
+        self._producer = None
+
     def records(self, topic, at_least=0, seconds=180):
         """Every committed record so far, by partition and offset, once there are enough."""
         places = [TopicPartition(self.config.topic(topic), p) for p in range(self.partitions)]

@@ -1,11 +1,15 @@
 """Real servers and services in processes of their own, on free loopback ports."""
 
 import os
+import select
 import signal
 import socket
+import socketserver
 import subprocess
+import threading
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 from servers import commands
@@ -128,3 +132,26 @@ def prometheus_server(folder, targets, rules=()):
     """`targets` maps each service's name to its port."""
     port = free_port()
     return Process(commands.prometheus(folder, port, targets, rules, every=1), port, folder / "log")
+
+
+class Endpoint(socketserver.ThreadingTCPServer):
+    """An address that leads each new connection to the port `target`, as a managed Redis's does."""
+
+    daemon_threads = True
+
+    def __init__(self, target):
+        super().__init__((LOOPBACK, free_port()), None)
+        self.target, self.address = target, f"{LOOPBACK}:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def finish_request(self, client, _):
+        with suppress(OSError), socket.create_connection((LOOPBACK, self.target)) as server:
+            while True:
+                for source in select.select([client, server], [], [])[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    (server if source is client else client).sendall(data)
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

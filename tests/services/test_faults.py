@@ -19,6 +19,7 @@ def loaded(tmp_path_factory):
         (Chaos.join_and_leave, "expert-pool"),
         (Chaos.freeze, "aggregator"),
         (Chaos.restart_broker, "iv"),
+        (Chaos.kill_broker, "aggregator"),
         (Chaos.restart_redis, "expert-pool"),
         (Chaos.empty_redis, "aggregator"),
     ],

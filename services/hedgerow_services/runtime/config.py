@@ -73,6 +73,24 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             options["sasl_plain_password"] = self.kafka_password
         return options
 
+    def librdkafka_options(self) -> dict[str, Any]:
+        """The same, under librdkafka's names."""
+        options = {
+            "bootstrap.servers": ",".join(self.kafka.replace(",", " ").split()),
+            "security.protocol": self.kafka_options()["security_protocol"],
+            "ssl.ca.location": self.kafka_ca_file,
+            "ssl.certificate.location": self.kafka_cert_file,
+            "ssl.key.location": self.kafka_key_file or self.kafka_cert_file,
+            "sasl.mechanism": self.kafka_sasl,
+            "sasl.username": self.kafka_username,
+            "sasl.password": self.kafka_password,
+            "reconnect.backoff.max.ms": 1000,
+            "enable.metrics.push": False,
+            # Its errors reach us as exceptions; it would also print each failed attempt.
+            "log_level": 0,
+        }
+        return {name: value for name, value in options.items() if value is not None}
+
     def _kafka_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.kafka_ca_file)
@@ -81,6 +99,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         except OSError as error:
             raise InputError(f"cannot load the HEDGEROW_KAFKA_*_FILE files: {error}") from error
         return context
+
+
+def describe_settings(settings: Settings) -> str:
+    """
+    >>> describe_settings(Settings(rule="aa"))
+    'preset=default rule=aa'
+    """
+    named = {"preset": settings.preset} | settings.named()
+    return " ".join(f"{name}={value}" for name, value in named.items())
 
 
 def load_config(environment: Mapping[str, str] = os.environ, **overrides: object) -> Config:

@@ -1,9 +1,9 @@
-"""The metrics that are read from a worker's partitions when Prometheus asks."""
+"""The metrics that are read from a replica's partitions when Prometheus asks."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,8 +14,8 @@ from prometheus_client.registry import Collector
 
 from hedgerow.engine.events import TEXT
 from hedgerow_services.runtime.hosting.processor import Processor
-from hedgerow_services.runtime.partitions.owner import Owner
-from hedgerow_services.runtime.partitions.staged import StagedOwner
+from hedgerow_services.runtime.partitions.staged import StageWorker
+from hedgerow_services.runtime.partitions.worker import PartitionWorker
 from hedgerow_services.runtime.service import Figure, Gauge, Route
 
 OTHER = "(other)"
@@ -34,10 +34,10 @@ class _Reading(NamedTuple):
 class PartitionGauges(Collector):
     """The first `most_streams` streams get a label each, and the rest share one."""
 
-    def __init__(self, owners: Mapping[tuple[str, int], Owner], most_streams: int) -> None:
-        self._owners, self._most_streams = owners, most_streams
+    def __init__(self, workers: Mapping[Any, PartitionWorker], most_streams: int) -> None:
+        self._workers, self._most_streams = workers, most_streams
         self._named = pa.array([], TEXT)
-        self._readings: WeakKeyDictionary[Owner, _Reading] = WeakKeyDictionary()
+        self._readings: WeakKeyDictionary[PartitionWorker, _Reading] = WeakKeyDictionary()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         place = ["topic", "partition"]
@@ -46,21 +46,21 @@ class PartitionGauges(Collector):
         age = GaugeMetricFamily(
             "hedgerow_checkpoint_age_seconds", "Since Redis last held all commits", labels=place
         )
-        for (source, partition), owner in self._owners.items():
-            labels = [source, str(partition)]
-            lag.add_metric(labels, owner.lag)
-            ready.add_metric(labels, owner.is_ready)
-            if isinstance(owner, StagedOwner):
-                age.add_metric(labels, owner.checkpointer.age)
+        for worker in self._workers.values():
+            labels = [worker.source, str(worker.partition)]
+            lag.add_metric(labels, worker.lag)
+            ready.add_metric(labels, worker.is_ready)
+            if isinstance(worker, StageWorker):
+                age.add_metric(labels, time.monotonic() - worker.saved_at)
         yield from (lag, ready, age)
         yield from self._stream_gauges()
 
     def _stream_gauges(self) -> Iterator[GaugeMetricFamily]:
         found = [
-            (owner.route.kind, run, figure)
-            for owner in self._owners.values()
-            if isinstance(owner, StagedOwner)
-            for run, figure in self._read(owner)
+            (worker.route.kind, run, figure)
+            for worker in self._workers.values()
+            if isinstance(worker, StageWorker)
+            for run, figure in self._read(worker)
         ]
         # Most figures share their column of streams.
         columns = {id(figure.streams): figure.streams for _, _, figure in found}
@@ -77,15 +77,15 @@ class PartitionGauges(Collector):
                 family.add_sample(gauge.name, dict(names), gauge.merge(np.concatenate(parts)))
             yield family
 
-    def _read(self, owner: StagedOwner) -> list[tuple[str, Figure]]:
+    def _read(self, worker: StageWorker) -> list[tuple[str, Figure]]:
         """Reading passes over every expert and holds up the work, so a large state waits longer."""
-        if owner.position is None:
+        if worker.state is None:
             return []
-        last, start = self._readings.get(owner), time.thread_time()
-        if last is None or (last.offset != owner.position.offset and time.monotonic() > last.due):
-            figures = list(_figures(owner.position.processor, owner.route))
+        last, start = self._readings.get(worker), time.thread_time()
+        if last is None or (last.offset != worker.state.offset and time.monotonic() > last.due):
+            figures = list(_figures(worker.state.processor, worker.route))
             due = time.monotonic() + min(60, (time.thread_time() - start) / READING_SHARE)
-            last = self._readings[owner] = _Reading(owner.position.offset, due, figures)
+            last = self._readings[worker] = _Reading(worker.state.offset, due, figures)
         return last.figures
 
     def _name(self, columns: list[pa.Array]) -> None:

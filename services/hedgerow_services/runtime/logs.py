@@ -38,5 +38,5 @@ def start_logging(service: str) -> None:
     handler.setFormatter(_JsonFormatter(service))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    logging.getLogger("hedgerow_services.runtime.broker.membership").setLevel(logging.WARNING)
+    logging.getLogger("hedgerow_services.runtime.driver").setLevel(logging.WARNING)
     logging.getLogger("hedgerow_services").setLevel(logging.INFO)

@@ -7,8 +7,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.engine.state import file
+
 FORMAT = b"1"
-"""The version of the headers and the batches. Every record that Hedgerow writes carries it."""
+"""The version of the records that users read and write."""
+INNER_FORMATS = [b"%d" % number for number in range(1, file.FORMAT + 1)]
+"""Batches between services have the format of the state that made them, and all stay readable."""
 
 MAX_RECORD_BYTES = 1_000_000
 MAX_EVENT_BYTES = 512 * 1024

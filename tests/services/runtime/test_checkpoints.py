@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import load_config
-from hedgerow_services.runtime.partitions.checkpoints import Header, Slot, connect
+from hedgerow_services.runtime.partitions.checkpoints import CheckpointKey, Header, connect
 from hedgerow_services.runtime.partitions.provenance import Provenance
 
 
@@ -15,7 +15,7 @@ from hedgerow_services.runtime.partitions.provenance import Provenance
 def slot(redis):
     config = load_config({}, redis=redis.address, prefix=uuid.uuid4().hex)
     with connect(config) as client:
-        yield Slot(client, config, "advice", 0)
+        yield CheckpointKey(client, config, "advice", 0)
         assert client.keys(f"{config.prefix}*draft*") == []
         assert client.ttl(f"{config.prefix}.advice:0") < 0
 
@@ -42,7 +42,7 @@ def test_a_worker_that_lost_its_partition_can_write_nothing(slot):
 
 def test_changes_alone_are_not_written_to_an_emptied_redis(slot):
     slot.replace(first := at(1), {"a": b"1"})
-    slot.delete()
+    slot._client.delete(slot.name)
     assert not slot.update(first, at(2), {"b": b"2"})
     assert slot.load() is None
 

@@ -11,12 +11,17 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-def snapshot(file: Path) -> None:
+def snapshot(
+    file: Path,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Even if Redis lacks some of the checkpoints.")
+    ] = False,
+) -> None:
     """Copy the services' state from Redis to a file, while they run."""
     from hedgerow_services.runtime.config import load_config
     from hedgerow_services.runtime.operations import backup
 
-    print(f"saved {backup.snapshot(load_config(), file)} checkpoints to {file}")
+    print(f"saved {backup.snapshot(load_config(), file, partial)} checkpoints to {file}")
 
 
 def restore(

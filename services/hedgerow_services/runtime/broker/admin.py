@@ -1,14 +1,21 @@
 """Creating and describing the topics."""
 
 import logging
+import struct
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import NamedTuple
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 from kafka import KafkaAdminClient, errors
+from kafka.admin import MemberToRemove
 
 from hedgerow.errors import InputError
-from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.config import Config, describe_settings
 from hedgerow_services.runtime.topics import services, topics
 
 DAY_MS = 86_400_000
@@ -27,6 +34,10 @@ class Layout(NamedTuple):
     partitions: int
     ids: dict[str, str]
 
+    def has(self, topic: str, id: str) -> bool:
+        """Whether this may be the topic's id. Before Kafka 2.8, topics had none."""
+        return id == self.ids[topic] or not (id and self.ids[topic])
+
 
 @contextmanager
 def admin(config: Config, seconds: float = 10) -> Iterator[KafkaAdminClient]:
@@ -36,38 +47,58 @@ def admin(config: Config, seconds: float = 10) -> Iterator[KafkaAdminClient]:
         with closing(KafkaAdminClient(**config.kafka_options(), **options)) as client:
             yield client
     except errors.KafkaError as error:
-        raise Unreachable(
-            f"cannot use Kafka at {config.kafka} ({error}); "
-            "check that it runs, and the HEDGEROW_KAFKA_* settings for TLS and SASL"
-        ) from None
+        raise _unreachable(config, error) from None
 
 
-def ensure_topics(config: Config, seconds: float = 10) -> Layout:
-    """Create the topics that are missing, with as many partitions as those that exist."""
-    with admin(config, seconds) as client:
-        names = {config.topic(name) for name in topics()}
-        existing = names & set(client.list_topics())
-        if missing := names - existing:
-            found = client.describe_topics(sorted(existing)[:1]) if existing else []
-            options = {
-                "num_partitions": len(found[0]["partitions"]) if found else config.partitions,
-                "replication_factor": config.replication or _replication(client),
-                "configs": topic_settings(config),
-            }
-            reply = client.create_topics(dict.fromkeys(missing, options), raise_errors=False)
-            for topic in reply["topics"]:
-                if topic["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
-                    raise InputError(f"cannot create {topic['name']}: {topic['error_message']}")
-            client.wait_for_topics(sorted(names), timeout_ms=60_000)
-        return describe(client, config)
+@contextmanager
+def _topics_admin(config: Config) -> Iterator[AdminClient]:
+    """librdkafka's, which is safe to retry: kafka-python's can hang, or leak, in an outage."""
+    try:
+        yield AdminClient(config.librdkafka_options())
+    except KafkaException as error:
+        raise _unreachable(config, error.args[0].str()) from None
+
+
+def _unreachable(config: Config, cause: object) -> Unreachable:
+    return Unreachable(
+        f"cannot use Kafka at {config.kafka} ({cause}); "
+        "check that it runs, and the HEDGEROW_KAFKA_* settings for TLS and SASL"
+    )
+
+
+def ensure_topics(config: Config, seconds: float = 10, all_needed: bool = True) -> Layout:
+    """Create the topics that are missing, with as many partitions as those that exist.
+
+    Unless `all_needed`, it leaves out those on which this login has no rights.
+    """
+    with _topics_admin(config) as client:
+        cluster, names = client.list_topics(timeout=seconds), list(topics())
+        counts = [len(t.partitions) for n in names if (t := cluster.topics.get(config.topic(n)))]
+        partitions = counts[0] if counts else config.partitions
+        replicas = config.replication or min(3, len(cluster.brokers))
+        settings = topic_settings(config, replicas)
+        for name in [name for name in names if config.topic(name) not in cluster.topics]:
+            new = NewTopic(config.topic(name), partitions, replicas, config=settings)
+            error: Any = client.create_topics([new], request_timeout=60)[new.topic].exception()
+            code = error.args[0].code() if error else None
+            if code == KafkaError.TOPIC_AUTHORIZATION_FAILED and counts and not all_needed:
+                names.remove(name)
+            elif code not in (None, KafkaError.TOPIC_ALREADY_EXISTS):
+                raise InputError(f"cannot create {new.topic}: {error.args[0].str()}")
+        # The brokers learn of a new topic a moment after the controller.
+        for _ in range(100 * (len(counts) < len(names))):
+            with suppress(KafkaException):
+                return _describe(client, config, names, seconds)
+            time.sleep(0.1)
+        return _describe(client, config, names, seconds)
 
 
 def current_layout(config: Config) -> Layout:
-    with admin(config, seconds=3) as client:
-        return describe(client, config)
+    with _topics_admin(config) as client:
+        return _describe(client, config, list(topics()), seconds=3)
 
 
-def topic_settings(config: Config) -> dict[str, str]:
+def topic_settings(config: Config, replicas: int) -> dict[str, str]:
     retention = int(config.retention_days * DAY_MS)
     return {
         "cleanup.policy": "delete",
@@ -76,24 +107,29 @@ def topic_settings(config: Config) -> dict[str, str]:
         "segment.ms": str(min(retention, DAY_MS)),
         # Otherwise a producer that stamps records with an old event's time has them deleted.
         "message.timestamp.type": "LogAppendTime",
+        # Otherwise a write is acknowledged while one broker alone has it.
+        "min.insync.replicas": "2" if replicas >= 3 else "1",
     }
 
 
-def describe(client: KafkaAdminClient, config: Config) -> Layout:
-    found = client.describe_topics([config.topic(name) for name in topics()])
-    for topic in found:
-        if topic["error_code"]:
-            cause = errors.for_code(topic["error_code"]).__name__
-            raise Unreachable(f"cannot use the topic {topic['name']}: {cause}")
-    counts = {len(topic["partitions"]): topic["name"] for topic in found}
+def _describe(client: AdminClient, config: Config, names: list[str], seconds: float) -> Layout:
+    wanted = TopicCollection([config.topic(name) for name in names])
+    replies = client.describe_topics(wanted, request_timeout=seconds)
+    described = {name: replies[config.topic(name)].result() for name in names}
+    counts = {len(topic.partitions): topic.name for topic in described.values()}
     if len(counts) > 1:
         found = ", ".join(f"{name} has {count}" for count, name in sorted(counts.items()))
         raise InputError(
             f"the partition count has changed or differs between topics ({found}), so a stream "
             "could be learned in two partitions; give all the same count, then `hedgerow reset`"
         )
-    ids = {topic["name"]: str(topic["topic_id"]) for topic in found}
-    return Layout(next(iter(counts)), {name: ids[config.topic(name)] for name in topics()})
+    ids = {name: _id_text(topic.topic_id) for name, topic in described.items()}
+    return Layout(next(iter(counts)), ids)
+
+
+def _id_text(id: Any) -> str:
+    halves = (id.get_most_significant_bits(), id.get_least_significant_bits()) if id else (0, 0)
+    return str(uuid.UUID(bytes=struct.pack(">qq", *halves))) if any(halves) else ""
 
 
 def running_services(client: KafkaAdminClient, config: Config) -> set[str]:
@@ -102,5 +138,12 @@ def running_services(client: KafkaAdminClient, config: Config) -> set[str]:
     return {service for service in services() if groups[config.topic(service)]["members"]}
 
 
-def _replication(client: KafkaAdminClient) -> int:
-    return min(3, len(client.describe_cluster()["brokers"]))
+def client_id(config: Config, service: str) -> str:
+    """A replica shows its settings in its group, where the other services look for them."""
+    return f"{config.topic(service)} {describe_settings(config.settings())}"
+
+
+def leave_group(config: Config, service: str, instance: str) -> None:
+    with admin(config, seconds=2) as client:
+        member = MemberToRemove(group_instance_id=instance)
+        client.remove_group_members(config.topic(service), [member])

@@ -17,9 +17,6 @@ from hedgerow_services.runtime.records import PLAIN, Headers
 
 log = logging.getLogger(__name__)
 
-# While Kafka is down it logs ten attempts a second. The publisher logs the outage itself.
-logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-
 _PROBE_SECONDS = 2
 
 
@@ -101,7 +98,8 @@ class Publisher:
 
     async def _connect_and_watch(self) -> None:
         seconds = self.config.timeout_seconds
-        self._partitions = (await asyncio.to_thread(ensure_topics, self.config, 3)).partitions
+        layout = await asyncio.to_thread(ensure_topics, self.config, 3, all_needed=False)
+        self._partitions = layout.partitions
         sender = producer(
             self.config, request_timeout_ms=int(1000 * seconds), max_batch_size=500_000
         )

@@ -1,38 +1,47 @@
-"""Committing a batch's outputs and its input offset in one Kafka transaction.
+"""A replica's place in its consumer group, and the transactions that it commits from there.
 
-aiokafka's producer sends a transaction's five requests one after another, and sleeps 20 ms
-whenever the last transaction is still closing. Here they overlap, with each other and with the
-stage's work, and the wait is a millisecond.
+Both are librdkafka's. One transaction covers all of a replica's partitions, and Kafka refuses it
+if the group has since moved on (KIP-447).
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+import hashlib
+import logging
+import socket
+import threading
+import uuid
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from aiokafka import errors
-from aiokafka.client import CoordinationType
-from aiokafka.protocol import transaction as protocol
-from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
+import confluent_kafka
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from confluent_kafka import KafkaError, KafkaException, Producer
 
-from hedgerow_services.runtime.broker.link import REQUEST_TIMEOUT_MS, Link, check
+from hedgerow.errors import InputError
+from hedgerow_services.runtime.broker.admin import Unreachable, client_id
+from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Outputs
 
-TRANSACTION_TIMEOUT_MS = 30_000
-# The client keeps a connection for each broker and lane, and a fetch may be waiting in lane 0.
-CONTROL, WRITES = 1, 2
-_ALL_REPLICAS = -1
-_PAUSES_MS = (1, 1, 2, 2, 4, 4, 8, 16, 32, 64, 125, 250, 500, 1000)
-_NOT_YET = {
-    errors.ConcurrentTransactions.errno,
-    errors.CoordinatorLoadInProgressError.errno,
-    # A broker verifies each write with the coordinator. If two writes of one transaction wait for
-    # that together, it turns the first away with one of these.
-    errors.CoordinatorNotAvailableError.errno,
-    errors.NotEnoughReplicasError.errno,
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+REQUEST_SECONDS = 10
+STALLED_SECONDS = 300
+"""A replica whose main thread hangs for this long gives up its partitions."""
+REFUSALS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError._UNSUPPORTED_FEATURE,
 }
+"""The errors that asking again does not cure."""
 
 
 class Committed(NamedTuple):
@@ -40,121 +49,170 @@ class Committed(NamedTuple):
     note: str
 
 
+class Assignment(NamedTuple):
+    places: list[TopicPartition]
+    generation: bytes
+
+
+class GroupMember:
+    """A static member (KIP-345): one that is restarted in time gets its partitions back at once.
+
+    It fetches nothing, since librdkafka would unpack a batch of any size.
+    """
+
+    def __init__(self, config: Config, service: str, port: int) -> None:
+        name, self._is_closing = client_id(config, service), False
+        self._config, self._group = config, config.topic(service)
+        self.is_next_in_line = False
+        """Whether it waits for replicas of release 0.1 to leave, whose protocol is another."""
+        self.instance = _instance(name, config.host, port)
+        options = {
+            "group.id": self._group,
+            "client.id": name,
+            "group.instance.id": self.instance,
+            # Each topic is then spread evenly, whichever of them are busy.
+            "partition.assignment.strategy": "range",
+            "session.timeout.ms": int(1000 * config.session_seconds),
+            "heartbeat.interval.ms": int(1000 * min(1, config.session_seconds / 4)),
+            "max.poll.interval.ms": 1000 * STALLED_SECONDS,
+            "enable.auto.commit": False,
+            # With this, `committed` waits for open transactions to end (`require_stable`).
+            "isolation.level": "read_committed",
+        }
+        self._consumer = confluent_kafka.Consumer(config.librdkafka_options() | options)
+
+    async def attend(
+        self, topics: list[str], on_change: Callable[[Assignment | None], None]
+    ) -> None:
+        """Stay in the group. `on_change` is given None as each rebalance begins."""
+
+        def on_assign(consumer: Any, partitions: list[Any]) -> None:
+            consumer.assign([])
+            if self._is_closing:
+                return
+            self.is_next_in_line = False
+            places = sorted(TopicPartition(p.topic, p.partition) for p in partitions)
+            on_change(Assignment(places, consumer.consumer_group_metadata()))
+
+        def on_revoke(*_: object) -> None:
+            if not self._is_closing:
+                on_change(None)
+
+        self._consumer.subscribe(topics, on_assign=on_assign, on_revoke=on_revoke)
+        while True:
+            message = self._consumer.poll(0)
+            if (error := message.error() if message is not None else None) is None:
+                await asyncio.sleep(0.05)
+            elif error.code() in REFUSALS or error.code() == KafkaError._FATAL or error.fatal():
+                raise InputError(f"Kafka refuses this replica a place in its group: {error.str()}")
+            else:
+                self.is_next_in_line = error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL
+                log.warning("not in the group: %s", error.str())
+
+    async def committed(self, place: TopicPartition) -> Committed | None:
+        wanted = [confluent_kafka.TopicPartition(*place)]
+        [found] = await asyncio.to_thread(self._consumer.committed, wanted, REQUEST_SECONDS)
+        if found.error:
+            raise KafkaException(found.error)
+        if found.offset < 0:
+            return None
+        # confluent-kafka reads past the end of a note that another client wrote.
+        client = AIOKafkaAdminClient(**self._config.kafka_options())
+        try:
+            await client.start()
+            noted = await client.list_consumer_group_offsets(self._group, partitions=[place])
+        finally:
+            await client.close()
+        if noted[place].offset != found.offset:
+            raise Unreachable("the committed offset has just moved")
+        return Committed(*noted[place])
+
+    def close(self) -> None:
+        self._is_closing = True
+        self._consumer.close()
+
+
 class Transactions:
-    """The one writer for an input partition. After an error it must be thrown away."""
+    """After an error, `open` must come next."""
 
-    def __init__(self, link: Link, service: str) -> None:
-        self._link = link
-        self._group = link.config.topic(service)
-        self._id = f"{link.topic}-{link.partition}"
-        self._sequences: dict[str, int] = defaultdict(int)
-        self._joined: set[str] = set()
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._fenced: list[TopicPartition] = []
 
-    async def fence(self) -> dict[int, Committed]:
-        """Shut out every earlier writer, and give the topic's committed offsets by partition.
+    async def open(self, assignment: Assignment) -> None:
+        """End whatever this replica or its partitions' last owners left open.
 
-        Kafka first settles the last writer's open transaction, so this partition's is final.
+        A replica's transactional id is the name of its first partition. So a new owner knows the
+        ids that the last one may have had, and need not wait for its transaction to time out.
         """
-        lookup = self._link.client.coordinator_lookup
-        self._coordinator = await lookup(CoordinationType.TRANSACTION, self._id)
-        self._group_coordinator = await lookup(CoordinationType.GROUP, self._group)
-        request = protocol.InitProducerIdRequest(self._id, TRANSACTION_TIMEOUT_MS)
-        reply = await self._insist(self._coordinator, request, _own_code)
-        self._producer = (reply.producer_id, reply.producer_epoch)
+        places, self._generation = assignment
+        others = [place for place in places[1:] if place not in self._fenced[1:]]
+        starting = (_in_thread(self._new_producer, place) for place in places[:1] + others)
+        self._producers = (await asyncio.gather(*starting))[:1]
+        self._fenced = places
 
-        request = OffsetFetchRequest(self._group, None)
-        reply = await self._insist(self._group_coordinator, request, _own_code)
-        committed = {}
-        for partition, offset, note, code in dict(reply.topics).get(self._link.topic, []):
-            check(code)
-            committed[partition] = Committed(offset, note)
-        return {partition: found for partition, found in committed.items() if found.offset >= 0}
+    async def commit(
+        self, outputs: list[tuple[int, Outputs]], offsets: Mapping[TopicPartition, Committed]
+    ) -> None:
+        """Write records, each to the partition beside it, with the offsets that they follow."""
+        positions = [
+            confluent_kafka.TopicPartition(place.topic, place.partition, offset, note)
+            for place, (offset, note) in offsets.items()
+        ]
 
-    async def begin(self, *topics: str) -> None:
-        """Open a transaction. `commit` adds any topic that is not named here."""
-        request = protocol.AddOffsetsToTxnRequest(self._id, *self._producer, self._group)
-        await _together(self._join(topics), self._insist(self._coordinator, request, _own_code))
+        def transact(producer: Producer, generation: bytes) -> None:
+            producer.poll(0)
+            producer.begin_transaction()
+            for partition, output in outputs:
+                topic, produce = self._config.topic(output.topic), producer.produce
+                headers: Any = output.tags.headers()
+                for key, value in zip(output.keys, output.values, strict=True):
+                    produce(topic, value, key, partition, headers=headers)
+            producer.send_offsets_to_transaction(positions, generation, REQUEST_SECONDS)
+            producer.commit_transaction(REQUEST_SECONDS)
 
-    async def commit(self, outputs: list[Outputs], offset: int, note: str) -> None:
-        """Write the outputs, record the offset with a note, and end the transaction."""
-        by_topic = defaultdict(list)
-        for output in outputs:
-            by_topic[output.topic].append(output)
-        await self._join(by_topic)
-        writes = [self._write(topic, outputs) for topic, outputs in by_topic.items()]
-        await _together(self._record_offset(offset, note), *writes)
-        request = protocol.EndTxnRequest(self._id, *self._producer, True)
-        await self._insist(self._coordinator, request, _own_code)
-        self._joined.clear()
+        await _in_thread(transact, self._producers[0], self._generation)
 
-    async def _join(self, topics: Iterable[str]) -> None:
-        if new := set(topics) - self._joined:
-            places = [(self._link.config.topic(topic), [self._link.partition]) for topic in new]
-            request = protocol.AddPartitionsToTxnRequest(self._id, *self._producer, places)
-            await self._insist(self._coordinator, request, _partition_code)
-            self._joined |= new
-
-    async def _record_offset(self, offset: int, note: str) -> None:
-        offsets = [(self._link.topic, [(self._link.partition, offset, note)])]
-        request = protocol.TxnOffsetCommitRequest(self._id, self._group, *self._producer, offsets)
-        await self._insist(self._group_coordinator, request, _partition_code)
-
-    async def _write(self, topic: str, outputs: list[Outputs]) -> None:
-        name = self._link.config.topic(topic)
-        for builder, count in _batches(outputs):
-            builder.set_producer_state(*self._producer, self._sequences[topic])
-            self._sequences[topic] = (self._sequences[topic] + count) % 2**31
-            batches = [(name, [(self._link.partition, builder.build())])]
-            request = ProduceRequest(self._id, _ALL_REPLICAS, REQUEST_TIMEOUT_MS, batches)
-            await self._insist(await self._link.leader(name), request, _produce_code, WRITES)
-
-    async def _insist(
-        self, node: int, request: Any, code_of: Callable[[Any], int], lane: int = CONTROL
-    ) -> Any:
-        """Ask again while the broker refuses for the moment. Each request is safe to repeat."""
-        for milliseconds in _PAUSES_MS:
-            reply = await self._link.client.send(node, request, group=lane)
-            if code_of(reply) not in _NOT_YET:
-                break
-            await asyncio.sleep(milliseconds / 1000)
-        check(code_of(reply))
-        return reply
+    def _new_producer(self, place: TopicPartition) -> Producer:
+        options = {
+            "transactional.id": f"{place.topic}-{place.partition}",
+            "client.id": self._config.prefix,
+            "transaction.timeout.ms": 30_000,
+            # The next transaction often begins while the last is still closing.
+            "retry.backoff.ms": 1,
+            "linger.ms": 0,
+            "message.max.bytes": MAX_RECORD_BYTES + 40_000,
+            "batch.size": MAX_RECORD_BYTES,
+            "queue.buffering.max.messages": 0,
+            "delivery.report.only.error": True,
+            "socket.nagle.disable": True,
+            # A commit can hang if the client forgets its brokers. `open` makes a new one anyway.
+            "metadata.recovery.strategy": "none",
+        }
+        producer = Producer(self._config.librdkafka_options() | options)
+        producer.init_transactions(REQUEST_SECONDS)
+        return producer
 
 
-def _own_code(reply: Any) -> int:
-    return reply.error_code
+async def _in_thread(call: Callable[..., T], *arguments: object) -> T:
+    """librdkafka does not always keep to its timeouts, so this thread may be left behind."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(call(*arguments))
+        except Exception as error:
+            result.set_exception(error)
+
+    result.set_running_or_notify_cancel()
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wait_for(asyncio.wrap_future(result), 2 * REQUEST_SECONDS)
 
 
-def _produce_code(reply: Any) -> int:
-    return reply.topics[0][1][0][1]
-
-
-def _partition_code(reply: Any) -> int:
-    codes = {code for _, partitions in reply.errors for _, code in partitions if code}
-    return min(codes, key=lambda code: code == errors.OperationNotAttempted.errno, default=0)
-
-
-async def _together(*requests: Awaitable[object]) -> None:
-    """Wait for all, so that none is still on its way when an error is raised."""
-    for result in await asyncio.gather(*requests, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-
-
-def _batches(outputs: list[Outputs]) -> Iterator[tuple[DefaultRecordBatchBuilder, int]]:
-    """Kafka's record batches, each with its number of records."""
-    builder, count = _new_batch(), 0
-    for output in outputs:
-        headers = output.tags.headers()
-        for key, value in zip(output.keys, output.values, strict=True):
-            # The topics stamp each record as it arrives. An empty batch takes any record.
-            while builder.append(count, None, key, value, headers) is None:
-                yield builder, count
-                builder, count = _new_batch(), 0
-            count += 1
-    if count:
-        yield builder, count
-
-
-def _new_batch() -> DefaultRecordBatchBuilder:
-    return DefaultRecordBatchBuilder(2, 0, True, -1, -1, 0, MAX_RECORD_BYTES)
+def _instance(name: str, host: str, port: int) -> str:
+    """A name that no two running replicas share, and that a restart in the same place keeps."""
+    machine = ""
+    with suppress(OSError):
+        machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+    digest = hashlib.sha256(f"{machine} {host} {name}".encode()).hexdigest()[:12]
+    return f"{socket.gethostname()[:100]}-{port or uuid.uuid4().hex}-{digest}"

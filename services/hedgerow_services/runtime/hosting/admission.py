@@ -12,6 +12,7 @@ from hedgerow.engine.events import DEFAULT_STREAM, reject_for
 from hedgerow.engine.replies import Opening
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
+from hedgerow_services.runtime.config import describe_settings
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
 from hedgerow_services.runtime.hosting.store import Run, Scope, StateStore
 from hedgerow_services.runtime.records import ROW_BITS, Record, Tags
@@ -138,17 +139,9 @@ def run_name(tags: Tags) -> str:
     return tags.run.decode(errors="replace")
 
 
-def describe(settings: Settings) -> str:
-    """
-    >>> describe(Settings(rule="aa"))
-    'preset=default rule=aa'
-    """
-    named = {"preset": settings.preset} | settings.named()
-    return " ".join(f"{name}={value}" for name, value in named.items())
-
-
 def _other_settings(stream: str, has: Settings, wanted: Settings) -> Refusal:
     return Refusal(
         "settings",
-        f"the live stream {stream[:100]!r} is learned with {describe(has)}, not {describe(wanted)}",
+        f"the live stream {stream[:100]!r} is learned with {describe_settings(has)}, "
+        f"not {describe_settings(wanted)}",
     )

@@ -15,6 +15,7 @@ from hedgerow.engine.events import CORRECTIONS
 from hedgerow.engine.replies import Closed, Origin, Reject
 from hedgerow_services.runtime.hosting.store import Scope
 from hedgerow_services.runtime.records import (
+    INNER_FORMATS,
     MAX_RECORD_BYTES,
     MAX_ROWS,
     OVERSIZED,
@@ -130,7 +131,7 @@ class Outbox:
         if route.is_last:
             self._reply(route, Tags(run=tags.run), rows)
             return
-        onward = Tags(run=tags.run, scope=msgspec.json.encode(scope))
+        onward = Tags(INNER_FORMATS[-1], tags.run, scope=msgspec.json.encode(scope))
         for piece, value in list(write_steps(route.kind, rows)):
             if len(value) > MAX_RECORD_BYTES:
                 self._too_large(route, tags, piece[:1])

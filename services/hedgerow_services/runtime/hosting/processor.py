@@ -14,13 +14,14 @@ from polars.exceptions import PanicException
 
 from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
-from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.hosting.admission import Admission, describe, run_name
+from hedgerow_services.runtime.config import Config, describe_settings
+from hedgerow_services.runtime.hosting.admission import Admission, run_name
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
 from hedgerow_services.runtime.hosting.reading import LONG_RECORD, inner_portions, input_portions
 from hedgerow_services.runtime.hosting.store import Scope, StateStore
 from hedgerow_services.runtime.records import (
     FORMAT,
+    INNER_FORMATS,
     MAX_EVENT_BYTES,
     ROW_BITS,
     Record,
@@ -109,8 +110,8 @@ class Processor:
         self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool
     ) -> Iterator[int]:
         source = self._source
-        if tags.format != FORMAT:
-            raise InputError(f"{source} holds records of format {tags.format!r}, not {FORMAT!r}")
+        if tags.scope and tags.format not in INNER_FORMATS:
+            raise InputError(f"{source} holds records of a later release; upgrade this service")
         if tags.control == b"close" and tags.run:
             for record in records:
                 self._close(run_name(tags), outbox)
@@ -130,8 +131,9 @@ class Processor:
     def _checked(self, scope: Scope) -> Scope:
         if not scope.opened and scope.settings != self._defaults:
             raise InputError(
-                f"the service before this one runs with {describe(scope.settings)}, and this one "
-                f"with {describe(self._defaults)}; give every service the same settings"
+                f"the service before this one runs with {describe_settings(scope.settings)}, and "
+                f"this one with {describe_settings(self._defaults)}; "
+                "give every service the same settings"
             )
         return scope
 

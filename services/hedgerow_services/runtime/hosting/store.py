@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from hedgerow.engine.stage import Stage
+from hedgerow.engine.state.file import FORMAT
 from hedgerow.settings import Settings
 
 LIVE = ""
@@ -48,7 +49,7 @@ class StateStore:
         """The scope of each live stream that has been opened or seen."""
         self.stream_scopes: set[Scope] = set()
         self.knows_changes = True
-        """False after a roll-back, until the next snapshot."""
+        """False after a roll-back or a migration, until the next snapshot."""
 
     @property
     def runs(self) -> dict[str, Run]:
@@ -94,7 +95,9 @@ class StateStore:
         changed, self._changed = self._changed, {}
         return changed | self._parts(lambda stage: stage.state.changes())
 
-    def restore(self, parts: Mapping[str, bytes]) -> None:
+    def restore(self, parts: Mapping[str, bytes], format: int = FORMAT) -> None:
+        """Load a checkpoint of this format or an earlier one, which the next replaces whole."""
+        self.knows_changes = format == FORMAT
         sections: dict[str, dict[str, bytes]] = defaultdict(dict)
         for name, value in parts.items():
             section, _, rest = name.partition("/")

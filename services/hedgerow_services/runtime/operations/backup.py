@@ -3,43 +3,81 @@
 A snapshot is a ZIP file with one MessagePack member, `<topic>/<partition>`, for each checkpoint.
 """
 
+import asyncio
+import itertools
 import zipfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition, errors
+from aiokafka import TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, errors
 from kafka.admin import OffsetSpec
 from msgspec.structs import replace
 
 from hedgerow.atomic import replacing
-from hedgerow.engine.state.file import FORMAT
 from hedgerow.errors import InputError
-from hedgerow_services.runtime.broker.admin import Layout, admin, ensure_topics, running_services
+from hedgerow_services.runtime.broker.admin import (
+    Layout,
+    Unreachable,
+    admin,
+    ensure_topics,
+    running_services,
+)
+from hedgerow_services.runtime.broker.clients import reading
+from hedgerow_services.runtime.broker.truncation import find_cut
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.partitions.checkpoints import Checkpoint, Header, Slot, checkpoints
+from hedgerow_services.runtime.partitions.checkpoints import (
+    Checkpoint,
+    CheckpointKey,
+    Header,
+    checkpoints,
+)
 from hedgerow_services.runtime.partitions.provenance import Provenance
 from hedgerow_services.runtime.topics import services, stage_topics, topics
 
 Place = tuple[str, int]
+Offsets = dict[Place, tuple[int, Provenance | None]]
 
 
-def snapshot(config: Config, path: Path) -> int:
+def snapshot(config: Config, path: Path, partial: bool = False) -> int:
     """Save every checkpoint, and give their number. The services may be running."""
+    needed, saved = _needed(config, path), set()
     with checkpoints(config) as store, replacing(path) as file:
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for source in stage_topics():
                 keys = store.scan_iter(f"{config.topic(source)}:*")
                 numbers = {key.partition(b":")[2] for key in keys}
                 for partition in sorted(map(int, filter(bytes.isdigit, numbers))):
-                    if checkpoint := Slot(store, config, source, partition).load():
-                        archive.writestr(
-                            f"{source}/{partition}", msgspec.msgpack.encode(checkpoint)
-                        )
-        if not archive.namelist():
+                    if checkpoint := CheckpointKey(store, config, source, partition).load():
+                        name = f"{source}/{partition}"
+                        archive.writestr(name, msgspec.msgpack.encode(checkpoint))
+                        saved.add((source, partition))
+                        partitions = checkpoint.header.provenance.partitions
+                        needed |= {(source, other) for other in range(partitions)}
+        if not saved:
             raise InputError(f"Redis has no checkpoints under the prefix {config.prefix!r}")
-        return len(archive.namelist())
+        if (missing := sorted(needed - saved)) and not partial:
+            raise InputError(
+                f"Redis lacks {len(missing)} of {len(needed)} checkpoints, such as that of "
+                f"partition {missing[0][1]} of {config.topic(missing[0][0])}, so {path} was "
+                "not written; try again once the services have written them, or give --partial"
+            )
+        return len(saved)
+
+
+def _needed(config: Config, path: Path) -> set[Place]:
+    """The partitions that have learned something. Without Kafka, those of the last snapshot."""
+    try:
+        with admin(config, seconds=3) as client:
+            committed = _committed(client, config).items()
+    except Unreachable:
+        with suppress(InputError, OSError):
+            return {place for place, checkpoint in _read(path) if not checkpoint.header.is_blank}
+        return set()
+    return {place for place, (offset, noted) in committed if noted and noted.first != offset}
 
 
 def restore(config: Config, path: Path, accept_gap: bool) -> tuple[int, int]:
@@ -48,23 +86,53 @@ def restore(config: Config, path: Path, accept_gap: bool) -> tuple[int, int]:
     layout = ensure_topics(config)
     with admin(config) as client:
         _require_stopped(client, config)
-        oldest = _offsets(client, config, layout, OffsetSpec.EARLIEST)
-    fitted = {place: _fitted(header, place, layout, oldest) for place, header in headers.items()}
-    gaps = [place for place in headers if fitted[place] != headers[place]]
+        committed = _committed(client, config)
+    fitted, starts, gaps = asyncio.run(_fit(config, layout, headers, committed))
     if gaps and not accept_gap:
         raise InputError(
-            f"Kafka no longer holds the records that follow {len(gaps)} of the checkpoints, such "
-            f"as that of {config.topic(gaps[0][0])}; --accept-gap goes on without learning them"
+            f"Kafka no longer holds the records around {len(gaps)} of the checkpoints, such as "
+            f"that of {config.topic(gaps[0][0])}; --accept-gap goes on without them"
         )
     with admin(config) as client, checkpoints(config) as store:
-        committed = _committed(client, config)
-        behind = {p: h for p, h in fitted.items() if committed.get(p, -1) < h.offset}
-        _commit(client, config, {p: (h.offset, h.terms) for p, h in behind.items()})
+        _commit(client, config, starts)
         for place, checkpoint in _read(path):
-            slot = Slot(store, config, *place)
-            if not slot.replace(fitted[place], checkpoint.parts, even_if_later=True):
-                raise InputError(f"{slot.key} changed during the restore; run it again")
+            key = CheckpointKey(store, config, *place)
+            if not key.replace(fitted[place], checkpoint.parts, even_if_later=True):
+                raise InputError(f"{key.name} changed during the restore; run it again")
     return len(headers), len(gaps)
+
+
+async def _fit(
+    config: Config, layout: Layout, headers: dict[Place, Header], committed: Offsets
+) -> tuple[dict[Place, Header], Offsets, list[Place]]:
+    """The headers as they suit the logs, the offsets to commit, and the partitions with a gap."""
+    for header in headers.values():
+        header.check_format("the snapshot", "or a later one")
+        if header.provenance.partitions != layout.partitions:
+            raise InputError(
+                f"the snapshot is of {header.provenance.partitions} partitions, "
+                f"and the topics have {layout.partitions}"
+            )
+    fitted, starts, gaps = dict(headers), Offsets(), []
+    logs = {place: TopicPartition(config.topic(place[0]), place[1]) for place in headers}
+    async with reading(config, list(logs.values()), fetch_max_wait_ms=10) as consumer:
+        oldest = await consumer.beginning_offsets(list(logs.values()))
+        for place, header in headers.items():
+            log, topic_id = logs[place], layout.ids[place[0]]
+            moved: int | None = oldest[log]
+            if layout.has(place[0], header.topic_id) and header.offset >= oldest[log]:
+                moved = await find_cut(consumer, log, header.offset, header.provenance.last)
+            if moved is not None:
+                origin = replace(header.provenance, first=None, last=None)
+                header = replace(header, topic_id=topic_id, offset=moved, provenance=origin)
+            offset, noted = committed.get(place, (-1, None))
+            cut = await find_cut(consumer, log, offset, noted.last if noted else None)
+            if cut is not None or offset < header.offset:
+                starts[place] = max(header.offset, cut or 0), replace(header.provenance, last=None)
+            if moved is not None or cut is not None:
+                gaps.append(place)
+            fitted[place] = header
+    return fitted, starts, gaps
 
 
 def reset(config: Config) -> None:
@@ -73,9 +141,14 @@ def reset(config: Config) -> None:
     with admin(config) as client, checkpoints(config) as store:
         _require_stopped(client, config)
         store.ping()
-        ends = _offsets(client, config, layout, OffsetSpec.LATEST)
-        starts = {
-            place: (end, Provenance(layout.partitions, first=end)) for place, end in ends.items()
+        places = itertools.product(stage_topics(), range(layout.partitions))
+        logs = {TopicPartition(config.topic(source), n): (source, n) for source, n in places}
+        ends = client.list_partition_offsets(
+            dict.fromkeys(logs, OffsetSpec.LATEST), "read_committed"
+        )
+        starts: Offsets = {
+            logs[log]: (end.offset, Provenance(layout.partitions, first=end.offset))
+            for log, end in ends.items()
         }
         _commit(client, config, starts)
         for source in stage_topics():
@@ -96,52 +169,25 @@ def _read(path: Path) -> Iterable[tuple[Place, Checkpoint]]:
         raise InputError(f"{path} is not a snapshot, or is damaged: {error}") from error
 
 
-def _fitted(header: Header, place: Place, layout: Layout, oldest: dict[Place, int]) -> Header:
-    """The header, moved if need be to the oldest record that the topic holds."""
-    if header.format > FORMAT:
-        raise InputError(f"the snapshot has format {header.format}; this release reads {FORMAT}")
-    if header.terms.partitions != layout.partitions:
-        raise InputError(
-            f"the snapshot is of {header.terms.partitions} partitions, "
-            f"and the topics have {layout.partitions}"
-        )
-    topic_id = layout.ids[place[0]]
-    if header.topic_id == topic_id and header.offset >= oldest[place]:
-        return header
-    terms = replace(header.terms, first=None)
-    return replace(header, topic_id=topic_id, offset=oldest[place], terms=terms)
-
-
-def _offsets(
-    client: KafkaAdminClient, config: Config, layout: Layout, which: OffsetSpec
-) -> dict[Place, int]:
-    places = {
-        TopicPartition(config.topic(source), partition): (source, partition)
-        for source in stage_topics()
-        for partition in range(layout.partitions)
-    }
-    found = client.list_partition_offsets(dict.fromkeys(places, which))
-    return {places[place]: answer.offset for place, answer in found.items()}
-
-
-def _committed(client: KafkaAdminClient, config: Config) -> dict[Place, int]:
+def _committed(client: KafkaAdminClient, config: Config) -> Offsets:
     groups = client.list_group_offsets([config.topic(service) for service in services()])
     return {
-        (place.topic.removeprefix(config.topic("")), place.partition): found.offset
+        (place.topic.removeprefix(config.topic("")), place.partition): (
+            found.offset,
+            Provenance.from_note(found.metadata or ""),
+        )
         for offsets in groups.values()
         for place, found in offsets.items()
     }
 
 
-def _commit(
-    client: KafkaAdminClient, config: Config, starts: dict[Place, tuple[int, Provenance]]
-) -> None:
+def _commit(client: KafkaAdminClient, config: Config, starts: Offsets) -> None:
     for service in services():
         offsets = {
             TopicPartition(config.topic(source), partition): OffsetAndMetadata(
-                offset, terms.note(), -1
+                offset, noted.note() if noted else "", -1
             )
-            for (source, partition), (offset, terms) in starts.items()
+            for (source, partition), (offset, noted) in starts.items()
             if topics()[source].reader == service
         }
         results = client.alter_group_offsets(config.topic(service), offsets) if offsets else {}

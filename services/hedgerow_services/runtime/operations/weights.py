@@ -10,7 +10,7 @@ from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.hosting.store import LIVE, StateStore
-from hedgerow_services.runtime.partitions.checkpoints import Slot, checkpoints
+from hedgerow_services.runtime.partitions.checkpoints import CheckpointKey, checkpoints
 from hedgerow_services.runtime.service import route
 from hedgerow_services.runtime.topics import partition_of
 
@@ -35,13 +35,15 @@ def stored_weights(config: Config, stream: str, kind: str | None = None) -> pa.T
 
 def _weights(client: redis.Redis, config: Config, stream: str, kind: str) -> pa.Table | None:
     source = DOMAINS[kind].topics[-2]
-    header = Slot(client, config, source, 0).header()
-    home = header and Slot(client, config, source, partition_of(stream, header.terms.partitions))
+    header = CheckpointKey(client, config, source, 0).header()
+    home = header and CheckpointKey(
+        client, config, source, partition_of(stream, header.provenance.partitions)
+    )
     checkpoint = home and home.load()
     if not checkpoint:
         return None
     store = StateStore(route(source).stage)
-    store.restore(checkpoint.parts)
+    store.restore(checkpoint.parts, checkpoint.header.format)
     stages: list[Any] = [stage for scope, stage in store.stages.items() if scope.owner == LIVE]
     tables = (stage.weights().filter(pc.field("stream") == stream) for stage in stages)
     return next(filter(len, tables), None)

@@ -30,13 +30,21 @@ class Header(msgspec.Struct, frozen=True):
     topic_id: str
     offset: int
     """The first input offset that the state does not reflect."""
-    terms: Provenance
+    provenance: Provenance = msgspec.field(name="terms")
     format: int = FORMAT
     token: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def is_blank(self) -> bool:
-        return self.offset == self.terms.first
+        return self.offset == self.provenance.first
+
+    def check_format(self, what: str, cure: str) -> None:
+        """Every earlier format is read. `StateStore.restore` migrates it."""
+        if not 1 <= self.format <= FORMAT:
+            raise InputError(
+                f"{what} has format {self.format}, and this release reads formats up to {FORMAT}; "
+                f"use the release that wrote it, {cure}"
+            )
 
 
 class Checkpoint(NamedTuple):
@@ -70,18 +78,18 @@ def checkpoints(config: Config) -> Iterator[redis.Redis]:
         raise InputError(f"cannot use Redis: {error}") from None
 
 
-class Slot:
+class CheckpointKey:
     """The place of one partition's checkpoint. Its methods block."""
 
     def __init__(self, client: redis.Redis, config: Config, source: str, partition: int) -> None:
         self._client: Any = client
-        self.key = f"{config.topic(source)}:{partition}"
+        self.name = f"{config.topic(source)}:{partition}"
 
     def header(self) -> Header | None:
-        return self._decode(self._client.hget(self.key, HEADER))
+        return self._decode(self._client.hget(self.name, HEADER))
 
     def load(self) -> Checkpoint | None:
-        parts = {name.decode(): value for name, value in self._client.hgetall(self.key).items()}
+        parts = {name.decode(): value for name, value in self._client.hgetall(self.name).items()}
         header = self._decode(parts.pop(HEADER, None))
         return None if header is None else Checkpoint(header, parts)
 
@@ -90,8 +98,8 @@ class Slot:
 
         def write(pipeline: Any) -> None:
             if erased := [name for name, value in changes.items() if not value]:
-                pipeline.hdel(self.key, *erased)
-            _put(pipeline, self.key, header, changes)
+                pipeline.hdel(self.name, *erased)
+            _put(pipeline, self.name, header, changes)
 
         return self._atomically(lambda: self.header() == follows, write)
 
@@ -99,7 +107,7 @@ class Slot:
         self, header: Header, parts: Mapping[str, bytes], even_if_later: bool = False
     ) -> bool:
         """Store a whole state, unless a later one is there. Redis is not held while it arrives."""
-        draft = f"{self.key}:draft:{header.token}"
+        draft = f"{self.name}:draft:{header.token}"
         with self._client.pipeline(transaction=False) as pipeline:
             pipeline.hset(draft, HEADER, b"")
             pipeline.expire(draft, _DRAFT_SECONDS)
@@ -112,23 +120,24 @@ class Slot:
             return is_whole and (stored is None or stored.offset <= header.offset)
 
         def write(pipeline: Any) -> None:
-            pipeline.rename(draft, self.key)
-            pipeline.persist(self.key)
+            pipeline.rename(draft, self.name)
+            pipeline.persist(self.name)
 
         try:
             return self._atomically(allowed, write, draft)
         finally:
             self._client.unlink(draft)
 
-    def delete(self) -> None:
-        self._client.unlink(self.key)
+    def reconnect(self) -> None:
+        """After a switchover the open connections lead to a replica, which takes no writes."""
+        self._client.connection_pool.disconnect(inuse_connections=False)
 
     def _atomically(
         self, allowed: Callable[[], bool], write: Callable[[Any], None], *watched: str
     ) -> bool:
         with self._client.pipeline() as pipeline:
             try:
-                pipeline.watch(self.key, *watched)
+                pipeline.watch(self.name, *watched)
                 if not allowed():
                     return False
                 pipeline.multi()
@@ -145,12 +154,8 @@ class Slot:
         try:
             header = msgspec.json.decode(value, type=Header)
         except msgspec.DecodeError as error:
-            raise InputError(f"the checkpoint {self.key} is damaged ({error}); {cure}") from error
-        if header.format > FORMAT:
-            raise InputError(
-                f"the checkpoint {self.key} has format {header.format}, and this release reads "
-                f"format {FORMAT}; {cure}"
-            )
+            raise InputError(f"the checkpoint {self.name} is damaged ({error}); {cure}") from error
+        header.check_format(f"the checkpoint {self.name}", f"or {cure}")
         return header
 
 

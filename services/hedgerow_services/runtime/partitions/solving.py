@@ -1,68 +1,63 @@
-"""The owner of a partition whose records are each answered at least once, in any order."""
+"""The worker of a partition whose records are each answered at least once, in any order."""
 
 import asyncio
-
-from aiokafka import errors
+from collections import deque
 
 from hedgerow.errors import InputError
-from hedgerow_services.runtime.broker.link import Fetched, Link
-from hedgerow_services.runtime.broker.transactions import Committed, Transactions
+from hedgerow_services.runtime.broker.clients import Consumer
+from hedgerow_services.runtime.broker.transactions import Committed
+from hedgerow_services.runtime.driver import Batch
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
-from hedgerow_services.runtime.partitions.owner import Owner, Seat
+from hedgerow_services.runtime.partitions.worker import Context, PartitionWorker, Step
 from hedgerow_services.runtime.records import MAX_RECORD_BYTES, Outputs, Record, Tags
 from hedgerow_services.runtime.service import Solver
 
 MAX_AT_ONCE = 64
 
 
-class SolvingOwner(Owner):
+class SolverWorker(PartitionWorker):
     """The committed offset is that of the oldest record which is still unanswered."""
 
-    def __init__(self, seat: Seat, solver: Solver, partition: int) -> None:
-        super().__init__(seat, solver.source, partition)
+    def __init__(self, context: Context, solver: Solver, partition: int) -> None:
+        super().__init__(context, solver.source, partition)
         self._solver = solver
+        self._waiting: deque[Record] = deque()
+        self._jobs: dict[asyncio.Task, Record] = {}
+        self._taken = self._reached = 0
 
-    async def work(self, link: Link, writer: Transactions, found: dict[int, Committed]) -> None:
-        offset = found[self.partition].offset if self.partition in found else 0
-        latest = Fetched([], offset, offset)
-        waiting: list[Record] = []
-        jobs: dict[asyncio.Future, Record] = {}
-        fetching: asyncio.Future | None = None
-        self.is_ready = True
-        try:
-            while True:
-                while waiting and len(jobs) < MAX_AT_ONCE:
-                    record = waiting.pop(0)
-                    jobs[asyncio.ensure_future(self._answer(record))] = record
-                if fetching is None and not waiting:
-                    fetching = asyncio.ensure_future(self._fetch(link, latest.next))
-                await asyncio.wait(
-                    [*jobs, *filter(None, [fetching])], return_when="FIRST_COMPLETED"
-                )
-                if fetching and fetching.done():
-                    latest, fetching = fetching.result(), None
-                    waiting = list(latest.records)
+    @property
+    def has_room(self) -> bool:
+        return super().has_room and not self._waiting
 
-                outbox = Outbox(self.topic, self.partition)
-                done = [job for job in jobs if job.done()]
-                answered = [self._post(job.result(), jobs.pop(job), outbox) for job in done]
-                reached = min((r.offset for r in [*jobs.values(), *waiting]), default=latest.next)
-                if answered or reached > offset:
-                    await writer.begin()
-                    await writer.commit(outbox.outputs, reached, "")
-                    offset = reached
-                self.count(outbox, Fetched(answered, reached, latest.end))
-        finally:
-            for job in filter(None, [*jobs, fetching]):
-                job.cancel()
+    async def recover(self, found: Committed | None, log: Consumer) -> int:
+        self.steps.clear()
+        oldest = (await log.beginning_offsets([self.place]))[self.place]
+        end = (await log.end_offsets([self.place]))[self.place]
+        # Whoever asked the questions that have expired has long stopped waiting.
+        self.committed = found.offset if found and oldest <= found.offset <= end else oldest
+        self._taken = self._reached = self.committed
+        return self.committed
 
-    async def _fetch(self, link: Link, offset: int) -> Fetched:
-        try:
-            return await link.fetch(offset)
-        except errors.OffsetOutOfRangeError:
-            # Whoever asked these questions has long stopped waiting.
-            oldest = await link.first_offset()
-            return Fetched([], oldest, oldest)
+    def interrupt(self) -> None:
+        super().interrupt()
+        self._waiting.clear()
+        while self._jobs:
+            self._jobs.popitem()[0].cancel()
+
+    def take(self, batch: Batch) -> None:
+        self._waiting += batch.records
+        self._taken = batch.next
+        self._go_on(Outbox(*self.place), [])
+
+    def _go_on(self, outbox: Outbox, answered: list[Record]) -> None:
+        while self._waiting and len(self._jobs) < MAX_AT_ONCE:
+            job = asyncio.create_task(self._answer(record := self._waiting.popleft()))
+            self._jobs[job] = record
+            job.add_done_callback(self._post)
+        start = self._reached
+        self._reached = min((record.offset for record in self._jobs.values()), default=self._taken)
+        if answered or self._reached > start:
+            self.queue(Step(start, Committed(self._reached, ""), outbox, answered))
 
     async def _answer(self, record: Record) -> bytes | Refusal:
         if refusal := unread(record, Tags.of(record.headers)):
@@ -78,7 +73,10 @@ class SolvingOwner(Owner):
             return Refusal("too large", f"the answer is over {MAX_RECORD_BYTES:,} bytes")
         return answer
 
-    def _post(self, answer: bytes | Refusal, record: Record, outbox: Outbox) -> Record:
+    def _post(self, job: asyncio.Task) -> None:
+        if (record := self._jobs.pop(job, None)) is None or job.cancelled():
+            return
+        answer, outbox = job.result(), Outbox(*self.place)
         tags = Tags(run=Tags.of(record.headers).run)
         outbox.events += 1
         if isinstance(answer, Refusal):
@@ -87,4 +85,4 @@ class SolvingOwner(Owner):
             outbox.refuse(tags, record.offset, answer, id)
         else:
             outbox.add(Outputs(self._solver.sink, [record.key], [answer], tags))
-        return record
+        self._go_on(outbox, [record])

@@ -1,183 +1,239 @@
-"""The owner of a partition that passes through a stage, exactly once.
+"""The worker of a partition that passes through a stage, exactly once.
 
-1. Fetch records, and let the stage take them. The state is now ahead of Kafka.
-2. Commit the outputs, the rejects and the input offset in one transaction.
-3. Now and then, between commits, copy what has changed to Redis.
+1. The stage takes a batch. The state is now ahead of Kafka.
+2. The replica commits the outputs, the rejects and the input offset in one transaction.
+3. Now and then the worker copies what has changed, and writes it to Redis once it is committed.
 
 The state at an offset depends only on the records before it. So whatever goes wrong, the cure is
 the same: take any state at or before the committed offset, and recompute silently up to it.
 """
 
 import asyncio
-import contextlib
 import time
-from typing import NamedTuple
+from bisect import bisect_left
+from dataclasses import dataclass
+from operator import attrgetter
 
-from aiokafka import errors
+import redis
 
-from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
-from hedgerow_services.runtime.broker.link import Fetched, Link
-from hedgerow_services.runtime.broker.transactions import Committed, Transactions
-from hedgerow_services.runtime.hosting.outbox import Outbox
-from hedgerow_services.runtime.hosting.processor import StageFault
-from hedgerow_services.runtime.partitions.checkpointer import Checkpointer
-from hedgerow_services.runtime.partitions.checkpoints import Slot
-from hedgerow_services.runtime.partitions.floor import Floor
-from hedgerow_services.runtime.partitions.owner import Owner, Seat
-from hedgerow_services.runtime.partitions.position import Position, expired, recover
-from hedgerow_services.runtime.partitions.provenance import Provenance
+from hedgerow_services.runtime import metrics
+from hedgerow_services.runtime.broker.admin import Unreachable
+from hedgerow_services.runtime.broker.clients import Consumer
+from hedgerow_services.runtime.broker.transactions import REQUEST_SECONDS, Committed
+from hedgerow_services.runtime.broker.truncation import Fingerprint, find_cut
+from hedgerow_services.runtime.driver import Batch
+from hedgerow_services.runtime.hosting.processor import Processor, StageFault
+from hedgerow_services.runtime.hosting.store import Scope
+from hedgerow_services.runtime.partitions.checkpoints import CheckpointKey, Header
+from hedgerow_services.runtime.partitions.provenance import AFRESH, Provenance
+from hedgerow_services.runtime.partitions.worker import Context, PartitionWorker, Step
 from hedgerow_services.runtime.service import Route
 
-COMMIT_SECONDS = 0.5
-"""A worker's partitions and probes share one thread, so none keeps it for much longer."""
-LONGEST_REST_SECONDS = 0.1
+STEP_SECONDS = 0.5
+"""A replica's partitions and probes share one thread, so none keeps it for much longer."""
+PATIENCE_SECONDS = 60
+"""With a committed offset that has gone backwards, and with a Redis that does not answer."""
+ACROSS_GAP = "`hedgerow snapshot` and `hedgerow restore --accept-gap`"
+
+_OFFSET = attrgetter("offset")
 
 
-class Step(NamedTuple):
-    """A fetch that the state reflects, and Kafka perhaps does not."""
+@dataclass
+class State:
+    processor: Processor
+    offset: int
+    """The first input offset that it does not reflect."""
+    first: int | None
+    last: Fingerprint | None = None
+    saved: Header | None = None
+    """The checkpoint from which the store's changes count."""
 
-    start: int
-    fetched: Fetched
-    outbox: Outbox
 
-
-class StagedOwner(Owner):
-    def __init__(self, seat: Seat, route: Route, partition: int) -> None:
-        super().__init__(seat, route.source, partition)
+class StageWorker(PartitionWorker):
+    def __init__(self, context: Context, route: Route, partition: int) -> None:
+        super().__init__(context, route.source, partition)
         self.route = route
-        self.position: Position | None = None
-        self._slot = Slot(seat.redis, seat.config, route.source, partition)
-        self._busy = asyncio.Lock()
-        self.checkpointer = Checkpointer(
-            self._slot, self._busy, self._settled, self.source, self.log
-        )
-        self._unsettled: Step | None = None
-        self._floor = Floor(f"partition {partition} of {self.topic}")
+        self.state: State | None = None
+        self.saved_at = time.monotonic()
+        """When Redis was last known to hold all that was committed."""
+        self._key = CheckpointKey(context.redis, context.config, route.source, partition)
+        self._defaults = context.config.settings()
+        self._silent_until = 0
+        self._doubted_since: float | None = None
         self._suspects: list[range] = []
         """The offsets among which the stage has raised."""
+        self._cannot_save = False
 
-    async def run(self) -> None:
-        every = self.seat.config.checkpoint_seconds
-        saving = asyncio.create_task(self.checkpointer.run(every, self.seat.copying))
-        working = asyncio.create_task(super().run())
+    @property
+    def is_ready(self) -> bool:
+        has_caught_up = self.state is not None and self.state.offset >= self._silent_until
+        return super().is_ready and has_caught_up and not self._cannot_save
+
+    def take(self, batch: Batch) -> None:
+        # Should the stage raise, its half-updated state must be neither used nor saved.
+        state, self.state = self.state, None
+        assert state
+        start, is_silent = state.offset, state.offset < self._silent_until
+        stop = min(batch.next, self._silent_until) if is_silent else batch.next
+        records = batch.records[: bisect_left(batch.records, stop, key=_OFFSET)]
+        careful = any(start < span.stop and span.start < stop for span in self._suspects)
         try:
-            await asyncio.gather(saving, working)
-        finally:
-            saving.cancel()
-            working.cancel()
-            await asyncio.wait([saving, working])
-
-    async def leave(self) -> None:
-        await self.checkpointer.save(last=True)
-
-    async def work(self, link: Link, writer: Transactions, found: dict[int, Committed]) -> None:
-        for committed in found.values():
-            if terms := Provenance.from_note(committed.note):
-                terms.check(self.topic, self.seat.layout.partitions, self.seat.config.settings())
-        try:
-            position = await self._catch_up(link, writer, found.get(self.partition))
-            self.is_ready = True
-            self.log.info("serving from offset %d", position.offset)
-            while True:
-                fetched = await self._fetch(link, position)
-                if fetched.next > position.offset:
-                    start = time.monotonic()
-                    await self._take(writer, position, fetched)
-                    await self._rest(time.monotonic() - start)
+            outbox = state.processor.process(records, careful, STEP_SECONDS)
         except StageFault:
-            self.log.warning("the stage raised; reloading the state to find the event")
-            self.is_ready, self.position = False, None
+            self._suspects.append(range(start, stop))
+            self.start_over("the stage raised, to find the event")
+            return
+        if records and outbox.last_offset < records[-1].offset:
+            stop = outbox.last_offset + 1
+            records = records[: bisect_left(records, stop, key=_OFFSET)]
+        if records:
+            state.last = Fingerprint.of(records[-1])
+        state.offset, self.state = stop, state
+        if stop < batch.next:
+            self.unread = Batch(self.place, batch.records[len(records) :], batch.next, batch.end)
+        if not is_silent:
+            self.queue(
+                Step(start, Committed(stop, self._provenance(state).note()), outbox, records)
+            )
 
-    async def _catch_up(
-        self, link: Link, writer: Transactions, found: Committed | None
-    ) -> Position:
-        """Bring the state to the committed offset."""
-        self._floor.check(found)
-        position, step = self.position, self._unsettled
-        if position and step and found and found.offset == step.start:
-            async with self._busy:
-                await writer.begin()
-                await self._commit(writer, position, step)
-            return position
-        if position is None or found is None or found.offset < position.offset:
-            self.position = None
-            async with self.seat.copying:
-                position = await recover(self.seat, self.route, link, self._slot, found)
-            self.position = position
-        elif step:
-            self.count(step.outbox, step.fetched)
-        self._unsettled = None
-        if position.saved and not position.saved.is_blank:
-            self._floor.lift(position.saved.offset)
-        self._floor.check(found)
-        target = found.offset if found else 0
-        if target > position.offset:
-            self.log.info("recomputing from offset %d to %d", position.offset, target)
-        while position.offset < target:
-            self._advance(position, (await self._fetch(link, position)).before(target))
-        return position
+    async def recover(self, found: Committed | None, log: Consumer) -> int:
+        committed = found.offset if found else 0
+        noted = Provenance.from_note(found.note) if found else None
+        if noted:
+            noted.check(self.place.topic, self.context.layout.partitions, self._defaults)
+        self.confirm([step for step in self.steps if step.end.offset <= committed])
+        if self.steps and self.steps[0].start < committed:
+            # Another replica has had the partition, and stopped within one of these steps.
+            self.steps.clear()
+            self.state = None
+        oldest = (await log.beginning_offsets([self.place]))[self.place]
+        if self.state is None:
+            async with self.context.copying:
+                self.state = await asyncio.to_thread(self._load, found, noted, oldest)
+        state = self.state
+        last = noted.last if noted else None
+        for position in {(state.offset, state.last), (committed, last)}:
+            await self._check_log(log, *position)
+        if state.offset < oldest:
+            raise InputError(
+                f"the state of {self._name} has reached offset {state.offset}, which the topic no "
+                f"longer holds; skip the gap with {ACROSS_GAP}, {AFRESH}"
+            )
+        if state.saved and not state.saved.is_blank:
+            self.committed = max(self.committed, state.saved.offset)
+        self._believe(found)
+        self._silent_until = self.steps[-1].end.offset if self.steps else committed
+        if self._silent_until > state.offset:
+            self.log.info("recomputing from offset %d to %d", state.offset, self._silent_until)
+        return state.offset
 
-    async def _fetch(self, link: Link, position: Position) -> Fetched:
+    def _load(self, found: Committed | None, noted: Provenance | None, oldest: int) -> State:
+        """The checkpoint, or failing that an empty state at the offset where learning began."""
+        config, layout = self.context.config, self.context.layout
+        processor = Processor(self.route, config, self.partition, layout.partitions)
+        checkpoint = self._key.load()
+        is_foreign = checkpoint and not layout.has(self.source, checkpoint.header.topic_id)
+        if checkpoint and is_foreign and not checkpoint.header.is_blank:
+            raise InputError(
+                f"the checkpoint {self._key.name} belongs to another Kafka cluster, or to a "
+                f"topic that was deleted; carry it over with {ACROSS_GAP}, {AFRESH}"
+            )
+        if checkpoint is None or is_foreign:
+            first = oldest if found is None else noted.first if noted else 0
+            if first is None or first < oldest:
+                raise InputError(
+                    f"Redis has no checkpoint for {self._name}, and the records to rebuild it from "
+                    f"have expired; use `hedgerow restore`, {AFRESH}"
+                )
+            if is_foreign:
+                blank = Header(layout.ids[self.source], first, Provenance(layout.partitions, first))
+                self._key.replace(blank, processor.store.snapshot(), even_if_later=True)
+            return State(processor, first, first)
+        header = checkpoint.header
+        header.provenance.check(self.place.topic, layout.partitions, self._defaults)
         try:
-            fetched = await link.fetch(position.offset)
-        except errors.OffsetOutOfRangeError:
-            raise InputError(expired(self.topic, self.partition, position.offset)) from None
-        self.lag = max(0, fetched.end - position.offset)
-        return fetched
+            processor.store.restore(checkpoint.parts, header.format)
+        except InputError as error:
+            raise InputError(f"the checkpoint {self._key.name} cannot be used: {error}") from error
+        origin = header.provenance
+        return State(processor, header.offset, origin.first, origin.last, header)
 
-    async def _take(self, writer: Transactions, position: Position, fetched: Fetched) -> None:
-        async with self._busy:
-            beginning = asyncio.ensure_future(writer.begin(self.route.sink))
-            try:
-                await _let_requests_leave()
-                step = self._unsettled = self._advance(position, fetched)
-            except BaseException:
-                with contextlib.suppress(Exception):
-                    await beginning
-                raise
-            await beginning
-            await self._commit(writer, position, step)
+    async def _check_log(self, log: Consumer, offset: int, last: Fingerprint | None) -> None:
+        """Stop unless the log still holds what was read before this offset."""
+        async with asyncio.timeout(3 * REQUEST_SECONDS):
+            cut = await find_cut(log, self.place, offset, last) if offset else None
+        if cut is not None:
+            raise InputError(
+                f"Kafka has lost records that were learned: {self._name} was read up to offset "
+                f"{offset}, and has been cut at {cut}; go on from there with {ACROSS_GAP}, {AFRESH}"
+            )
 
-    async def _rest(self, commit_seconds: float) -> None:
-        """A first stage that is not behind gives each later one about as long with its batch.
+    def _believe(self, found: Committed | None) -> None:
+        """Ask again if the offset has gone backwards, and stop if that goes on.
 
-        A commit costs much the same however few its events. Sooner commits would only queue up
-        behind that one, and take the processor from it.
+        A Kafka 4 group coordinator that loses and regains its partition while loading it can
+        answer with offsets that are minutes old. Going on from one would repeat outputs.
         """
-        later_stages = len(DOMAINS[self.route.kind].topics) - 2
-        if self.route.is_first and later_stages and self.lag == 0:
-            await asyncio.sleep(min(LONGEST_REST_SECONDS, later_stages * commit_seconds))
+        if (offset := found.offset if found else 0) >= self.committed:
+            self.committed, self._doubted_since = offset, None
+            return
+        reported = f"the offset {offset}" if found else "no offset"
+        doubt = f"Kafka reports {reported} for {self._name}, where {self.committed} was committed"
+        self._doubted_since = self._doubted_since or time.monotonic()
+        if time.monotonic() - self._doubted_since < PATIENCE_SECONDS:
+            raise Unreachable(doubt)
+        raise InputError(
+            f"{doubt}; restart the group's coordinator, or if the offsets have expired or were "
+            "moved, go on from the checkpoints with `hedgerow snapshot` and `hedgerow restore`"
+        )
 
-    def _advance(self, position: Position, fetched: Fetched) -> Step:
-        """Let the stage take as much of the fetch as suits one commit."""
-        span = range(position.offset, fetched.next)
-        careful = any(span.start < r.stop and r.start < span.stop for r in self._suspects)
-        # Should this raise, the half-updated state must be neither used nor saved.
-        self.position = None
+    async def save_often(self) -> None:
+        while True:
+            await asyncio.sleep(self.context.config.checkpoint_seconds)
+            await self.save()
+
+    async def save(self) -> None:
+        """Bring the checkpoint up to date, beside the work and never in its way."""
         try:
-            outbox = position.processor.process(fetched.records, careful, COMMIT_SECONDS)
-        except StageFault:
-            self._suspects.append(span)
-            raise
-        if fetched.records and outbox.last_offset < fetched.records[-1].offset:
-            fetched = fetched.before(outbox.last_offset + 1)
-        position.offset = fetched.next
-        self.position = position
-        return Step(span.start, fetched, outbox)
+            async with self.context.copying:
+                await self._save()
+            self._cannot_save = False
+        except redis.RedisError as error:
+            self.log.warning("no checkpoint: %s", error)
+            self._key.reconnect()
+            is_stale = time.monotonic() - self.saved_at > PATIENCE_SECONDS
+            self._cannot_save = is_stale or isinstance(error, redis.ResponseError)
 
-    async def _commit(self, writer: Transactions, position: Position, step: Step) -> None:
-        await writer.commit(step.outbox.outputs, position.offset, position.terms().note())
-        self._unsettled = None
-        self._floor.lift(position.offset)
-        self.count(step.outbox, step.fetched)
+    async def _save(self) -> None:
+        stored = await asyncio.to_thread(self._key.header)
+        state, now = self.state, time.monotonic()
+        if state is None or self.fetched is None or (stored and stored.offset > state.offset):
+            return
+        header = Header(self.context.layout.ids[self.source], state.offset, self._provenance(state))
+        if stored and (stored.offset, stored.format) == (header.offset, header.format):
+            self.saved_at = now
+            return
+        store, follows = state.processor.store, state.saved
+        is_update = stored is not None and stored == follows and store.knows_changes
+        parts, state.saved = store.changes() if is_update else store.snapshot(), None
+        while self.committed < header.offset and not header.is_blank:
+            if self.fetched is None:
+                return
+            await asyncio.sleep(0.005)
+        if stored and is_update:
+            written = await asyncio.to_thread(self._key.update, stored, header, parts)
+        else:
+            written = await asyncio.to_thread(self._key.replace, header, parts)
+        if written:
+            state.saved, self.saved_at = header, now
+            metrics.CHECKPOINT_BYTES.labels(self.source).inc(sum(map(len, parts.values())))
 
-    def _settled(self) -> Position | None:
-        """The state, if Kafka has all that it reflects."""
-        return None if self._unsettled else self.position
+    def _provenance(self, state: State) -> Provenance:
+        uses_defaults = Scope(self._defaults) in state.processor.store.stages
+        settings = self._defaults if uses_defaults else None
+        return Provenance(self.context.layout.partitions, state.first, settings, state.last)
 
-
-async def _let_requests_leave() -> None:
-    """Yield until the tasks just made, and theirs, have written to their sockets."""
-    for _ in range(2):
-        await asyncio.sleep(0)
+    @property
+    def _name(self) -> str:
+        return f"partition {self.partition} of {self.place.topic}"
