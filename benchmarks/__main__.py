@@ -5,7 +5,7 @@ import sys
 
 NAMES = "implied_vol aggregation replay interfaces beliefs rules scale reports"
 
-SERVED = "kafka kafka_state gateway shapes"
+SERVED = "kafka kafka_release kafka_state gateway shapes"
 
 for name in [*NAMES.split(), *SERVED.split()]:
     print(f"\n## {name}\n", flush=True)

@@ -5,7 +5,6 @@ number of underlyings.
 """
 
 import asyncio
-import logging
 import sys
 import tempfile
 from itertools import islice
@@ -51,8 +50,6 @@ def start_peer(deployment):
 
 
 def main(preset="default", streams="1"):
-    # The reader would report each retry while the new topics elect their leaders.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     trades = accepted_trades(210_000, int(streams))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

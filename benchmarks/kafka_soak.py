@@ -1,4 +1,4 @@
-"""Seeded random faults under load: `python -m benchmarks.kafka_soak [FAULTS] [SEED]`.
+"""Seeded random faults under load: `python -m benchmarks.kafka_soak [FAULTS] [SEED] [BROKERS]`.
 
 It takes ten to twenty minutes. After every tenth fault, each forecast and reject so far is
 compared with the embedded pipeline's. The logs are kept if anything differs.
@@ -11,19 +11,22 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.services.chaos import FAULTS, chaos
+from tests.services.chaos import CLUSTER_FAULTS, FAULTS, chaos
 from tests.services.deployment import PIPELINE
 
 MOST_SECONDS_PER_FAULT = 60
 
 
-def main(count=100, seed=1):
+def main(count=100, seed=1, brokers=1):
     choices, start = random.Random(seed), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="hedgerow-soak-"))
+    faults = FAULTS if brokers == 1 else CLUSTER_FAULTS
     print(f"logs are in {folder}")
-    with chaos(folder, seconds=(count + 5) * MOST_SECONDS_PER_FAULT, rate=15) as loaded:
+    with chaos(
+        folder, seconds=(count + 5) * MOST_SECONDS_PER_FAULT, rate=15, brokers=brokers
+    ) as loaded:
         for number in range(1, count + 1):
-            fault, service = choices.choice(FAULTS), choices.choice(PIPELINE)
+            fault, service = choices.choice(faults), choices.choice(PIPELINE)
             time.sleep(choices.random() / 2)
             fault(loaded, service)
             print(

@@ -31,7 +31,11 @@ def tool(name: str) -> str:
 
 
 def kafka(
-    folder: Path, port: int, controller_port: int, extra: Mapping[str, object] | None = None
+    folder: Path,
+    port: int,
+    controller_port: int,
+    extra: Mapping[str, object] | None = None,
+    cluster: str | None = None,
 ) -> list[str]:
     """One broker that is its own KRaft controller. `extra` overrides its properties."""
     properties = {
@@ -49,12 +53,15 @@ def kafka(
     settings.write_text(common + "".join(f"{k}={v}\n" for k, v in properties.items()))
     java = [tool("java"), *JVM_OPTIONS, "-cp", f"{HOME}/kafka/*"]
     if not (folder / "data" / "meta.properties").exists():
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        arguments = ["format", f"--cluster-id={cluster}", f"--config={settings}"]
+        arguments = ["format", f"--cluster-id={cluster or cluster_id()}", f"--config={settings}"]
         subprocess.run(
             [*java, "kafka.tools.StorageTool", *arguments], check=True, stdout=subprocess.DEVNULL
         )
     return [*java, "kafka.Kafka", str(settings)]
+
+
+def cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def redis(folder: Path, port: int, extra: Iterable[str] = ()) -> list[str]:

@@ -22,9 +22,9 @@ spec:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: monitoring}
       ports: [{port: http}]
-  # The usual ports of Kafka and Redis, wherever they run.
+  # The usual ports of Kafka and Redis, wherever they run. 9194 and 9196 are Amazon MSK's public ones.
   egress:
-    - ports: [{port: 9092, endPort: 9096}, {port: 6379, endPort: 6380}]
+    - ports: [{port: 9092, endPort: 9096}, {port: 9194}, {port: 9196}, {port: 6379, endPort: 6380}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -4,23 +4,27 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 from tests.services import events
 from tests.services.deployment import Deployment, samples
-from tests.services.processes import kafka_server, redis_server, wait_until
+from tests.services.processes import Cluster, kafka_server, redis_server, wait_until
 
 from hedgerow.domains import DOMAINS
+from hedgerow_services.runtime.broker.admin import admin
+from hedgerow_services.runtime.topics import topics
 
 TICK_SECONDS = 0.2
 SOURCES = {"iv": 1, "expert-pool": 2, "aggregator": 3}
 
 
 @contextmanager
-def chaos(folder, seconds, rate=50):
+def chaos(folder, seconds, rate=50, brokers=1):
     """It has servers of its own, and `rate` events a second of each kind for up to `seconds`."""
     with (
-        kafka_server(folder / "kafka") as kafka,
+        kafka_server(folder / "kafka") if brokers == 1 else Cluster(folder, brokers) as kafka,
         redis_server(folder / "redis") as redis,
         Deployment(folder, kafka.wait(), redis.wait()) as deployment,
         ThreadPoolExecutor(1) as pool,
@@ -49,7 +53,9 @@ class Chaos:
                 for kind, supply in self._events.items():
                     due = supply[self.sent : self.sent + self._per_tick]
                     assert due, "the supply of events has run out"
-                    self.deployment.send(kind, due, events.stream_of(kind))
+                    # All advice goes to one partition, from which some must be forwarded.
+                    key = "astray" if kind == "advice" else events.stream_of(kind)
+                    self.deployment.send(kind, due, key)
                 self.sent += self._per_tick
 
     def verify(self):
@@ -106,6 +112,39 @@ class Chaos:
         self.deployment.kafka.start().wait()
         self._working(name)
 
+    def kill_leader(self, name):
+        """Of a partition that the service reads."""
+        [source, *_] = (topic for topic, found in topics().items() if found.reader == name)
+        with admin(self.deployment.config) as client:
+            [topic] = client.describe_topics([self.deployment.config.topic(source)])
+        self._without_broker(topic["partitions"][0]["leader_id"])
+
+    def kill_group_coordinator(self, name):
+        client = AdminClient(self.deployment.config.librdkafka_options())
+        [group] = client.describe_consumer_groups([self.deployment.config.topic(name)]).values()
+        self._without_broker(group.result().coordinator.id)
+
+    def kill_transaction_coordinator(self, name):
+        source = min(topic for topic, found in topics().items() if found.reader == name)
+        with admin(self.deployment.config) as client:
+            id = self.deployment.config.topic(f"{source}-0")
+            self._without_broker(client.describe_transactions([id])[id].coordinator_id)
+
+    def _without_broker(self, node):
+        """Every service goes on with the other two."""
+        broker = self.deployment.kafka.brokers[node]
+        broker.kill()
+        wait_until(lambda: self._fewest_in_sync() == 2, what="new leaders")
+        for name in SOURCES:
+            self._working(name)
+        broker.start().wait()
+        wait_until(lambda: self._fewest_in_sync() == 3, what="the broker's return")
+
+    def _fewest_in_sync(self):
+        with suppress(KafkaException):
+            found = AdminClient(self.deployment.config.librdkafka_options()).list_topics(timeout=5)
+            return min(len(p.isrs) for t in found.topics.values() for p in t.partitions.values())
+
     def restart_redis(self, name):
         """The work goes on without it, and a new owner then starts from what it kept."""
         self.deployment.redis.kill()
@@ -154,6 +193,12 @@ FAULTS = [
     Chaos.kill_broker,
     Chaos.restart_redis,
     Chaos.empty_redis,
+]
+CLUSTER_FAULTS = [
+    *(fault for fault in FAULTS if "broker" not in fault.__name__),
+    Chaos.kill_leader,
+    Chaos.kill_group_coordinator,
+    Chaos.kill_transaction_coordinator,
 ]
 
 

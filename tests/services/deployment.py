@@ -2,12 +2,16 @@
 
 import json
 import os
+import subprocess
 import sys
+import tempfile
 import uuid
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
+from servers.commands import HOME, ROOT
 from tests.services.processes import Process, free_port, wait_until
 
 from hedgerow.settings import Settings
@@ -16,6 +20,7 @@ from hedgerow_services.runtime.config import load_config
 from hedgerow_services.runtime.operations.replay import replay
 from hedgerow_services.runtime.partitions.checkpoints import connect
 
+RELEASE = "e10bfb8"
 PIPELINE = ("iv", "expert-pool", "aggregator")
 
 
@@ -48,9 +53,12 @@ class Deployment(ExitStack):
         process = Process(command, port, self.folder / f"{name}-{port}.log", environment)
         return self.enter_context(process)
 
-    def serve(self, *names, **options):
+    def serve(self, *names, command=None, **options):
         """Start these services, or the three of the pipeline, and wait until they are ready."""
-        started = {name: self.replica(name, **options) for name in names or PIPELINE}
+        started = {
+            name: self.replica(name, command and [*command, "serve", name], **options)
+            for name in names or PIPELINE
+        }
         for process in started.values():
             process.wait("/ready")
         self.services |= started
@@ -114,6 +122,20 @@ class Deployment(ExitStack):
         for name in names or list(self.services):
             process = self.services.pop(name)
             assert process.stop() == 0, process.log()[-3000:]
+
+
+def released_command():
+    """The command of release 0.1. Its source and compiled kernels stay beside the servers."""
+    folder = HOME / f"hedgerow-{RELEASE}"
+    if not folder.exists():
+        archive = subprocess.check_output(
+            ["git", "-C", ROOT, "archive", RELEASE, "shared", "services"]
+        )
+        draft = Path(tempfile.mkdtemp(dir=HOME))
+        subprocess.run(["tar", "-x", "-C", draft], input=archive, check=True)
+        draft.rename(folder)
+    path = f"PYTHONPATH={folder.resolve() / 'shared'}:{folder.resolve() / 'services'}"
+    return ["env", path, sys.executable, "-m", "hedgerow_services"]
 
 
 def samples(process, name, **labels):

@@ -9,9 +9,11 @@ import subprocess
 import threading
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 from servers import commands
 from servers.commands import LOOPBACK
 
@@ -121,6 +123,38 @@ class Process:
 def kafka_server(folder, port=None, extra=None):
     port = port or free_port()
     return Process(commands.kafka(folder, port, free_port(), extra), port, folder / "log")
+
+
+class Cluster(ExitStack):
+    """Brokers by their node ids, which keep three copies of everything."""
+
+    def __init__(self, folder, count):
+        super().__init__()
+        ports = {node: (free_port(), free_port()) for node in range(1, count + 1)}
+        voters = ",".join(f"{node}@{LOOPBACK}:{pair[1]}" for node, pair in ports.items())
+        shared = {
+            "controller.quorum.voters": voters,
+            "offsets.topic.replication.factor": 3,
+            "transaction.state.log.replication.factor": 3,
+            "transaction.state.log.min.isr": 2,
+            "min.insync.replicas": 2,
+            "broker.session.timeout.ms": 4000,
+        }
+        self.brokers, cluster = {}, commands.cluster_id()
+        for node, (port, controller) in ports.items():
+            home = folder / f"kafka-{node}"
+            command = commands.kafka(home, port, controller, shared | {"node.id": node}, cluster)
+            self.brokers[node] = self.enter_context(Process(command, port, home / "log"))
+        self.address = ",".join(broker.address for broker in self.brokers.values())
+
+    def wait(self):
+        def all_have_joined():
+            with suppress(KafkaException):
+                return len(client.list_topics(timeout=5).brokers) == len(self.brokers)
+
+        client = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        wait_until(all_have_joined, 240, "the cluster")
+        return self
 
 
 def redis_server(folder, port=None, extra=()):

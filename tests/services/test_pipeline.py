@@ -98,12 +98,21 @@ def test_kcat_works_with_the_murmur2_partitioner(pipeline, codec):
     assert events.by_stream("advice", found) == events.embedded("advice", sent)
 
 
-def test_a_record_in_the_wrong_partition_is_rejected_with_the_cure(pipeline):
-    wrong = 1 - partition_of("astray", 2)
-    kcat(pipeline, "astray", renamed("advice", events.advice(1), "astray"), "-p", str(wrong))
-    [reject] = replies(pipeline, "rejects", "astray", 1)
-    assert reject["reason"] == "wrong partition"
-    assert "-X partitioner=murmur2_random" in reject["detail"]
+def test_events_in_the_wrong_partition_are_forwarded_once_and_in_order(pipeline):
+    streams = [f"astray-{number}" for number in range(8)]
+    opening = {"stream": streams[0], "settings": {"rule": "fixed-share"}}
+    wrong = ["-p", str(1 - partition_of(streams[0], 2))]
+    kcat(pipeline, streams[0], [opening], *wrong, "-H", "hedgerow-control=open")
+    for stream in streams:
+        is_opened = stream == streams[0]
+        sent = renamed("advice", events.with_asks("advice", 40), stream)
+        # librdkafka's own partitioner misplaces about half of the streams.
+        kcat(pipeline, stream, sent, *wrong * is_opened)
+        settings = Settings(rule="fixed-share") if is_opened else None
+        expected = events.embedded("advice", sent, settings)
+        found = replies(pipeline, "forecasts", stream, len(expected))
+        assert events.by_stream("advice", found) == expected
+    assert not [reject for reject in pipeline.read("rejects") if reject["stream"] in streams]
 
 
 def test_a_header_whose_name_is_not_text_blocks_nothing(pipeline):

@@ -1,35 +1,19 @@
 """From the services of release 0.1 to these, under load, with what the old ones stored."""
 
-import io
 import subprocess
-import sys
-import tarfile
 
 import pytest
-from servers.commands import ROOT
 from tests.services import events
-from tests.services.deployment import PIPELINE
+from tests.services.deployment import released_command
 from tests.services.processes import wait_until
 
 from hedgerow.domains import DOMAINS
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.operations import backup
 
-RELEASE = "e10bfb8"
 # The one preset whose forecasts no release may change.
 PAPER = {"preset": "paper"}
 SENT = {kind: getattr(events, kind)(600, streams=4) for kind in ("trades", "answers", "advice")}
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """The command of the release."""
-    folder = tmp_path_factory.mktemp("released")
-    archive = ["git", "-C", ROOT, "archive", RELEASE, "shared", "services"]
-    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(archive))) as source:
-        source.extractall(folder, filter="data")
-    path = f"PYTHONPATH={folder / 'shared'}:{folder / 'services'}"
-    return ["env", path, sys.executable, "-m", "hedgerow_services"]
 
 
 def send(deployment, start, stop):
@@ -52,10 +36,10 @@ def verify(deployment, count, repeats):
     assert len(set(origins)) == len(origins) == refused
 
 
-def test_an_upgrade_loses_and_repeats_nothing(deploy, released, tmp_path):
+def test_an_upgrade_loses_and_repeats_nothing(deploy, tmp_path):
     deployment, file = deploy(**PAPER), tmp_path / "state.zip"
-    old = {name: deployment.replica(name, [*released, "serve", name]) for name in PIPELINE}
-    deployment.services |= old
+    released = released_command()
+    old = dict(deployment.serve(command=released).services)
     send(deployment, 0, 100)
     verify(deployment, 100, repeats=1)
     wait_until(lambda: len(deployment.store.keys(f"{deployment.config.prefix}.*")) == 12)

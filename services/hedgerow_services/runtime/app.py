@@ -11,7 +11,7 @@ from aiokafka import TopicPartition, errors
 from prometheus_client import REGISTRY
 
 from hedgerow_services.runtime import metrics
-from hedgerow_services.runtime.broker.admin import Layout, Unreachable, ensure_topics, leave_group
+from hedgerow_services.runtime.broker.admin import TopicSet, Unreachable, ensure_topics, leave_group
 from hedgerow_services.runtime.broker.clients import reading
 from hedgerow_services.runtime.broker.transactions import Assignment, GroupMember, Transactions
 from hedgerow_services.runtime.config import Config
@@ -70,7 +70,7 @@ class Replica:
     """Three loops: one attends the group, one feeds the agents, and one commits their work."""
 
     def __init__(
-        self, config: Config, name: str, routes: list[Route | Solver], layout: Layout, port: int
+        self, config: Config, name: str, routes: list[Route | Solver], layout: TopicSet, port: int
     ) -> None:
         self._config, self._name, self._layout, self._port = config, name, layout, port
         self._routes = {config.topic(route.source): route for route in routes}
@@ -194,7 +194,7 @@ class Replica:
         if not due:
             return
         outputs = [
-            (worker.partition, output)
+            (worker.partition if output.partition is None else output.partition, output)
             for worker, steps in due.items()
             for step in steps
             for output in step.outbox.outputs

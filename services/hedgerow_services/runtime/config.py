@@ -3,13 +3,16 @@
 import os
 import ssl
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
 
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
+from hedgerow_services.runtime.oauth import AsyncTokens, Tokens
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,9 +23,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     kafka_ca_file: str | None = None
     kafka_cert_file: str | None = None
     kafka_key_file: str | None = None
-    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     kafka_username: str | None = None
     kafka_password: str | None = None
+    kafka_token_source: str | None = None
+    kafka_scope: str | None = None
 
     redis: str = "127.0.0.1:6379"
     redis_password: str | None = None
@@ -61,7 +66,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         return parse_settings(self.preset, {name: value for name, _, value in pairs})
 
     def kafka_options(self) -> dict[str, Any]:
-        """The address and credentials, under the names that aiokafka and kafka-python share."""
+        """The address and credentials, for kafka-python."""
         options: dict[str, Any] = {"bootstrap_servers": self.kafka.replace(",", " ").split()}
         options["security_protocol"] = "SSL" if self.kafka_tls else "PLAINTEXT"
         if self.kafka_tls:
@@ -71,10 +76,17 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             options["sasl_mechanism"] = self.kafka_sasl
             options["sasl_plain_username"] = self.kafka_username
             options["sasl_plain_password"] = self.kafka_password
+        if self.kafka_token_source:
+            options["sasl_oauth_token_provider"] = _tokens(self)
+        return options
+
+    def aiokafka_options(self) -> dict[str, Any]:
+        options = self.kafka_options()
+        if self.kafka_token_source:
+            options["sasl_oauth_token_provider"] = AsyncTokens(_tokens(self))
         return options
 
     def librdkafka_options(self) -> dict[str, Any]:
-        """The same, under librdkafka's names."""
         options = {
             "bootstrap.servers": ",".join(self.kafka.replace(",", " ").split()),
             "security.protocol": self.kafka_options()["security_protocol"],
@@ -84,6 +96,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             "sasl.mechanism": self.kafka_sasl,
             "sasl.username": self.kafka_username,
             "sasl.password": self.kafka_password,
+            "oauth_cb": _tokens(self).with_expiry if self.kafka_token_source else None,
             "reconnect.backoff.max.ms": 1000,
             "enable.metrics.push": False,
             # Its errors reach us as exceptions; it would also print each failed attempt.
@@ -99,6 +112,17 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         except OSError as error:
             raise InputError(f"cannot load the HEDGEROW_KAFKA_*_FILE files: {error}") from error
         return context
+
+
+@cache
+def _tokens(config: Config) -> Tokens:
+    login = config.kafka_username, config.kafka_password
+    tokens = Tokens(config.kafka_token_source or "", *login, config.kafka_scope)
+    try:
+        tokens.token()
+    except OSError as error:
+        raise InputError(f"cannot get a token from HEDGEROW_KAFKA_TOKEN_SOURCE: {error}") from None
+    return tokens
 
 
 def describe_settings(settings: Settings) -> str:
@@ -133,7 +157,13 @@ def _check(config: Config) -> None:
     if (config.kafka_ca_file or config.kafka_cert_file) and not config.kafka_tls:
         raise InputError("a Kafka certificate is given, so set HEDGEROW_KAFKA_TLS=true")
     login = (config.kafka_sasl, config.kafka_username, config.kafka_password)
-    if any(login) and not all(login):
+    source = urlsplit(config.kafka_token_source or "")
+    if (config.kafka_sasl == "OAUTHBEARER") != bool(config.kafka_token_source):
+        raise InputError("set both HEDGEROW_KAFKA_SASL=OAUTHBEARER and _TOKEN_SOURCE, or neither")
+    if source.scheme not in ("", "https") and source.hostname not in ("127.0.0.1", "localhost"):
+        raise InputError("HEDGEROW_KAFKA_TOKEN_SOURCE must be a file, or an https:// URL")
+    is_token_file = source.path and not source.scheme
+    if any(login) and not all(login) and not is_token_file:
         raise InputError("set all of HEDGEROW_KAFKA_SASL, _USERNAME and _PASSWORD, or none")
     if config.redis_ca_file and not config.redis.startswith("rediss://"):
         raise InputError("a Redis certificate is given, so begin HEDGEROW_REDIS with rediss://")

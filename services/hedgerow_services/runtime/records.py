@@ -50,6 +50,8 @@ class Tags(NamedTuple):
     """`open` or `close`."""
     scope: bytes = b""
     """Between services: whose state the batch belongs to, and its settings."""
+    forwarded: bytes = b""
+    """The partition that the events were first sent to, if it is not their stream's."""
 
     @classmethod
     def of(cls, headers: Headers) -> "Tags":
@@ -70,12 +72,14 @@ _FIELDS = {f"hedgerow-{field}": field for field in Tags._fields}
 
 
 class Outputs(NamedTuple):
-    """Records for one topic, to be written to the partition that their input came from."""
+    """Records for one topic."""
 
     topic: str
     keys: Sequence[bytes | None]
     values: Sequence[bytes]
     tags: Tags = PLAIN
+    partition: int | None = None
+    """By default, that of their input."""
 
 
 def is_arrow(value: bytes | None) -> bool:

@@ -28,7 +28,7 @@ class Unreachable(InputError):
     """Kafka or Redis did not answer, or refused a request."""
 
 
-class Layout(NamedTuple):
+class TopicSet(NamedTuple):
     """`ids` tells a topic from an earlier one of its name, and from another cluster's."""
 
     partitions: int
@@ -66,7 +66,7 @@ def _unreachable(config: Config, cause: object) -> Unreachable:
     )
 
 
-def ensure_topics(config: Config, seconds: float = 10, all_needed: bool = True) -> Layout:
+def ensure_topics(config: Config, seconds: float = 10, all_needed: bool = True) -> TopicSet:
     """Create the topics that are missing, with as many partitions as those that exist.
 
     Unless `all_needed`, it leaves out those on which this login has no rights.
@@ -93,7 +93,7 @@ def ensure_topics(config: Config, seconds: float = 10, all_needed: bool = True) 
         return _describe(client, config, names, seconds)
 
 
-def current_layout(config: Config) -> Layout:
+def current_layout(config: Config) -> TopicSet:
     with _topics_admin(config) as client:
         return _describe(client, config, list(topics()), seconds=3)
 
@@ -112,7 +112,7 @@ def topic_settings(config: Config, replicas: int) -> dict[str, str]:
     }
 
 
-def _describe(client: AdminClient, config: Config, names: list[str], seconds: float) -> Layout:
+def _describe(client: AdminClient, config: Config, names: list[str], seconds: float) -> TopicSet:
     wanted = TopicCollection([config.topic(name) for name in names])
     replies = client.describe_topics(wanted, request_timeout=seconds)
     described = {name: replies[config.topic(name)].result() for name in names}
@@ -124,7 +124,7 @@ def _describe(client: AdminClient, config: Config, names: list[str], seconds: fl
             "could be learned in two partitions; give all the same count, then `hedgerow reset`"
         )
     ids = {name: _id_text(topic.topic_id) for name, topic in described.items()}
-    return Layout(next(iter(counts)), ids)
+    return TopicSet(next(iter(counts)), ids)
 
 
 def _id_text(id: Any) -> str:

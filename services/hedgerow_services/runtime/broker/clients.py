@@ -24,7 +24,7 @@ def producer(config: Config, **options: object) -> AIOKafkaProducer:
 
     `send` only enqueues: Kafka has the record once the future that it gives is done.
     """
-    return AIOKafkaProducer(**config.kafka_options(), enable_idempotence=True, **options)
+    return AIOKafkaProducer(**config.aiokafka_options(), enable_idempotence=True, **options)
 
 
 class Consumer(AIOKafkaConsumer):
@@ -49,7 +49,7 @@ class _Client(AIOKafkaClient):
     def __init__(self, config: Config, on_failover: Listener) -> None:
         # The metadata is kept fresh, so that a changed partition count is soon seen.
         times = {"request_timeout_ms": 15_000, "metadata_max_age_ms": 5000}
-        super().__init__(client_id=config.prefix, **times, **config.kafka_options())
+        super().__init__(client_id=config.prefix, **times, **config.aiokafka_options())
         self._on_failover = on_failover
         self._epochs: dict[TopicPartition, int] = {}
 

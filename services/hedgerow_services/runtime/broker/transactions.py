@@ -117,7 +117,7 @@ class GroupMember:
         if found.offset < 0:
             return None
         # confluent-kafka reads past the end of a note that another client wrote.
-        client = AIOKafkaAdminClient(**self._config.kafka_options())
+        client = AIOKafkaAdminClient(**self._config.aiokafka_options())
         try:
             await client.start()
             noted = await client.list_consumer_group_offsets(self._group, partitions=[place])

@@ -52,7 +52,10 @@ class Admission:
                 )
             else:
                 stream = opening.stream or DEFAULT_STREAM
-                refusal = self._misplaced(stream) or self._open_stream(stream, settings)
+                if (home := partition_of(stream, self._partitions)) != self._partition:
+                    outbox.forward(self._route, tags, home, [record.value or b""])
+                    return
+                refusal = self._open_stream(stream, settings)
         if refusal:
             outbox.reject(tags, record.offset << ROW_BITS, refusal.reason, refusal.detail, stream)
 
@@ -64,7 +67,7 @@ class Admission:
     def sort(
         self, batch: pa.RecordBatch, tags: Tags, outbox: Outbox
     ) -> Iterator[tuple[Scope, pa.RecordBatch]]:
-        """The batch's events by scope. Those that have none here are rejected."""
+        """The batch's events by scope. The rest go on to their own partition, or are rejected."""
         kind = self._route.kind
         streams = batch.column(DOMAINS[kind].stream)
         if batch.column("problem").null_count < len(batch):
@@ -84,12 +87,15 @@ class Admission:
                 rows = batch.filter(pc.is_in(streams, pa.array(names, streams.type)))
             if isinstance(verdict, Scope):
                 yield verdict, rows
+            elif isinstance(verdict, int):
+                outbox.forward_rows(self._route, tags, verdict, rows)
             else:
                 outbox.reject_rows(tags, kind, rows, verdict.reason, verdict.detail)
 
-    def _verdict(self, stream: str, tags: Tags) -> Scope | Refusal:
-        if refusal := self._misplaced(stream):
-            return refusal
+    def _verdict(self, stream: str, tags: Tags) -> Scope | Refusal | int:
+        if (home := partition_of(stream, self._partitions)) != self._partition:
+            # A run's closing record could overtake an event that was forwarded.
+            return self._misplaced(stream, home) if tags.run else home
         run = self._store.runs.get(run_name(tags))
         if tags.run and run is None:
             return Refusal("unknown run", "the run was not opened, or has been closed")
@@ -102,10 +108,7 @@ class Admission:
             self._store.place(stream, scope)
         return scope
 
-    def _misplaced(self, stream: str) -> Refusal | None:
-        home = partition_of(stream, self._partitions)
-        if home == self._partition:
-            return None
+    def _misplaced(self, stream: str, home: int) -> Refusal:
         return Refusal(
             "wrong partition",
             f"the stream {stream[:100]!r} (the event's `{DOMAINS[self._route.kind].stream}`) is "

@@ -132,11 +132,24 @@ class Outbox:
             self._reply(route, Tags(run=tags.run), rows)
             return
         onward = Tags(INNER_FORMATS[-1], tags.run, scope=msgspec.json.encode(scope))
-        for piece, value in list(write_steps(route.kind, rows)):
+        values = self._records(route, tags, rows)
+        self.add(Outputs(route.sink, [None] * len(values), values, onward))
+
+    def forward(self, route: Route, tags: Tags, home: int, values: list[bytes]) -> None:
+        """Put records back into the input topic, in the partition where their stream is learned."""
+        onward = tags._replace(forwarded=b"%d" % self._partition)
+        self.add(Outputs(route.source, [None] * len(values), values, onward, home))
+
+    def forward_rows(self, route: Route, tags: Tags, home: int, rows: pa.RecordBatch) -> None:
+        self.events -= len(rows)
+        self.forward(route, tags, home, self._records(route, tags, rows))
+
+    def _records(self, route: Route, tags: Tags, rows: pa.RecordBatch) -> list[bytes]:
+        pieces = list(write_steps(route.kind, rows))
+        for piece, value in pieces:
             if len(value) > MAX_RECORD_BYTES:
                 self._too_large(route, tags, piece[:1])
-            else:
-                self.add(Outputs(route.sink, [None], [value], onward))
+        return [value for _, value in pieces if len(value) <= MAX_RECORD_BYTES]
 
     def close(self, route: Route, run: str) -> None:
         tags = Tags(run=run.encode(), control=b"close")

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from hedgerow.atomic import replacing
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.broker.admin import (
-    Layout,
+    TopicSet,
     Unreachable,
     admin,
     ensure_topics,
@@ -103,7 +103,7 @@ def restore(config: Config, path: Path, accept_gap: bool) -> tuple[int, int]:
 
 
 async def _fit(
-    config: Config, layout: Layout, headers: dict[Place, Header], committed: Offsets
+    config: Config, layout: TopicSet, headers: dict[Place, Header], committed: Offsets
 ) -> tuple[dict[Place, Header], Offsets, list[Place]]:
     """The headers as they suit the logs, the offsets to commit, and the partitions with a gap."""
     for header in headers.values():

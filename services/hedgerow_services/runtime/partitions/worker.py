@@ -17,7 +17,7 @@ from confluent_kafka import KafkaException
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings
 from hedgerow_services.runtime import metrics
-from hedgerow_services.runtime.broker.admin import Layout, Unreachable, current_layout
+from hedgerow_services.runtime.broker.admin import TopicSet, Unreachable, current_layout
 from hedgerow_services.runtime.broker.clients import Consumer, reading
 from hedgerow_services.runtime.broker.transactions import (
     REFUSALS,
@@ -66,7 +66,7 @@ class Context:
     """What the workers in one replica share."""
 
     config: Config
-    layout: Layout
+    layout: TopicSet
     redis: redis.Redis
     member: GroupMember
     consumer: Consumer
