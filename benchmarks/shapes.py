@@ -159,7 +159,9 @@ def main(scale="1", words=""):
         with (
             kafka_server(folder / "kafka") as kafka,
             redis_server(folder / "redis") as redis,
-            Deployment(folder, kafka.wait(), redis, timeout_seconds=120, **options) as deployment,
+            Deployment(
+                folder, kafka.wait(), redis, timeout_seconds=120, partition_streams=10**7, **options
+            ) as deployment,
         ):
             deployment.serve(*PIPELINE, "dpp", "gateway")
             print("| Shape | Through | Count | Wall time | Processor, each | Most memory added |")

@@ -129,9 +129,11 @@ def main():
         folder = Path(name)
         with kafka_server(folder / "kafka") as kafka, redis_server(folder / "redis") as redis:
             for kind, log in logs.items():
-                with Deployment(folder, kafka.wait(), redis, **options) as deployment:
+                with Deployment(
+                    folder, kafka.wait(), redis, partition_streams=10**7, **options
+                ) as deployment:
                     at_work(deployment, kind, log)
-            with Deployment(folder, kafka, redis) as deployment:
+            with Deployment(folder, kafka, redis, partition_streams=10**7) as deployment:
                 states(deployment.store)
         with_the_feed(folder / "compose")
 

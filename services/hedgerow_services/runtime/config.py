@@ -42,6 +42,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
     session_seconds: Annotated[float, Meta(ge=1, le=300)] = 10
     checkpoint_seconds: Annotated[float, Meta(gt=0, le=3600)] = 5
+    partition_streams: Annotated[int, Meta(ge=1)] | None = None
     metric_streams: Annotated[int, Meta(ge=0)] = 100
 
     token: str | None = None

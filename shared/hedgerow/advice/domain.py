@@ -29,4 +29,5 @@ ADVICE = Domain(
     noun="steps",
     stages=("hedgerow.advice.stages:AdviceAggregator",),
     topics=("advice", "forecasts"),
+    most_streams=20_000,
 )

@@ -76,6 +76,8 @@ class Domain:
     """The topic that each stage reads, and then the one that the last stage writes."""
     service: str | None = None
     """The service that hosts its stages, if not those that `hosts` gives by default."""
+    most_streams: int = 1000
+    """How many live streams a partition takes by default. A course starts at about 25 kB."""
     weight: int = 1
     """The work of one event, in trades. A service cuts batches by it."""
     replayable: bool = True

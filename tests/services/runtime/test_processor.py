@@ -89,6 +89,17 @@ def test_closing_a_run_deletes_all_its_parts(changes_hands):
     assert {name for name, part in (stored | host.store.changes()).items() if part} == blank
 
 
+def test_a_query_neither_fixes_a_new_streams_settings_nor_counts_as_a_stream():
+    host, query = processor("advice"), {"stream": "new", "advice": {"ann": 1}}
+    host.admission.most_streams = 1
+    assert len(onward(host.process(records([query, query | {"stream": "other"}])))) == 2
+    opening = {"stream": "new", "settings": {"loss": "pinball"}}
+    assert not rejects(host.process(records([opening], Tags(control=b"open"))))
+    late = [query | {"stream": "other"} | more for more in ({}, {"outcome": 1}, {"target": "t"})]
+    outbox = host.process(records(late))
+    assert (len(onward(outbox)), outbox.reasons) == (1, {"too large": 2})
+
+
 def test_open_runs_are_limited_and_abandoned_ones_are_closed():
     def opening(name, timestamp=0):
         return host.process(records([{}], Tags(run=name.encode(), control=b"open"), timestamp))

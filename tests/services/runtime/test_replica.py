@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 
 import confluent_kafka
+import msgspec
 import pytest
 from confluent_kafka import KafkaError, KafkaException, Producer
 from tests.services import events
@@ -210,6 +211,24 @@ def test_a_committed_offset_is_not_read_while_its_transaction_is_open(deployment
     send_offset(1000)
     with closing(GroupMember(config, "aggregator", 1)) as member, closing(outsider):
         assert asyncio.run(scenario()).offset == 1000
+
+
+def test_new_streams_are_rejected_past_the_budget_that_held_at_the_time(deployment):
+    async def scenario():
+        for number, budget in enumerate([2, 3, 4]):
+            # Each replica rebuilds from the topic, under another budget than the last.
+            deployment.store.delete(deployment.config.topic("advice:0"))
+            deployment.config = msgspec.structs.replace(deployment.config, partition_streams=budget)
+            async with working(deployment, ADVICE) as replica:
+                await feed(deployment, replica, sent[50 * number : 50 * number + 50])
+
+    sent = events.advice(150, streams=5)
+    asyncio.run(scenario())
+    kept = [event for number, event in enumerate(sent) if number % 5 < 2 + number // 50]
+    assert forecasts(deployment, len(kept)) == events.embedded("advice", kept)
+    rejects = deployment.read("rejects")
+    assert len(rejects) == len(sent) - len(kept)
+    assert all("HEDGEROW_PARTITION_STREAMS" in reject["detail"] for reject in rejects)
 
 
 def test_streams_past_the_limit_share_one_label(deployment):

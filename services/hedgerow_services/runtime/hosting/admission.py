@@ -1,20 +1,24 @@
 """A first stage's doorkeeping: which runs are open, and whose state each event belongs to."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import astuple
 
 from hedgerow.domains import DOMAINS
+from hedgerow.engine.domain import Domain
 from hedgerow.engine.events import DEFAULT_STREAM, reject_for
 from hedgerow.engine.replies import Opening
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
 from hedgerow_services.runtime.config import describe_settings
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal
-from hedgerow_services.runtime.hosting.store import Run, Scope, StateStore
+from hedgerow_services.runtime.hosting.store import LIVE, Run, Scope, StateStore
 from hedgerow_services.runtime.records import ROW_BITS, Record, Tags
 from hedgerow_services.runtime.service import Route
 from hedgerow_services.runtime.topics import partition_of
@@ -33,6 +37,7 @@ class Admission:
         self._route, self._store = route, store
         self._default_scope = Scope(defaults)
         self._partition, self._partitions = partition, partitions
+        self.most_streams: float = math.inf
 
     def open(self, record: Record, tags: Tags, outbox: Outbox) -> None:
         """Take an opening record, of a run or of a live stream."""
@@ -86,7 +91,10 @@ class Admission:
             if len(verdicts) > 1:
                 rows = batch.filter(pc.is_in(streams, pa.array(names, streams.type)))
             if isinstance(verdict, Scope):
-                yield verdict, rows
+                if verdict.owner == LIVE and any(n not in self._store.streams for n in names):
+                    rows = self._enrol(rows, tags, outbox)
+                if len(rows):
+                    yield verdict, rows
             elif isinstance(verdict, int):
                 outbox.forward_rows(self._route, tags, verdict, rows)
             else:
@@ -104,9 +112,33 @@ class Admission:
         scope = self._store.streams.get(stream, self._default_scope)
         if run and run.settings != scope.settings:
             return _other_settings(stream, scope.settings, run.settings)
-        if stream not in self._store.streams:
-            self._store.place(stream, scope)
         return scope
+
+    def _enrol(self, rows: pa.RecordBatch, tags: Tags, outbox: Outbox) -> pa.RecordBatch:
+        """A stream begins with its first event that is not a mere query, if there is room."""
+        domain, refused = DOMAINS[self._route.kind], []
+        streams, changes = rows[domain.stream], pc.invert(_is_query(domain, rows))
+        for stream in streams.filter(changes).unique().to_pylist():
+            if (stream or DEFAULT_STREAM) in self._store.streams:
+                continue
+            if self._fullness():
+                refused.append(stream)
+            else:
+                self._store.place(stream or DEFAULT_STREAM, self._default_scope)
+        if not refused or not (refusal := self._fullness()):
+            return rows
+        is_refused = pc.and_(changes, pc.is_in(streams, pa.array(refused, streams.type)))
+        outbox.reject_rows(tags, domain.name, rows.filter(is_refused), *astuple(refusal))
+        return rows.filter(pc.invert(is_refused))
+
+    def _fullness(self) -> Refusal | None:
+        if len(self._store.streams) < self.most_streams:
+            return None
+        return Refusal(
+            "too large",
+            f"the stream is new, and its partition may hold only {self.most_streams:,}; check the "
+            "stream's name, or raise HEDGEROW_PARTITION_STREAMS",
+        )
 
     def _misplaced(self, stream: str, home: int) -> Refusal:
         return Refusal(
@@ -128,6 +160,8 @@ class Admission:
         if known := self._store.streams.get(stream):
             same = known.settings == settings
             return None if same else _other_settings(stream, known.settings, settings)
+        if refusal := self._fullness():
+            return refusal
         scope = Scope(settings, opened=True)
         if len({scope, *self._store.stream_scopes}) > MAX_OPENED_SETTINGS:
             detail = (
@@ -136,6 +170,12 @@ class Admission:
             return Refusal("too large", detail)
         self._store.place(stream, scope)
         return None
+
+
+def _is_query(domain: Domain, rows: pa.RecordBatch) -> pa.Array:
+    kinds = pa.array([None, *(ask.kind for ask in domain.asks)], pa.string())
+    absent = (rows[name].is_null() for name in (*domain.outcomes, *domain.holds))
+    return reduce(pc.and_, absent, pc.is_in(rows["kind"], kinds))
 
 
 def run_name(tags: Tags) -> str:

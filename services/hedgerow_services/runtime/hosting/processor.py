@@ -48,7 +48,7 @@ class Processor:
         self._route, self._defaults, self._partition = route, config.settings(), partition
         self._source = config.topic(route.source)
         self._origin = config.topic(DOMAINS[route.kind].topics[0])
-        self._admission = Admission(route, self.store, self._defaults, partition, partitions)
+        self.admission = Admission(route, self.store, self._defaults, partition, partitions)
 
     def process(
         self, records: Sequence[Record], careful: bool = False, seconds: float = math.inf
@@ -86,7 +86,7 @@ class Processor:
                 outbox.refuse(tags, offset, events)
             else:
                 outbox.count(events)
-                for scope, rows in self._admission.sort(events, tags, outbox):
+                for scope, rows in self.admission.sort(events, tags, outbox):
                     self._learn(scope, rows, tags, outbox, careful)
             yield offset
 
@@ -96,9 +96,9 @@ class Processor:
         if refusal := unread(record, tags):
             return refusal
         if tags.format == FORMAT and tags.control == b"open":
-            for run in self._admission.abandoned(record.timestamp):
+            for run in self.admission.abandoned(record.timestamp):
                 self._close(run, outbox)
-            self._admission.open(record, tags, outbox)
+            self.admission.open(record, tags, outbox)
         elif tags.format == FORMAT and tags.control == b"close" and tags.run:
             self._close(run_name(tags), outbox)
         else:

@@ -128,7 +128,8 @@ async def _fit(
             offset, noted = committed.get(place, (-1, None))
             cut = await find_cut(consumer, log, offset, noted.last if noted else None)
             if cut is not None or offset < header.offset:
-                starts[place] = max(header.offset, cut or 0), replace(header.provenance, last=None)
+                origin = noted if noted and (cut or 0) > header.offset else header.provenance
+                starts[place] = max(header.offset, cut or 0), replace(origin, last=None)
             if moved is not None or cut is not None:
                 gaps.append(place)
             fitted[place] = header

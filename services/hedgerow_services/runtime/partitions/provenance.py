@@ -14,6 +14,10 @@ from hedgerow_services.runtime.config import Config, describe_settings
 AFRESH = "or forget all that was learned with `hedgerow reset`"
 
 
+Budgets = tuple[tuple[int, int], ...]
+"""How many streams the partition could hold from each offset on. Recomputing keeps to these."""
+
+
 class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
     partitions: int
     first: int | None = None
@@ -22,6 +26,7 @@ class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
     """The services' defaults, once a live stream has been learned with them."""
     last: Fingerprint | None = None
     """Of the latest record that was read."""
+    budgets: Budgets = ()
 
     @classmethod
     def from_note(cls, note: str) -> Self | None:

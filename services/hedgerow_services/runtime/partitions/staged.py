@@ -9,6 +9,7 @@ the same: take any state at or before the committed offset, and recompute silent
 """
 
 import asyncio
+import math
 import time
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from operator import attrgetter
 
 import redis
 
+from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
 from hedgerow_services.runtime import metrics
 from hedgerow_services.runtime.broker.admin import Unreachable
@@ -26,7 +28,7 @@ from hedgerow_services.runtime.driver import Batch
 from hedgerow_services.runtime.hosting.processor import Processor, StageFault
 from hedgerow_services.runtime.hosting.store import Scope
 from hedgerow_services.runtime.partitions.checkpoints import CheckpointKey, Header
-from hedgerow_services.runtime.partitions.provenance import AFRESH, Provenance
+from hedgerow_services.runtime.partitions.provenance import AFRESH, Budgets, Provenance
 from hedgerow_services.runtime.partitions.worker import Context, PartitionWorker, Step
 from hedgerow_services.runtime.service import Route
 
@@ -60,6 +62,7 @@ class StageWorker(PartitionWorker):
         self._key = CheckpointKey(context.redis, context.config, route.source, partition)
         self._defaults = context.config.settings()
         self._silent_until = 0
+        self._budgets: Budgets = ()
         self._doubted_since: float | None = None
         self._suspects: list[range] = []
         """The offsets among which the stage has raised."""
@@ -76,6 +79,8 @@ class StageWorker(PartitionWorker):
         assert state
         start, is_silent = state.offset, state.offset < self._silent_until
         stop = min(batch.next, self._silent_until) if is_silent else batch.next
+        if self.route.is_first:
+            stop = self._apply_budget(state, stop, is_silent)
         records = batch.records[: bisect_left(batch.records, stop, key=_OFFSET)]
         careful = any(start < span.stop and span.start < stop for span in self._suspects)
         try:
@@ -96,6 +101,17 @@ class StageWorker(PartitionWorker):
             self.queue(
                 Step(start, Committed(stop, self._provenance(state).note()), outbox, records)
             )
+
+    def _apply_budget(self, state: State, stop: int, is_silent: bool) -> int:
+        """Set the budget of the state's offset. Gives the offset up to which it holds."""
+        past = tuple(budget for budget in self._budgets if budget[0] <= state.offset)
+        most = past[-1][1] if past else math.inf
+        wanted = self.context.config.partition_streams or DOMAINS[self.route.kind].most_streams
+        if not is_silent:
+            self._budgets = past if most == wanted else (*past[-100:], (state.offset, wanted))
+            most = wanted
+        state.processor.admission.most_streams = most
+        return min([stop, *(offset for offset, _ in self._budgets if offset > state.offset)])
 
     async def recover(self, found: Committed | None, log: Consumer) -> int:
         committed = found.offset if found else 0
@@ -123,6 +139,8 @@ class StageWorker(PartitionWorker):
         if state.saved and not state.saved.is_blank:
             self.committed = max(self.committed, state.saved.offset)
         self._believe(found)
+        if noted and not self.steps:
+            self._budgets = noted.budgets
         self._silent_until = self.steps[-1].end.offset if self.steps else committed
         if self._silent_until > state.offset:
             self.log.info("recomputing from offset %d to %d", state.offset, self._silent_until)
@@ -157,6 +175,7 @@ class StageWorker(PartitionWorker):
         except InputError as error:
             raise InputError(f"the checkpoint {self._key.name} cannot be used: {error}") from error
         origin = header.provenance
+        self._budgets = self._budgets or origin.budgets
         return State(processor, header.offset, origin.first, origin.last, header)
 
     async def _check_log(self, log: Consumer, offset: int, last: Fingerprint | None) -> None:
@@ -232,7 +251,9 @@ class StageWorker(PartitionWorker):
     def _provenance(self, state: State) -> Provenance:
         uses_defaults = Scope(self._defaults) in state.processor.store.stages
         settings = self._defaults if uses_defaults else None
-        return Provenance(self.context.layout.partitions, state.first, settings, state.last)
+        return Provenance(
+            self.context.layout.partitions, state.first, settings, state.last, self._budgets
+        )
 
     @property
     def _name(self) -> str:
