@@ -17,11 +17,13 @@ import cvxpy as cp
 import highspy
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from hedgerow import dpp
 from hedgerow.options.black import option_price
 
 TABLE_1 = Path(dpp.__file__).parents[1] / "samples" / "table1.csv"
+SPX = Path(__file__).parents[2] / "shared/data/quotes/cboe_spx_2022-06-10_quotedata.csv"
 HEDGEROW = Path(sys.executable).with_name("hedgerow")
 COLD_CVXPY = "import cvxpy as c; x = c.Variable(); c.Problem(c.Minimize(x), [x >= 1]).solve()"
 
@@ -68,14 +70,17 @@ def with_cvxpy(quotes, atoms):
 
 def with_highspy(quotes, atoms):
     matrix = np.vstack([payoffs(quotes, atoms), np.append(np.ones(len(atoms)), 0)])
-    count, (rows, columns) = matrix.shape[1], np.nonzero(matrix)
-    highs = highspy.Highs()
+    return highspy_on(sparse.csr_array(matrix), *(np.append(side, 1) for side in prices(quotes)))
+
+
+def highspy_on(matrix, lower, upper):
+    count, highs = matrix.shape[1], highspy.Highs()
     highs.silent()
     highs.setOptionValue("threads", 1)
     highs.addVars(count, np.zeros(count), np.full(count, np.inf))
-    starts = np.searchsorted(rows, np.arange(len(matrix)))
-    lower, upper = (np.append(side, 1) for side in prices(quotes))
-    highs.addRows(len(matrix), lower, upper, len(rows), starts, columns, matrix[rows, columns])
+    highs.addRows(
+        len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
+    )
 
     def minimise(objective):
         highs.changeColsCost(count, np.arange(count), objective)
@@ -128,7 +133,8 @@ def general(name, quotes):
     ]
 
     def ours():
-        return [(a.lower, a.upper) for a in map(dpp.Chain(quotes).ask, texts)]
+        chain = dpp.Chain(quotes)
+        return [(a.lower, a.upper) for a in (chain.ask(text, estimate=False) for text in texts)]
 
     def theirs():
         atoms = np.unique([0, *(quote.strike for quote in quotes), *kinks.ravel()])
@@ -146,7 +152,7 @@ def large(name, quotes):
     """A chain from its quotes to both bounds on one probability."""
 
     def ours():
-        answer = dpp.Chain(quotes).ask("P(S > 2600)")
+        answer = dpp.Chain(quotes).ask("P(S > 2600)", estimate=False)
         return answer.lower, answer.upper
 
     def theirs():
@@ -157,6 +163,49 @@ def large(name, quotes):
     bounds, spent = timed(theirs)
     assert np.allclose(bounds, ours(), atol=1e-5)
     report(name, best_seconds(ours, 3), "highspy", spent, 2)
+
+
+def two_expiries():
+    """A forward-start call, against the program with a mass for each pair of strikes.
+
+    The peer has a column for each marginal too, which keeps its matrix sparse.
+    """
+    terms = {"underlying": "SPX", "rate": 0.02}
+    chains = [dpp.read_chain(SPX, expiry=day, **terms) for day in ("2022-07-15", "2022-09-16")]
+    carry = dpp.Calendar(*chains).carry
+
+    def ours():
+        near, far = (dpp.Chain(chain.quotes, days=chain.days, rate=0.02) for chain in chains)
+        answer = dpp.Calendar(near, far).ask("E(max(S2 - S1, 0))", estimate=False)
+        return answer.lower, answer.upper
+
+    def theirs():
+        x, y = (
+            np.unique([0, top, *(q.strike for q in c.quotes)])
+            for c, top in zip(chains, (2e4, 4e4), strict=True)
+        )
+        first, second = np.repeat(x, len(y)), np.tile(y, len(x))
+        of_x = sparse.kron(sparse.eye(len(x)), np.ones((1, len(y))))
+        of_y = sparse.kron(np.ones((1, len(x))), sparse.eye(len(y)))
+        drifts = [of_x @ sparse.diags(float(a) * first + float(b) * second) for _, a, b in carry]
+        near, far = (
+            sparse.csr_array(float(c.discount.most) * payoffs(c.quotes, atoms)[:, :-1])
+            for c, atoms in zip(chains, (x, y), strict=True)
+        )
+        blocks = [[of_x, -sparse.eye(len(x)), None], [of_y, None, -sparse.eye(len(y))]]
+        blocks += [[sparse.vstack(drifts), None, None], [None, np.ones((1, len(x))), None]]
+        matrix = sparse.bmat([*blocks, [None, near, None], [None, None, far]], "csr")
+        quotes, ties = chains[0].quotes + chains[1].quotes, [0] * (len(x) + len(y))
+        lower = [*ties, *[0] * 2 * len(x), 1, *(q.bid or 0 for q in quotes)]
+        upper = [*ties, *[np.inf] * 2 * len(x), 1, *(q.ask or np.inf for q in quotes)]
+        minimise = highspy_on(matrix, np.array(lower), np.array(upper))
+        costs = np.append(np.maximum(second - first, 0), ties)
+        return minimise(costs), -minimise(-costs)
+
+    (low, high), spent = timed(theirs)
+    lower, upper = ours()
+    assert 0.99 * low < lower <= low < high <= upper < 1.01 * high, (lower, low, high, upper)
+    report("A forward-start call on two SPX expiries", best_seconds(ours, 1), "highspy", spent, 10)
 
 
 def tenfold(name, job, size):
@@ -178,7 +227,9 @@ def figure(count):
 
 
 def one_of_many_books(count):
-    book = pl.DataFrame(made_up_chain(["call", "put"], 100), dpp.Quote._fields, orient="row")
+    book = pl.DataFrame(made_up_chain(["call", "put"], 100), dpp.Quote._fields, orient="row").drop(
+        "time"
+    )
     table = pl.concat(book.with_columns(underlying=pl.lit(f"U{k}")) for k in range(count))
     return lambda: dpp.read_chain(table, underlying="U7").ask("E(S)")
 
@@ -228,10 +279,12 @@ def main():
     curve("400-bound curve on Table 1", dpp.read_chain(TABLE_1).quotes, (100, 10))
     curve("400-bound curve on 300 strikes", calls, (100, 10))
     general("Piecewise-linear query on 300 strikes", calls)
-    curve("400-bound curve on 300 strikes with puts", both, (2, 2))
-    curve("The same with an unknown rate (peers: D = 1)", both, (2, 2), days=91)
+    curve("400-bound curve on 300 strikes with puts", both, (100, 20))
+    curve("The same with an unknown rate (peers: D = 1)", both, (100, 20), days=91)
     general("Piecewise-linear query on 300 strikes with puts", both)
     large("One query on 1,000 new strikes with puts", made_up_chain(["call", "put"], 1000))
+    if SPX.exists():
+        two_expiries()
     tenfold("Strikes, with a rate", lambda count: dense_chain(count, rate=0), 1000)
     tenfold("Strikes, with no rate", dense_chain, 1000)
     tenfold("Strikes, repaired", lambda count: dense_chain(count, 0.3, repair=True), 1000)

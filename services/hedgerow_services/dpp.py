@@ -64,7 +64,9 @@ class Solvers:
         self._long = Lane(asyncio.Semaphore(4), 0, 13)
         self._seconds, self._grace = seconds, grace
         self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload([__name__, "hedgerow.dpp.sos.search"])
+        self._context.set_forkserver_preload(
+            [__name__, "hedgerow.dpp.sos.search", "hedgerow.dpp.quotes.density"]
+        )
 
     async def answer(self, record: bytes) -> bytes:
         try:

@@ -6,43 +6,19 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm
-from tests.dpp.checks import TABLE_1, around, assert_certified
+from tests.dpp.checks import (
+    BUTTERFLY,
+    TABLE_1,
+    around,
+    assert_arbitrage,
+    assert_certified,
+    black_chain,
+)
 
 from hedgerow import InputError, dpp
 from hedgerow.dpp.quotes.banded import Banded, Suggestion
 from hedgerow.files import read_log
 from hedgerow.options.black import option_price
-
-BUTTERFLY = [(90, "call", 11.9, 12), (100, "call", 8, 8.1), (110, "call", 1.9, 2)]
-
-
-def black_chain(discount=1.0, spread=0.02):
-    """Forward 100, volatility 0.2, one year."""
-    return [
-        (strike, type, max(price - spread, 0), price + spread)
-        for strike in range(60, 165, 5)
-        for type in ("call", "put")
-        for price in [
-            discount
-            * float(option_price(0.2, strike=strike, years=1, is_call=type == "call", forward=100))
-        ]
-    ]
-
-
-def assert_arbitrage(proof, growths=(1,)):
-    """The portfolio's cash flows, worked out afresh."""
-    assert proof.profit > 0
-    for price in [0, 1e7, *(leg.strike for leg in proof.portfolio)]:
-        for growth in growths:
-            gain = 0
-            for leg in proof.portfolio:
-                payoff = max((price - leg.strike) * (1 if leg.type == "call" else -1), 0)
-                gain += (
-                    (1 if leg.action == "buy" else -1)
-                    * leg.quantity
-                    * (payoff - growth * leg.price)
-                )
-            assert gain >= proof.profit - 1e-7
 
 
 def test_the_hedge_and_the_distribution_of_table_1():
@@ -112,19 +88,15 @@ def test_an_unknown_rate_hides_no_true_arbitrage():
     assert_arbitrage(raised.value.proof, [math.exp(-0.02), math.exp(0.2)])
 
 
-def test_american_bids_are_not_used():
-    quotes = [(*quote, "american") for quote in BUTTERFLY]
-    assert dpp.Chain(quotes).ask("E(max(S - 100, 0))").shown == ("0", "7")
-
-
 @pytest.mark.parametrize("style", ["european", "american"])
 def test_a_crossed_quote_is_an_arbitrage(style):
     quotes = [(100, "put", 6, 5, style)]
     with pytest.raises(dpp.SureLossError) as raised:
         dpp.Chain(quotes)
     assert raised.value.proof.profit == 1
-    (repair,) = dpp.Chain(quotes, repair=True).repairs
-    assert abs(repair.repaired - repair.quoted) == 1
+    chain = dpp.Chain(quotes, repair=True)
+    assert [(each.strike, each.bid, each.ask) for each in chain.repairs] == [(100, 6, 5)]
+    assert chain.ask("P(S > 100)").shown == ("0", "1")
 
 
 def test_prices_that_differ_beyond_15_digits_are_equal():
@@ -182,15 +154,6 @@ def test_a_sketch_is_wider_and_says_so(monkeypatch):
     assert "6 of the strikes" in sketched.assumptions[-1]
 
 
-def test_repair_is_the_least_widening():
-    with pytest.raises(dpp.SureLossError) as raised:
-        dpp.Chain(BUTTERFLY)
-    assert_arbitrage(raised.value.proof)
-    chain = dpp.Chain(BUTTERFLY, repair=True)
-    assert [(r.strike, r.side, r.quoted, r.repaired) for r in chain.repairs] == [(100, "bid", 8, 7)]
-    assert chain.ask("E(max(S - 100, 0))").shown == ("7", "7")
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_noisy_chains_are_refused_and_then_repaired(seed):
     random = np.random.default_rng(seed)
@@ -221,7 +184,7 @@ def test_a_solver_that_errs_cannot_move_a_bound_inside(monkeypatch):
     assert answer.status == "certified"
 
 
-def test_a_variance_by_sums_of_squares():
+def test_a_variance():
     answer = dpp.Chain(black_chain(), days=1).ask("E((S - 100)^2)")
     assert 370 < answer.lower <= 100**2 * math.expm1(0.04)
     assert answer.status == "unbounded"
@@ -311,10 +274,21 @@ def test_every_real_chain_gives_a_curve_or_its_arbitrage(real_data, monkeypatch)
             assert (upper - lower).min() < 0.5
 
 
-def test_a_query_on_some_of_the_quotes_is_unbounded_only_if_it_is_on_all():
-    # The spread forces mass above 100, and its strikes are not among those that are kept.
-    spread = [(101, "call", 7.5, None), (102, "call", None, 7.1), (199, "call", None, 1)]
-    puts = [(strike, "put", None, 500 + strike**2 / 1000) for strike in range(50, 200)]
-    chain = dpp.Chain([*spread, *puts])
-    assert chain.ask("E(S + min(S, 200)^2 | S > 100)").status == "uncertified"
-    assert chain.ask("E(S^2 | S > 100)").status == "unbounded"
+def test_a_condition_that_is_not_linear_uses_sums_of_squares():
+    chain = dpp.Chain(black_chain()[::3])
+    answer, plain = (chain.ask(f"E(min(S, 200) | {c})") for c in ("S^2 > 10001", "S > 100.005"))
+    assert answer.method.startswith("sum of squares")
+    assert (answer.lower, answer.upper) == pytest.approx((plain.lower, plain.upper), rel=1e-4)
+
+
+def test_a_probability_is_never_outside_0_and_1():
+    # These conflict by less than rounding, so the proved bounds cross at both ends.
+    calls = [
+        (k, "call", p + 3e-15 * (k == 20), p + 3e-15 * (k == 20)) for k, p in ((10, 3), (20, 3))
+    ]
+    puts = [(k, "put", p, p) for k, p in ((30, 0.1 + 0.2), (40, 0.4))]
+    for quotes in (calls, puts, black_chain(spread=0)):
+        chain = dpp.Chain(quotes)
+        for level in (5, 15, 35, 59, 200):
+            for answer in map(chain.ask, (f"P(S > {level})", f"P(S < {level})")):
+                assert 0 <= answer.lower <= answer.estimate <= answer.upper <= 1

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from tests.dpp.checks import around, assert_certified, combined
 
 from hedgerow import InputError, dpp
-from hedgerow.dpp.exact.simplex import Table, minimise
+from hedgerow.dpp.exact.simplex import Tableau, minimise
 from hedgerow.dpp.exact.solve import proved_bound
 from hedgerow.dpp.limits import Deadline
 
@@ -106,7 +106,7 @@ def test_simplex_agrees_with_scipy(seed):
     random = np.random.default_rng(seed)
     gambles, payoff = random.integers(-2, 3, (5, 8)), random.integers(-3, 4, 8)
     weight = random.integers(0, 2, 8)
-    ours = minimise(Table(*map(rationals, (gambles, payoff, weight))), Deadline())
+    ours = minimise(Tableau(*map(rationals, (gambles, payoff, weight))), Deadline())
     theirs = linprog(payoff, -gambles, np.zeros(5), [weight], [1], options={"presolve": False})
     assert ours.status == {0: "optimal", 2: "infeasible", 3: "unbounded"}[theirs.status]
     if ours.status == "optimal":
@@ -114,7 +114,7 @@ def test_simplex_agrees_with_scipy(seed):
 
 
 def test_the_check_refuses_stakes_that_fail_at_infinity():
-    table = Table(rationals([[-1, 1]]), rationals([0, 1]), rationals([1, 0]))
+    table = Tableau(rationals([[-1, 1]]), rationals([0, 1]), rationals([1, 0]))
     assert proved_bound(table, {0: mpq(1)}).value == 1
     assert proved_bound(table, {0: 1 + mpq(1, 10**30)}) is None
     assert proved_bound(table, {0: mpq(-1)}) is None

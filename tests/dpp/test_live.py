@@ -1,15 +1,18 @@
+import base64
 import itertools
 import json
 import random
+import zlib
+from pathlib import Path
 
 import msgspec
 import pytest
-from tests.dpp.checks import TABLE_1
+from tests.dpp.checks import BUTTERFLY, TABLE_1
 
 from hedgerow import dpp
 from hedgerow.dpp.live import stage as stage_module
 from hedgerow.dpp.live.stage import BeliefStage
-from hedgerow.dpp.messages import Program
+from hedgerow.dpp.messages import Belief, Program
 from hedgerow.dpp.replying import reply
 from hedgerow.engine.decode import decode_json
 
@@ -71,6 +74,88 @@ def test_one_mistyped_time_expires_nothing_and_is_not_immortal():
     assert bounds(quote(), quote(), typo, quote(time=NOW + 700), quote(time=NOW + 700), ask()) == [
         (5, 6)
     ]
+
+
+@pytest.mark.parametrize("first", [0, 3])
+def test_the_clock_recovers_from_a_run_of_times_far_ahead(first, monkeypatch):
+    monkeypatch.setattr(stage_module, "_SWEEP_EVERY", 32)
+    ahead = [quote(None, 5.5, strike=99, time=NOW + YEAR)] * 31
+
+    def real(seconds):
+        return [quote(None, 50, strike=90, time=NOW + seconds)] * 16
+
+    events = *[quote()] * first, *ahead, *real(1), ask(), *real(700), ask(max_age=650)
+    assert bounds(*events) == [(5 if first else 0, 5.5), (0, 50)]
+
+
+def test_an_ask_changes_no_state():
+    stage = BeliefStage()
+    run(stage, quote(), quote(), ask())
+    before, bands = stage.state.snapshot(), dict(stage.bands)
+    records, _ = run(stage, ask(time=NOW + 70 * YEAR), ask(underlying="new"), ask("E(log(S))"))
+    assert [record.get("status") for record in records] == ["refused", "refused", None]
+    assert (stage.state.snapshot(), stage.bands) == (before, bands)
+
+
+def test_a_watch_that_is_dated_ahead_catches_up():
+    events = quote(), quote(), ask(kind="watch", time=NOW + YEAR), quote()
+    assert bounds(*events) == ["refused", (5, 6)]
+
+
+def solved(*events):
+    (record,), rejects = run(BeliefStage(), *events)
+    assert not rejects
+    if record.pop("topic") == "programs":
+        return reply(msgspec.convert(record, Program))
+    return msgspec.convert(record, Belief)
+
+
+def test_views_quantiles_and_two_expiries():
+    near, far = {"expiry": NOW + YEAR}, {"expiry": NOW + 2 * YEAR}
+    quotes = quote(**near), quote(8, 9, **far)
+    views = ["assume S <= 120", "P(S > 110) <= 0.1"]
+    (answer,) = solved(*quotes, ask("Q(S, 0.95)", views=views, rate=0, **near)).answers
+    assert 100 < answer.lower < answer.upper <= 120
+    spread = "E(max(S2 - 100, 0) - max(S1 - 100, 0))"
+    belief = solved(*quotes, ask(spread, expiry2=far["expiry"], rate=0, **near))
+    assert (belief.answers[0].lower, belief.answers[0].upper) == pytest.approx((2, 4), abs=1e-3)
+    assert belief.book2.expiry > belief.book.expiry
+    assert solved(
+        quote(**near), quote(1, 2, **far), ask(spread, expiry2=far["expiry"], rate=0, **near)
+    ).sure_loss
+    assert bounds(*quotes, ask(kind="watch", views=views, **near)) == ["refused"]
+    assert run(BeliefStage(), quote(views=views), ask(dividends=-1))[1] == [
+        "malformed",
+        "out of range",
+    ]
+
+
+def test_an_american_book_takes_dividends_and_the_spot():
+    american = quote(style="american", spot=101, expiry=NOW + YEAR)
+    assert bounds(american, american, ask("E(S)", rate=0, dividends=1)) == [(100, 101)]
+    assert bounds(american, american, ask("E(S)", rate=0, dividends=1, spot=103)) == [(102, 103)]
+
+
+@pytest.mark.parametrize("stalest", [90, 100, 110])
+def test_repair_sets_aside_the_oldest_quote(stalest):
+    quotes = [quote(b, a, k, NOW - 60 * (k == stalest)) for k, _, b, a in BUTTERFLY]
+    belief = solved(*quotes, ask(repair=True))
+    assert [each.strike for each in belief.repairs] == [stalest]
+    assert belief.answers[0].lower_certificate.status == "repaired"
+
+
+def test_checkpoints_and_records_of_format_1_open():
+    stored = json.loads((Path(__file__).parent / "format_1.json").read_text())
+    stage = BeliefStage()
+    parts = stored["checkpoint"].items()
+    stage.state.restore({name: zlib.decompress(base64.b64decode(part)) for name, part in parts})
+    (record,), reasons = run(stage, quote(id=90), quote(6, 6.5))
+    assert reasons == ["repeated id"]
+    assert (record["id"], record["book"]["version"], record["book"]["quotes"]) == ("w", 4, 3)
+    assert record["answers"][0]["upper"] == 6.5
+    answer = reply(msgspec.json.decode(stored["program"], type=Program))
+    assert (answer.id, answer.status, len(answer.repairs)) == ("s", "answered", 1)
+    assert msgspec.json.decode(stored["belief"], type=Belief).answers[0].shown == ("7", "7")
 
 
 def test_a_watch_follows_the_quotes_until_it_is_ended():

@@ -87,7 +87,7 @@ def test_calls_and_puts_from_two_files_are_one_chain():
     files = [CASES / "american-calls.csv", CASES / "american-puts.csv"]
     (book,) = read_books(files)
     assert len(book.quotes) == len(dpp.read_chain(files).quotes) == 42
-    assert book.times[0] == datetime(2031, 3, 3, 20, 59, tzinfo=UTC)
+    assert book.quotes[0].time == datetime(2031, 3, 3, 20, 59, tzinfo=UTC)
 
 
 # Units.

@@ -22,7 +22,7 @@ from hedgerow_services.gateway.problems import Refused
 PROGRAMS = Ask(
     summary="Lower and upper expectations from a program in the belief language",
     needs=("program", "queries"),
-    unused=("quotes",),
+    unused=("quotes", "later"),
     example={"program": "var x >= 0\nE(x) <= 1", "queries": ["P(x >= 4)"]},
     seconds="hedgerow.dpp.limits:SECONDS",
 )

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from gmpy2 import mpq, sign
 
-from hedgerow.dpp.exact.simplex import Table, minimise
+from hedgerow.dpp.exact.simplex import Tableau, minimise
 from hedgerow.dpp.limits import SOS_DEGREE, Deadline
 from hedgerow.dpp.polynomials import Polynomial, Root, real_roots
 from hedgerow.dpp.rational import ONE, ZERO, Rational, bits
@@ -57,7 +57,7 @@ class Cell(NamedTuple):
         else:
             parts = []
             for span, found, is_exact in _spans(roots, monic.degree, signs):
-                part = self._within(axes[0], span)
+                part = self.within(axes[0], span)
                 parts.append(part if is_exact or not part else part._signed(monic, found))
         return [part for part in parts if part and not part._is_surely_empty()]
 
@@ -70,7 +70,7 @@ class Cell(NamedTuple):
             cell = cell and cell._signed(polynomial, signs)
         return cell if cell and (cell == self or not cell._is_surely_empty()) else None
 
-    def _within(self, axis: int, span: Interval) -> Cell | None:
+    def within(self, axis: int, span: Interval) -> Cell | None:
         low, high = max(self.box[axis][0], span[0]), min(self.box[axis][1], span[1])
         box = (*self.box[:axis], (low, high), *self.box[axis + 1 :])
         return Cell(box, self.signs) if low <= high else None
@@ -107,7 +107,7 @@ class Cell(NamedTuple):
         ]
         rest = [ZERO] * (2 * len(axes))
         gambles = np.array([*rows, [ONE, -ONE, *rest]])
-        table = Table(gambles, np.array([ZERO, -ONE, *rest]), np.array([ONE, ZERO, *rest]))
+        table = Tableau(gambles, np.array([ZERO, -ONE, *rest]), np.array([ONE, ZERO, *rest]))
         return not minimise(table, Deadline()).value
 
 

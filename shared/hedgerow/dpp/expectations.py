@@ -1,4 +1,4 @@
-"""E(...) and P(...): what a query asks for, and the shorthand for accepting gambles."""
+"""E(...), P(...) and Q(...): what a query asks for, and the shorthand for accepting gambles."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hedgerow.dpp.gambles import Event, Gamble, Operand, event, gamble, indicator
+from hedgerow.dpp.rational import Rational
 from hedgerow.errors import InputError
 
 
@@ -118,6 +119,30 @@ def E(value: Operand, given: Event | None = None) -> Expectation:
 
 def P(happening: Event, given: Event | None = None) -> Expectation:
     return _expectation("P", happening, indicator(happening), given)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile:
+    """The least c for which P(gamble <= c) is at least `level`."""
+
+    gamble: Gamble
+    given: Event | None
+    text: str
+    level: Rational
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+Query = Expectation | Quantile
+
+
+def Q(value: Operand, level: Operand, given: Event | None = None) -> Quantile:
+    level = gamble(level)
+    if level.op != "number" or not 0 < level.value < 1:
+        raise InputError(f"a quantile's level is between 0 and 1, such as 0.05, not {level}")
+    text = _expectation("Q", f"{value}, {level}", gamble(value), given).text
+    return Quantile(gamble(value), given, text, level.value)
 
 
 def accepted(belief: Statement | Accepted | Operand) -> list[Accepted]:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Iterable
-from decimal import Decimal
+import operator
+from collections.abc import Iterable, Mapping
+from decimal import Context, Decimal, DecimalException
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hedgerow.dpp import limits
-from hedgerow.dpp.rational import Rational, rational, show, sized
+from hedgerow.dpp.rational import Rational, nearest, rational, show, sized
 from hedgerow.errors import InputError
 
 # The signs of left - right for which a comparison holds.
 SIGNS = {"<": {-1}, "<=": {-1, 0}, "=": {0}, "!=": {-1, 1}, ">=": {0, 1}, ">": {1}}
+CURVES = ("exp", "log", "sqrt")
+# A function of a number counts as its value to this many digits.
+_DIGITS = Context(30, Emin=-5000, Emax=5000)
 
 
 class Variable(NamedTuple):
@@ -27,7 +34,10 @@ class Variable(NamedTuple):
 class Node:
     """An operation on other nodes. `value` is its number, variable, exponent or comparison."""
 
-    __slots__ = ("args", "degree", "depth", "op", "place", "size", "value", "variables")
+    __slots__ = (
+        *("args", "op", "place", "value"),
+        *("degree", "depth", "is_curved", "is_step", "size", "variables"),
+    )
 
     def __init__(self, op: str, args: tuple[Node, ...] = (), value: Any = None) -> None:
         self.op, self.args, self.value = op, args, value
@@ -39,6 +49,14 @@ class Node:
             *(arg.variables for arg in args)
         )
         self.degree: int = self._degree()
+        # A step function takes finitely many values. A curved one is not piecewise polynomial.
+        is_real = op == "lines" or (op == "var" and value.values is None)
+        self.is_step: bool = op == "I" or (not is_real and all(arg.is_step for arg in args))
+        self.is_curved: bool = (
+            op in CURVES
+            or (op == "/" and not args[1].is_step)
+            or any(arg.is_curved for arg in args)
+        )
         limits.within(self.depth, limits.NESTING, "levels of nesting")
         limits.within(self.size, limits.TERMS_IN_A_GAMBLE, "terms in one expression")
         limits.within(self.degree, limits.EXPRESSION_DEGREE, "the degree of an expression")
@@ -216,6 +234,30 @@ def minimum(*operands: Operand) -> Gamble:
     return _extreme("min", operands)
 
 
+def _curve(op: str, operand: Operand) -> Gamble:
+    operand = gamble(operand)
+    if operand.op != "number":
+        return Gamble(op, (operand,))
+    number = _DIGITS.divide(int(operand.value.numerator), int(operand.value.denominator))
+    try:
+        return gamble(getattr(_DIGITS, "ln" if op == "log" else op)(number))
+    except (DecimalException, InputError):
+        raise InputError(f"{op}({operand}) is not a finite number within the limits") from None
+
+
+def log(operand: Operand) -> Gamble:
+    """The natural logarithm."""
+    return _curve("log", operand)
+
+
+def sqrt(operand: Operand) -> Gamble:
+    return _curve("sqrt", operand)
+
+
+def exp(operand: Operand) -> Gamble:
+    return _curve("exp", operand)
+
+
 def indicator(happening: Event) -> Gamble:
     """The gamble that pays 1 if the event happens, and 0 otherwise."""
     return Gamble("I", (event(happening),))
@@ -242,6 +284,37 @@ def var(
 
 
 CERTAIN = gamble(1)
+
+FOLDS = {"+": np.add, "max": np.maximum, "min": np.minimum}
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+_IN_FLOATS: dict[str, Any] = FOLDS | {
+    **dict.fromkeys(("*", "and"), lambda a, b: np.where((a == 0) | (b == 0), 0, a * b)),
+    **{"/": np.divide, "or": np.maximum, "not": lambda a: 1 - a, "I": np.positive},
+    **{"neg": np.negative, "abs": np.abs, "exp": np.exp, "log": np.log, "sqrt": np.sqrt},
+}
+
+
+@np.errstate(all="ignore")
+def evaluate(node: Node, outcomes: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The value in floats at each outcome. No certificate rests on it."""
+    if node.op == "number":
+        return np.full(len(next(iter(outcomes.values()))), nearest(node.value))
+    if node.op == "var":
+        return outcomes[node.value.name]
+    values = [evaluate(arg, outcomes) for arg in node.args]
+    if node.op == "^":
+        return values[0] ** node.value
+    if node.op == "compare":
+        return COMPARISONS[node.value](*values).astype(float)
+    function = _IN_FLOATS[node.op]
+    return functools.reduce(function, values) if len(values) > 1 else function(*values)
 
 
 _BINDING = {"or": 1, "and": 2, "not": 3, "compare": 4, "+": 5, "*": 6, "/": 6, "neg": 6, "^": 7}

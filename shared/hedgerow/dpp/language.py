@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,20 +11,34 @@ from lark import Lark, Token, Tree
 from lark.exceptions import UnexpectedCharacters, UnexpectedToken
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.expectations import Accepted, E, Expectation, P, Statement
+from hedgerow.dpp.expectations import (
+    Accepted,
+    E,
+    Expectation,
+    P,
+    Q,
+    Quantile,
+    Query,
+    Statement,
+    accepted,
+)
 from hedgerow.dpp.gambles import (
     Event,
     Gamble,
     comparison,
     event,
+    exp,
     gamble,
     indicator,
+    log,
     maximum,
     minimum,
+    sqrt,
     total,
     var,
 )
 from hedgerow.dpp.rational import Rational
+from hedgerow.dpp.results import VIEW
 from hedgerow.errors import InputError
 
 # Numbers, events and expectations share one expression grammar, so that a mix-up between them
@@ -115,8 +129,19 @@ def parse(text: str, start: str, where: str) -> Tree:
 
 SPELLINGS = {"==": "=", "≤": "<=", "≥": ">=", "≠": "!="}
 _MIRRORED = {"<=": ">=", ">=": "<=", "<": ">", ">": "<"}
-_OF_ONE = {"E": E, "P": P, "I": indicator, "abs": lambda value: abs(gamble(value))}
-_OF_MANY = {"max": maximum, "min": minimum}
+# Each function, and how many arguments it takes.
+_FUNCTIONS: dict[str, tuple[Any, int | None]] = {
+    "max": (maximum, None),
+    "min": (minimum, None),
+    "abs": (lambda value: abs(gamble(value)), 1),
+    "log": (log, 1),
+    "sqrt": (sqrt, 1),
+    "exp": (exp, 1),
+    "I": (indicator, 1),
+    "E": (E, 1),
+    "P": (P, 1),
+    "Q": (Q, 2),
+}
 
 
 class Reader:
@@ -152,17 +177,15 @@ class Reader:
         return values
 
     def call(self, name: Token, values: tuple[Any, ...], given: Any) -> Any:
-        if name not in _OF_ONE and name not in _OF_MANY:
-            raise InputError(f"{name[:40]} is not a function: there are max, min, abs, I, E and P")
-        if any(isinstance(value, Expectation | Statement) for value in (*values, given)):
-            raise InputError(f"E(...) and P(...) cannot stand inside {name}(...)")
-        if given is not None and name not in ("E", "P"):
-            raise InputError("only E(...) and P(...) take a condition")
-        if name in _OF_MANY:
-            return _OF_MANY[name](*values)
-        if len(values) != 1:
-            raise InputError(f"{name} takes one argument")
-        function: Any = _OF_ONE[name]
+        if name not in _FUNCTIONS:
+            raise InputError(f"{name[:40]} is not a function: there are {', '.join(_FUNCTIONS)}")
+        if any(isinstance(value, Query | Statement) for value in (*values, given)):
+            raise InputError(f"E(...), P(...) and Q(...) cannot stand inside {name}(...)")
+        if given is not None and name not in ("E", "P", "Q"):
+            raise InputError("only E(...), P(...) and Q(...) take a condition")
+        function, count = _FUNCTIONS[name]
+        if count and len(values) != count:
+            raise InputError(f"{name} takes {'one argument' if count == 1 else 'two arguments'}")
         return function(*values) if given is None else function(*values, given)
 
     def sign(self, symbol: Token, value: Any) -> Any:
@@ -222,6 +245,8 @@ def _summed(terms: list[Expectation]) -> Expectation:
 
 
 def _quantity(value: Any) -> Any:
+    if isinstance(value, Quantile):
+        raise InputError("Q(...) is only a query: state Q(x, 0.05) >= 3 as P(x < 3) <= 0.05")
     return value if isinstance(value, Expectation) else gamble(value)
 
 
@@ -231,6 +256,9 @@ def _state(left: Any, symbol: str, right: Any) -> Statement:
     if isinstance(right, Expectation):
         return right.compared(_MIRRORED.get(symbol, symbol), left)
     raise InputError(f"neither {left} nor {right} is an expectation")
+
+
+View = str | Statement | Event | Gamble
 
 
 @dataclass
@@ -252,7 +280,7 @@ def _constant(value: Any) -> Rational:
 class _StatementReader(Reader):
     def __init__(self, source: Source, where: str, text: str) -> None:
         super().__init__(source.variables, where)
-        self.source, self.text = source, f"{where}: {text.strip()}"
+        self.source, self.text = source, text
 
     def half_line(self, symbol: Token, end: Any) -> dict[str, Any]:
         spelt = SPELLINGS.get(symbol, str(symbol))
@@ -302,26 +330,56 @@ class _StatementReader(Reader):
 
 
 class _QueryReader(Reader):
-    def query(self, value: Any) -> Expectation:
-        if not isinstance(value, Expectation):
-            raise InputError("a query is E(expression) or P(event), with an optional | event")
+    def query(self, value: Any) -> Query:
+        if not isinstance(value, Query):
+            raise InputError(
+                "a query is E(expression), P(event) or Q(expression, level), "
+                "with an optional | event"
+            )
         return value
 
 
-def read_program(text: str) -> Source:
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that hold a statement, with their numbers."""
     limits.within(len(text), limits.PROGRAM_CHARACTERS, "characters in a program")
-    source = Source()
     for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), start=1):
-        code, where = line.partition("#")[0], f"line {number}"
-        if code.strip():
-            _StatementReader(source, where, code).read(parse(code, "statement", where))
+        if (code := line.partition("#")[0]).strip():
+            yield number, code
+
+
+def _quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def read_program(text: str) -> Source:
+    source = Source()
+    for number, code in _lines(text):
+        where = f"line {number}"
+        reader = _StatementReader(source, where, f"{where}: {code.strip()}")
+        reader.read(parse(code, "statement", where))
     if not source.variables:
         raise InputError("the program declares no variable: start with a line such as var x")
     return source
 
 
-def read_query(text: str, variables: Mapping[str, Gamble]) -> Expectation:
+def read_views(views: Iterable[View], variables: Mapping[str, Gamble]) -> Source:
+    """Statements on top of other beliefs. An event among them is an assumption."""
+    source = Source(dict(variables))
+    for view in views:
+        if isinstance(view, str):
+            for _, code in _lines(view):
+                where = f"view {_quoted(code)}"
+                reader = _StatementReader(source, where, VIEW + code.strip())
+                reader.read(parse(code, "statement", where))
+        elif isinstance(view, Event):
+            source.assumptions.append(view)
+        else:
+            source.accepted += [Accepted(g, VIEW + text) for g, text in accepted(view)]
+    return source
+
+
+def read_query(text: str, variables: Mapping[str, Gamble]) -> Query:
     limits.within(len(text), limits.PROGRAM_CHARACTERS, "characters in a query")
-    where = f"query {text if len(text) <= 60 else text[:57] + '...'!r}"
+    where = f"query {_quoted(text)}"
     query = _QueryReader(variables, where).read(parse(text, "query", where))
     return replace(query, text=text)

@@ -29,6 +29,8 @@ SOS_PIECES_TIMES_GAMBLES = 50_000
 
 STRIKES = 10_000
 THRESHOLDS = 2_000
+VIEWS = 100
+JOINT_SEGMENTS = 1_000_000
 SECONDS = 30.0
 
 
@@ -59,6 +61,12 @@ class Deadline:
         if left <= 0:
             raise TimeLimitError(f"the time limit of {self.seconds:g} s was reached")
         return left
+
+    def share(self, parts: int) -> "Deadline":
+        """An earlier deadline, for the first of so many jobs."""
+        first = Deadline(self.left() / parts)
+        first.seconds = self.seconds
+        return first
 
     def check(self) -> None:
         self.left()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.results import Answer, SureLoss, Widening
+from hedgerow.dpp.results import Answer, SetAside, SureLoss
 from hedgerow.engine.events import Name
 
 
@@ -26,7 +26,7 @@ class BookState(Struct, frozen=True):
     """The time of the oldest live quote."""
 
 
-class Quotes(Struct, frozen=True):
+class Quotes(Struct, frozen=True, omit_defaults=True):
     """A book, as (strike, type, bid, ask, style) for each contract."""
 
     contracts: list[tuple[float, str, float | None, float | None, str | None]]
@@ -34,17 +34,26 @@ class Quotes(Struct, frozen=True):
     rate: float | None = None
     repair: bool = False
     book: BookState | None = None
+    times: list[datetime | None] = []
+    """Each contract's time, where a repair needs them."""
+    spot: float | None = None
+    dividends: float | None = None
 
 
 class Program(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Queries on a `program` in the belief language, or else on `quotes`."""
+    """Queries on a `program` in the belief language, or else on `quotes`, and on `later` ones.
+
+    Format 2 may have `views` or `later`. A solver that knows neither then refuses it.
+    """
 
     id: Name | None = None
     queries: Annotated[list[str], Meta(max_length=limits.QUERIES)] = []
     program: str | None = None
     quotes: Quotes | None = None
+    later: Quotes | None = None
+    views: Annotated[list[str], Meta(max_length=limits.VIEWS)] = []
     degree: int | None = None
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
 
 
 class Belief(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -54,8 +63,9 @@ class Belief(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: Literal["answered", "sure_loss", "refused", "unwatched"]
     answers: list[Answer]
     assumptions: list[str] = []
-    repairs: list[Widening] = []
+    repairs: list[SetAside] = []
     sure_loss: SureLoss | None = None
     error: str | None = None
     book: BookState | None = None
+    book2: BookState | None = None
     format: Literal[1]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -78,6 +79,10 @@ class Splitter:
             low, high = cell.box[axis]
             line = (low[0], ZERO) if low == high else (ZERO, ONE)
             return [(cell, Polynomial.line(self.arity, axis, *line))]
+        if node.op == "lines":
+            return self._lines(node, cell)
+        if node.is_curved:
+            raise curved_condition(node)
         if node.op == "+" and len(cell.free_axes) == 1:
             return self._sum(node.args, cell)
         if node.op in ("max", "min"):
@@ -89,6 +94,18 @@ class Splitter:
             self.deadline.check()
             pieces = counted(part for piece in pieces for part in self._step(node, arg, *piece))
         return pieces
+
+    def _lines(self, node: Node, cell: Cell) -> list[Piece]:
+        """An envelope, whose value is an intercept and a slope on each of some sorted intervals."""
+        axis = self._axis[node.args[0].value.name]
+        low, high = cell.box[axis]
+        start = bisect_left(node.value, low, key=lambda piece: piece[0][1])
+        stop = bisect_right(node.value, high, key=lambda piece: piece[0][0])
+        return [
+            (part, Polynomial.line(self.arity, axis, *line))
+            for interval, line in node.value[start:stop]
+            if (part := cell.within(axis, interval))
+        ]
 
     def _sum(self, terms: Sequence[Node], cell: Cell) -> list[Piece]:
         """On a line, by halves, so that a portfolio of n options takes n log n steps."""
@@ -175,14 +192,16 @@ def _bounded(polynomial: Polynomial) -> Polynomial:
 
 
 def _divisor(node: Node, divisor: Polynomial) -> Rational:
-    if divisor.degree:
-        raise InputError(
-            f"{node.place}cannot divide by {node.args[1]}: "
-            "a divisor must be a number, or depend only on variables with finitely many values"
-        )
     if not divisor.terms:
         raise zero_divisor(node)
     return divisor.constant
+
+
+def curved_condition(node: Node) -> InputError:
+    return InputError(
+        f"{node} cannot be a condition, an assumption or a likelihood: these take no log, sqrt, "
+        "exp or division by a real variable, so compare the variable itself with a number"
+    )
 
 
 def zero_divisor(node: Node) -> InputError:

@@ -1,19 +1,25 @@
 """What inference returns. These types are also the JSON of the command and of the service."""
 
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from decimal import ROUND_CEILING, ROUND_FLOOR
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from hedgerow.dpp.rational import digits
+from hedgerow.dpp.rational import Rational, digits
 from hedgerow.errors import InputError
 
 # exact:       certified, and a distribution attains or approaches the bound.
 # certified:   certified, but the true bound may be tighter.
+# repaired:    certified, but only once some quotes were set aside.
 # unbounded:   there is no finite bound.
 # uncertified: no finite bound could be certified, though there may be one.
 # undefined:   the condition has upper probability zero.
-Status = Literal["exact", "certified", "unbounded", "uncertified", "undefined"]
+Status = Literal["exact", "certified", "repaired", "unbounded", "uncertified", "undefined"]
+
+# How the source of a stake begins if it is a statement on top of the quotes.
+VIEW = "the view "
 
 
 class Stake(Struct, frozen=True):
@@ -39,21 +45,47 @@ class Mass(Struct, frozen=True, omit_defaults=True):
     moment: float | None = None
 
 
+class Leg(Struct, frozen=True, omit_defaults=True):
+    """One trade: buy at the ask, or sell at the bid. With two expiries, `expiry` is S1 or S2."""
+
+    action: Literal["buy", "sell"]
+    quantity: float
+    type: str
+    strike: float
+    price: float
+    expiry: str | None = None
+
+    @property
+    def contract(self) -> str:
+        return _contract(self)
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.quantity:.6g} x {self.contract} at {self.price:.12g}"
+
+
 class Certificate(Struct, frozen=True, omit_defaults=True):
     """The proof of one side of an answer about a gamble h, with likelihood w.
 
     At every outcome, the sum of stake * gamble is at most (h - bound) w for a lower bound, and
     at most (bound - h) w for an upper one. `bound` is a fraction.
+
+    For quotes, `hedge` has the stakes as trades. `rebalance` has pairs of a value of S1 and the
+    units of the underlying to hold from then until S2, which vary linearly between the pairs.
     """
 
     status: Status
     bound: str | None = None
     stakes: list[Stake] | None = None
     distribution: list[Mass] | None = None
+    hedge: list[Leg] | None = None
+    rebalance: list[tuple[float, float]] | None = None
 
 
 class Answer(Struct, frozen=True):
-    """Bounds that are rounded outward. A side with no finite bound is None."""
+    """Bounds that are rounded outward. A side with no finite bound is None.
+
+    `estimate` is no bound: it is the value under one smooth distribution that fits the quotes.
+    """
 
     query: str
     lower: float | None
@@ -64,6 +96,7 @@ class Answer(Struct, frozen=True):
     upper_certificate: Certificate
     assumptions: list[str]
     notes: list[str]
+    estimate: float | None = None
 
     @property
     def shown(self) -> tuple[str, str]:
@@ -78,20 +111,6 @@ class Answer(Struct, frozen=True):
         return "{}: lower {}, upper {}".format(self.query, *self.shown)
 
 
-class Leg(Struct, frozen=True):
-    """One trade of an arbitrage: buy at the ask, or sell at the bid."""
-
-    action: Literal["buy", "sell"]
-    quantity: float
-    type: str
-    strike: float
-    price: float
-
-    def __str__(self) -> str:
-        contract = f"{self.strike:.12g} {self.type}"
-        return f"{self.action} {self.quantity:.10g} x {contract} at {self.price:.12g}"
-
-
 class SureLoss(Struct, frozen=True, omit_defaults=True):
     """Stakes on accepted gambles that lose at least `loss`, whatever happens.
 
@@ -103,16 +122,34 @@ class SureLoss(Struct, frozen=True, omit_defaults=True):
     portfolio: list[Leg] | None = None
     profit: float | None = None
     assumptions: list[str] = []
+    rebalance: list[tuple[float, float]] | None = None
+    notes: list[str] = []
 
     def __str__(self) -> str:
         least = digits(self.loss, ROUND_FLOOR, 6)
-        if self.portfolio:
-            legs = (str(leg) for leg in self.portfolio)
-            head = f"arbitrage: this portfolio gains at least {least} by expiry"
-            return "\n  ".join([head, *legs])
-        stakes = (f"{s.stake:.10g} x ({s.gamble})  from {s.source}" for s in self.stakes)
-        head = f"sure loss: together these gambles always lose at least {least}"
-        return "\n  ".join([head, *stakes])
+        stakes = [f"{s.stake:.10g} x ({s.gamble})  from {s.source}" for s in self.stakes]
+        if not self.portfolio:
+            head = f"sure loss: together these gambles always lose at least {least}"
+            return "\n  ".join([head, *stakes])
+        head = f"arbitrage: this portfolio gains at least {least} by expiry"
+        lines = [head, *map(str, self.portfolio)]
+        if self.rebalance:
+            lines.append(rebalancing(self.rebalance))
+        return "\n  ".join(lines + [f"and bet against {view}" for view in views_in(self.stakes)])
+
+
+def views_in(stakes: Sequence[Stake] | None) -> list[str]:
+    """The user's own statements among the stakes of a hedge."""
+    sources = dict.fromkeys(stake.source for stake in stakes or ())
+    return [source for source in sources if source.startswith(VIEW)]
+
+
+def rebalancing(positions: Sequence[tuple[float, float]]) -> str:
+    units = [round(held, 4) + 0.0 for _, held in positions]
+    return (
+        f"at the first expiry, hold from {min(units):g} to {max(units):g} of the underlying "
+        "until the second, by the value of S1"
+    )
 
 
 class SureLossError(InputError):
@@ -123,11 +160,36 @@ class SureLossError(InputError):
         self.proof = proof
 
 
-class Widening(Struct, frozen=True):
-    """A bid that repair lowered, or an ask that it raised."""
+class SetAside(Struct, frozen=True, omit_defaults=True):
+    """A quote that repair left out."""
 
     type: str
     strike: float
-    side: Literal["bid", "ask"]
-    quoted: float
-    repaired: float
+    bid: float | None = None
+    ask: float | None = None
+    time: datetime | None = None
+    expiry: str | None = None
+
+    def __str__(self) -> str:
+        bid, ask = (f"{price:.10g}" if price else "none" for price in (self.bid, self.ask))
+        when = f", as of {self.time:%Y-%m-%d %H:%M}" if self.time else ""
+        return f"{_contract(self)}: bid {bid}, ask {ask}{when}"
+
+
+def _contract(option: Leg | SetAside) -> str:
+    name = f"{option.strike:.12g} {option.type}" if option.type != "underlying" else option.type
+    return f"{name} on {option.expiry}" if option.expiry else name
+
+
+class Bound(NamedTuple):
+    """A proof that (h - value) w >= sum of stakes[j] * gamble j, at every outcome.
+
+    Methods of inference give only lower bounds, since upper(h) = -lower(-h).
+    """
+
+    status: Status
+    value: Rational | None = None
+    stakes: Mapping[Any, Rational] = {}
+    distribution: list[Mass] | None = None
+    method: str = "exact: piecewise linear"
+    notes: Sequence[str] = ()

@@ -77,6 +77,34 @@ def test_callers_who_choose_the_same_id_get_their_own_replies(client):
         assert list(callers.map(forecast, range(24))) == pytest.approx(range(24))
 
 
+def test_beliefs_with_views_dividends_repair_and_two_expiries(client):
+    near, far = "2131-03-21T20:00:00Z", "2131-06-20T20:00:00Z"
+    book = {
+        "underlying": "D",
+        "type": "call",
+        "style": "american",
+        "spot": 101,
+        "time": "2131-01-05",
+    }
+    rows = [(near, 40, 30, 31), (near, 90, 12, 12.5), (near, 100, 5, 5.5), (far, 100, 8, 8.5)]
+    quotes = [book | {"expiry": e, "strike": k, "bid": b, "ask": a} for e, k, b, a in rows]
+    quotes[0]["time"], ask = "2131-01-04T23:59:00Z", {"underlying": "D", "expiry": near, "rate": 0}
+    client.send_json("/v1/quotes", quotes, 202)
+    ask |= {"dividends": 0, "queries": ["E(S)", "Q(S, 0.5)", "E(log(S))"]}
+    assert client.send_json("/v1/quotes/belief", ask, 200)["status"] == "sure_loss"
+
+    ask["repair"] = True
+    belief = client.send_json("/v1/quotes/belief", ask | {"views": ["assume S >= 10"]}, 200)
+    assert [each["strike"] for each in belief["repairs"]] == [40]
+    mean, *others = belief["answers"]
+    assert (mean["lower"], mean["upper"], mean["status"]) == (101, 101, "repaired")
+    assert all(each["lower"] < each["estimate"] < each["upper"] for each in others)
+    both = ask | {"expiry2": far, "queries": ["E(max(S2 - S1, 0))"]}
+    (answer,) = client.send_json("/v1/quotes/belief", both, 200)["answers"]
+    assert answer["lower"] == pytest.approx(2.5, abs=0.01)
+    assert answer["lower_certificate"]["hedge"]
+
+
 def test_beliefs_from_quotes_and_from_a_program(client):
     calls = [(90, 11, 12), (100, 4, 5), (110, 1, 2)]
     quotes = [

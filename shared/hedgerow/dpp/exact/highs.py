@@ -1,6 +1,7 @@
 """HiGHS, which suggests solutions in floating point. Nothing that it says is taken on trust."""
 
-from typing import TypeAlias
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import highspy
 import numpy as np
@@ -17,13 +18,14 @@ _OPTIONS: dict[str, float | str] = {
     # Lets HiGHS choose the primal method, which suits a change of costs.
     "simplex_strategy": 0,
     "threads": 1,
+    "mip_rel_gap": 0,
     "primal_feasibility_tolerance": TOLERANCE,
     "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
 }
 
 Bounds = tuple[np.ndarray, np.ndarray]
-Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
+Entries = tuple[Any, Any, Any]
 
 
 def model(columns: Bounds, rows: Bounds, entries: Entries) -> Model:
@@ -39,6 +41,22 @@ def model(columns: Bounds, rows: Bounds, entries: Entries) -> Model:
         len(starts), *rows, len(row), starts.astype(np.int32), column.astype(np.int32), values
     )
     return highs
+
+
+def add_columns(highs: Model, costs: np.ndarray, entries: Entries) -> None:
+    """Adds unknowns that cannot be negative. The entries' columns count from the first of them."""
+    count, order = len(costs), np.argsort(entries[1], kind="stable")
+    row, column, values = (part[order[entries[2][order] != 0]] for part in entries)
+    starts = np.searchsorted(column, np.arange(count)).astype(np.int32)
+    bounds = np.zeros(count), np.full(count, np.inf)
+    highs.addCols(count, costs, *bounds, len(row), starts, row.astype(np.int32), values)
+
+
+def joined(entries: Iterable[Entries]) -> Entries:
+    """Blocks of entries as one. A number in a block stands for all its entries."""
+    blocks = (map(np.ravel, np.broadcast_arrays(*block)) for block in entries)
+    row, column, value = map(np.concatenate, zip(*blocks, strict=True))
+    return row, column, value.astype(float)
 
 
 def run(highs: Model, costs: np.ndarray, deadline: Deadline) -> Status:

@@ -18,7 +18,7 @@ from hedgerow.dpp.rational import ONE, ZERO, Rational
 _INTAKE = 30
 
 
-class Table(NamedTuple):
+class Tableau(NamedTuple):
     """Arrays of rationals, with a column for each atom and a row of `gambles` for each gamble."""
 
     gambles: np.ndarray
@@ -36,7 +36,7 @@ class Solution(NamedTuple):
 class _Basis:
     """Columns are the atoms, then a slack for each gamble. The last row starts on an artificial."""
 
-    def __init__(self, table: Table, deadline: Deadline) -> None:
+    def __init__(self, table: Tableau, deadline: Deadline) -> None:
         rows, atoms = table.gambles.shape
         self.inverse = np.where(np.eye(rows + 1, dtype=bool), -ONE, ZERO)
         self.inverse[-1, -1] = ONE
@@ -90,7 +90,7 @@ class _Basis:
         return True
 
 
-def minimise(table: Table, deadline: Deadline) -> Solution:
+def minimise(table: Tableau, deadline: Deadline) -> Solution:
     rows, atoms = table.gambles.shape
     basis = _Basis(table, deadline)
     basis.descend(np.array([ZERO] * (atoms + rows) + [ONE]))

@@ -4,11 +4,12 @@ Only `proved_bound` has to be right.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from gmpy2 import mpq
 
-from hedgerow.dpp.exact.simplex import Table, minimise
+from hedgerow.dpp.exact.simplex import Tableau, minimise
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest, simplest_near
 from hedgerow.dpp.results import Status
@@ -19,10 +20,10 @@ TIGHT = 1e-10
 
 class Proof(NamedTuple):
     value: Rational
-    stakes: Mapping[int, Rational]
+    stakes: Mapping[Any, Rational]
 
 
-def proved_bound(table: Table, stakes: Mapping[int, Rational]) -> Proof | None:
+def proved_bound(table: Tableau, stakes: Mapping[int, Rational]) -> Proof | None:
     """The largest m for which payoff - m weight >= stakes @ gambles in every column."""
     if any(stake < 0 for stake in stakes.values()):
         return None
@@ -37,33 +38,33 @@ def proved_bound(table: Table, stakes: Mapping[int, Rational]) -> Proof | None:
     return Proof(value, stakes) if holds else None
 
 
-def polished(
-    table: Table, stakes: np.ndarray, hoped: float, slack: float, deadline: Deadline
-) -> Proof | None:
-    """The best proof from a table of the gambles that a float solver staked on.
+def as_fractions(stakes: np.ndarray, slopes: np.ndarray, most: Rational | None) -> np.ndarray:
+    """A solver's stakes as fractions, with `stakes @ slopes` at `most` if there is a limit.
 
-    Optimal stakes are mostly simple fractions. Where guessing them falls more than `slack` short
-    of the solver's value, the exact simplex method finds them.
+    Optimal stakes are mostly simple fractions, but many would have a long common denominator.
+    The limit is for a ray, where the least excess of slope would spoil the whole proof.
     """
-    guess = np.array([simplest_near(stake, 1e-12 * stake) for stake in stakes], dtype=object)
-    if len(guess) and not table.weight[-1]:
-        # The last atom is a ray, where the least excess of slope would spoil the whole proof.
-        slopes = guess * table.gambles[:, -1]
-        if (excess := slopes.sum() - table.payoff[-1]) > 0 and slopes.any():
-            row = np.abs(slopes).argmax()
-            guess[row] -= excess / table.gambles[row, -1]
-    proof = proved_bound(table, dict(enumerate(guess)))
-    if proof and proof.value >= hoped - slack:
-        return proof
+    tolerance = 1e-12 if len(stakes) <= _FEW_GAMBLES else 0
+    exact = [simplest_near(y, tolerance * y) if tolerance else mpq(y) for y in stakes.tolist()]
+    guess = np.array(exact, dtype=object)
+    if most is not None and len(guess):
+        parts = guess * slopes
+        if (excess := parts.sum() - most) > 0 and parts.any():
+            row = np.abs(parts).argmax()
+            guess[row] -= excess / slopes[row]
+    return guess
+
+
+def exactly(table: Tableau, deadline: Deadline) -> Proof | None:
     solution = minimise(table, deadline)
-    return proved_bound(table, solution.stakes) if solution.status == "optimal" else proof
+    return proved_bound(table, solution.stakes) if solution.status == "optimal" else None
 
 
-def loss_table(gambles: np.ndarray, weight: np.ndarray) -> Table:
+def loss_table(gambles: np.ndarray, weight: np.ndarray) -> Tableau:
     """The table whose floor is the most that stakes of total 1 are sure to lose."""
     subsidy = np.full((len(gambles), 1), ONE)
     payoff = np.array([ZERO] * len(weight) + [ONE])
-    return Table(np.hstack([gambles, subsidy]), payoff, np.append(weight, ZERO))
+    return Tableau(np.hstack([gambles, subsidy]), payoff, np.append(weight, ZERO))
 
 
 def in_round_lots(loss: Proof) -> Proof:
@@ -82,7 +83,7 @@ class Solved(NamedTuple):
     masses: Mapping[int, Rational | float] = {}
 
 
-def solve(table: Table, deadline: Deadline) -> Solved:
+def solve(table: Tableau, deadline: Deadline) -> Solved:
     if len(table.gambles) > _FEW_GAMBLES and (solved := _suggested(table, deadline)):
         return solved
     solution = minimise(table, deadline)
@@ -97,7 +98,7 @@ def sure_loss(gambles: np.ndarray, weight: np.ndarray, deadline: Deadline) -> Pr
     return proof if proof and proof.value > 0 else None
 
 
-def _suggested(table: Table, deadline: Deadline) -> Solved | None:
+def _suggested(table: Tableau, deadline: Deadline) -> Solved | None:
     from hedgerow.dpp.exact import highs
 
     try:
@@ -126,9 +127,11 @@ def _suggested(table: Table, deadline: Deadline) -> Solved | None:
     hoped = matrix[-1] @ masses * sizes[-1]
     slack = TIGHT * max(np.abs(matrix[-1]) @ masses, 10) * sizes[-1]
     stakes = (duals * sizes[-1] / sizes[:count])[staked]
-    proof = polished(
-        table._replace(gambles=table.gambles[staked]), stakes, hoped, slack / 1000, deadline
-    )
+    table = table._replace(gambles=table.gambles[staked])
+    most = None if table.weight[-1] else table.payoff[-1]
+    proof = proved_bound(table, dict(enumerate(as_fractions(stakes, table.gambles[:, -1], most))))
+    if proof is None or proof.value < hoped - slack / 1000:
+        proof = exactly(table, deadline) or proof
     if proof is None or abs(nearest(proof.value) - hoped) > slack:
         return None
     proof = Proof(proof.value, {int(staked[row]): y for row, y in proof.stakes.items()})

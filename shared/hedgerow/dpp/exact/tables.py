@@ -8,7 +8,6 @@ pieces are all the atoms there need be.
 import functools
 import itertools
 import math
-import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -17,8 +16,8 @@ import numpy as np
 
 from hedgerow.dpp import limits
 from hedgerow.dpp.cells import BOTTOM, TOP, Cell, Place
-from hedgerow.dpp.exact.simplex import Table
-from hedgerow.dpp.gambles import Gamble, Node, Variable
+from hedgerow.dpp.exact.simplex import Tableau
+from hedgerow.dpp.gambles import COMPARISONS, FOLDS, Gamble, Node, Variable
 from hedgerow.dpp.pieces import NoOutcomeError, Piece, Problem, Region, Weighted, zero_divisor
 from hedgerow.dpp.rational import ONE, ZERO, Rational, bits, nearest, sized
 from hedgerow.dpp.results import Mass
@@ -39,9 +38,8 @@ class Atom(NamedTuple):
 
 
 class Tabulated(NamedTuple):
-    table: Table
+    table: Tableau
     atoms: list[Atom]
-    method: str
 
 
 def distribution(names: Sequence[str], masses: Sequence[tuple[Atom, Rational]]) -> list[Mass]:
@@ -61,9 +59,6 @@ def distribution(names: Sequence[str], masses: Sequence[tuple[Atom, Rational]]) 
                 Mass(outcome, share, _SIDES[atom.side], names[atom.axis] if atom.side else None)
             )
     return listed
-
-
-METHOD = "exact: piecewise linear"
 
 
 def is_linear(pieces: Iterable[Piece | Weighted]) -> bool:
@@ -126,7 +121,7 @@ def on_a_line(regions: Sequence[Region], deadline: limits.Deadline) -> Tabulated
             for j in kept
         ]
     whole = np.hstack(blocks)
-    return Tabulated(Table(whole[:-2], whole[-2], whole[-1]), atoms, METHOD)
+    return Tabulated(Tableau(whole[:-2], whole[-2], whole[-1]), atoms)
 
 
 def _repeats_its_point(block: np.ndarray, places: Sequence[Place], column: int) -> bool:
@@ -140,15 +135,6 @@ def _repeats_its_point(block: np.ndarray, places: Sequence[Place], column: int) 
 
 # The size of a table's numbers is judged from about this many, and as if it had this many rows.
 _MEASURED, _FEWEST_ROWS = 7, 30
-_FOLDS = {"+": np.add, "max": np.maximum, "min": np.minimum}
-_COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "=": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
-}
 
 
 class _Evaluator:
@@ -174,8 +160,8 @@ class _Evaluator:
         if node.op == "or":
             return 1 - self.product([Node("not", (arg,)) for arg in node.args], outcomes)
         values = (self(arg, outcomes) for arg in node.args)
-        if node.op in _FOLDS:
-            return functools.reduce(_FOLDS[node.op], values)
+        if node.op in FOLDS:
+            return functools.reduce(FOLDS[node.op], values)
         first = next(values)
         match node.op:
             case "neg":
@@ -188,7 +174,7 @@ class _Evaluator:
                 sized(max(first, key=bits, default=ONE) ** node.value, self.entries)
                 return first**node.value
             case "compare":
-                return np.where(_COMPARISONS[node.value](first, next(values)), ONE, ZERO)
+                return np.where(COMPARISONS[node.value](first, next(values)), ONE, ZERO)
             case "/":
                 if not (divisor := next(values)).all():
                     raise zero_divisor(node)
@@ -230,5 +216,5 @@ def on_finite_outcomes(
         distinct, like = alike(each.variables)
         row[:] = evaluate(each, everything[distinct])[like]
     payoff = evaluate.product([likelihood, gamble], outcomes)
-    table = Table(gambles, payoff, evaluate(likelihood, outcomes))
-    return Tabulated(table, [Atom(outcome) for outcome in outcomes], "exact: finite space")
+    table = Tableau(gambles, payoff, evaluate(likelihood, outcomes))
+    return Tabulated(table, [Atom(outcome) for outcome in outcomes])

@@ -1,7 +1,6 @@
 """Which rows of the quotes topic may touch a book, and which asks the stage answers itself."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -10,12 +9,13 @@ import pyarrow as pa
 from hedgerow.compiled import tight
 from hedgerow.dpp.domain import QUOTES
 from hedgerow.dpp.exact.tables import is_linear
+from hedgerow.dpp.expectations import Quantile
 from hedgerow.dpp.gambles import CERTAIN, indicator
 from hedgerow.dpp.language import read_query
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.live.books import LONGEST_AGE
+from hedgerow.dpp.live.books import LONGEST_AGE, Ask
 from hedgerow.dpp.quotes.chain import pieces_of
-from hedgerow.dpp.quotes.sides import PRICE, Quote
+from hedgerow.dpp.quotes.sides import LARGEST_PRICE, PRICE, Quote
 from hedgerow.engine import record
 from hedgerow.engine.events import MAX_ASKED, TEXT
 from hedgerow.engine.loop import Step
@@ -26,6 +26,7 @@ from hedgerow.engine.stage import LoopStage
 # The years 1900 to 3000, in epoch seconds.
 _EARLIEST, _LATEST = -2.2e9, 3.25e10
 _ABOVE_ZERO, _AGES = math.ulp(0), f"from 0 to {LONGEST_AGE:g}"
+_PRICES = f"from 0 to {LARGEST_PRICE:g}"
 
 
 class CheckQuote(Step):
@@ -35,6 +36,13 @@ class CheckQuote(Step):
         plain = quote.counts = quote.kind.size == 0
         limit(quote, "time", quote.time, _EARLIEST, _LATEST, "within the years 1900 to 3000")
         limit(quote, "expiry", quote.expiry, _EARLIEST, _LATEST, "within the years 1900 to 3000")
+        limit(quote, "expiry2", quote.expiry2, _EARLIEST, _LATEST, "within the years 1900 to 3000")
+        limit(quote, "spot", quote.spot, 0.0, LARGEST_PRICE, _PRICES)
+        limit(quote, "dividends", quote.dividends, 0.0, LARGEST_PRICE, _PRICES)
+        if plain and (quote.views.size or not math.isnan(quote.expiry2)):
+            reject(quote, "malformed", "`views` and `expiry2` need the `kind` belief")
+        if is_word(quote.kind, "watch") and not math.isnan(quote.spot):
+            reject(quote, "malformed", "a watch takes its `spot` from the quotes")
         if plain and quote.queries.size:
             reject(quote, "malformed", "`queries` needs the `kind` belief or watch")
         require(quote, "queries", quote.queries.size > 0 or plain or is_word(quote.kind, "unwatch"))
@@ -62,7 +70,8 @@ class QuoteIntake(LoopStage):
 
 def with_quotes(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[Quote]]:
     """The batch as `QuoteIntake` takes it, and each row as a quote."""
-    quotes = list(map(Quote, *(batch.column(name).to_pylist() for name in Quote._fields)))
+    terms = (batch.column(name).to_pylist() for name in ("strike", "type", "bid", "ask", "style"))
+    quotes = list(map(Quote, *terms))
     batch = batch.append_column("flaw", pa.array([quote.fault for quote in quotes], TEXT))
     return batch.append_column("place", pa.array(np.arange(len(batch)))), quotes
 
@@ -73,12 +82,16 @@ MOST_PIECES = 16
 _HIGHEST_DEGREE = 4
 TOO_SLOW_TO_WATCH = (
     f"a watch takes up to {MOST_QUERIES} piecewise-linear queries, each of at most "
-    f"{MOST_CHARACTERS} characters and {MOST_PIECES} pieces; ask others with the kind belief"
+    f"{MOST_CHARACTERS} characters and {MOST_PIECES} pieces, and no `views` or `expiry2`; "
+    "ask others with the kind belief"
 )
 
 
-def are_quick(queries: Sequence[str]) -> bool:
+def is_quick(ask: Ask) -> bool:
     """Judged by size and never by the clock, so that every replica decides alike."""
+    queries = ask.queries
+    if ask.views or ask.expiry2 is not None:
+        return False
     short = len(queries) <= MOST_QUERIES and all(len(text) <= MOST_CHARACTERS for text in queries)
     return short and all(map(_is_quick, queries))
 
@@ -87,6 +100,8 @@ def are_quick(queries: Sequence[str]) -> bool:
 def _is_quick(text: str) -> bool:
     query = read_query(text, {"S": PRICE})
     likelihood = CERTAIN if query.given is None else indicator(query.given)
+    if isinstance(query, Quantile) or query.gamble.is_curved or likelihood.is_curved:
+        return False
     if max(query.gamble.degree, likelihood.degree) > _HIGHEST_DEGREE:
         return False
     pieces = pieces_of(query.gamble, likelihood, Deadline())

@@ -36,6 +36,7 @@ class Entry(Struct, array_like=True):
     style: str | None
     time: int | None
     arrived: int | None
+    spot: float | None = None
 
 
 class Ask(Struct):
@@ -45,6 +46,10 @@ class Ask(Struct):
     rate: float | None
     repair: bool
     max_age: int
+    views: list[str] = []
+    expiry2: int | None = None
+    dividends: float | None = None
+    spot: float | None = None
 
     def is_about(self, expiry: int | None) -> bool:
         """An ask may name just the day of the expiry, or none at all."""
@@ -79,19 +84,34 @@ class Stream(Struct):
     first_clock: int | None = None
     count: int = 0
     watches: dict[str, Watch] = {}
+    swept_at: int | None = None
     format: Literal[1] = 1
 
-    def tick(self, time: int | None) -> None:
-        """The clock is the second latest of the recent times, so no single one can move it on."""
+    def tick(self, time: int | None, books: Iterable[Book]) -> list[Book]:
+        """Moves the clock, and returns the books that this changed.
+
+        The clock is the second latest of the recent times, so no single one can move it on. It
+        falls back when real times resume after wrong ones, and so does all that it had stamped.
+        """
         self.count += 1
         if time is None:
-            return
+            return []
+        before = self.clock
         self.recent.append(time)
         del self.recent[:-_RECENT_TIMES]
         if len(self.recent) > 1:
             self.clock = sorted(self.recent)[-2]
             if self.first_clock is None:
                 self.first_clock = self.clock
+        if before is None or self.clock is None or before - self.clock <= DEFAULT_AGE * SECOND:
+            return []
+        self.first_clock = min(self.first_clock or self.clock, self.clock)
+        for watch in self.watches.values():
+            watch.stale = True
+        for book in books:
+            for entry in book.entries.values():
+                entry.arrived = entry.arrived and min(entry.arrived, self.clock)
+        return list(books)
 
     def now(self, asked_at: int | None) -> int | None:
         return max((time for time in (self.clock, asked_at) if time is not None), default=None)
@@ -108,7 +128,7 @@ class Stream(Struct):
         return {k: t for k, t in times.items() if t is None or now is None or now - t <= max_age}
 
 
-def choose(books: dict[int | None, Book], ask: Ask) -> Book:
+def choose(books: dict[int | None, Book], ask: Ask, field: str = "expiry") -> Book:
     if ask.expiry in books:
         return books[ask.expiry]
     found = [book for expiry, book in books.items() if ask.is_about(expiry)]
@@ -118,13 +138,16 @@ def choose(books: dict[int | None, Book], ask: Ask) -> Book:
         raise InputError("there are no quotes on this underlying")
     expiries = (moment(expiry) for expiry in sorted(books, key=lambda expiry: expiry or 0))
     listed = ", ".join(expiry.isoformat() if expiry else "none" for expiry in expiries)
-    raise InputError(f"`expiry` must name one of this underlying's books: {listed}")
+    raise InputError(f"`{field}` must name one of this underlying's books: {listed}")
 
 
 def snapshot(stream: Stream, book: Book, ask: Ask, now: int | None) -> tuple[Quotes, int | None]:
     """The live quotes, and when the first of them will lapse."""
     live = stream.live(book, now, ask.max_age)
-    entries = ((key, book.entries[key]) for key in sorted(live))
+    entries = [(key, book.entries[key]) for key in sorted(live)]
+    spots = [(live[key] or 0, entry.spot) for key, entry in entries if entry.spot]
+    spot = ask.spot or (max(spots)[1] if spots else None)
+    times = [moment(live[key]) for key, _ in entries if ask.repair]
     contracts = [(*key, entry.bid, entry.ask, entry.style) for key, entry in entries]
     oldest = min((time for time in live.values() if time is not None), default=None)
     days = None if now is None or book.expiry is None else max(0, book.expiry - now) / DAY
@@ -140,7 +163,8 @@ def snapshot(stream: Stream, book: Book, ask: Ask, now: int | None) -> tuple[Quo
         moment(oldest),
     )
     next_lapse = None if oldest is None else oldest + ask.max_age
-    return Quotes(contracts, days, ask.rate, ask.repair, state), next_lapse
+    quotes = Quotes(contracts, days, ask.rate, ask.repair, state, times, spot, ask.dividends)
+    return quotes, next_lapse
 
 
 # A watch may be answered this many times in a burst, and earns one more each second.
@@ -152,6 +176,8 @@ def moves(stream: Stream, ask: Ask, old: Entry | None, new: Entry | None) -> boo
     if old is None or new is None:
         return old is not new
     if (old.bid, old.ask, old.style) != (new.bid, new.ask, new.style):
+        return True
+    if old.spot != new.spot and (new.style == "american" or ask.dividends is not None):
         return True
     since = stream.time_of(old, stream.clock, ask.max_age)
     return since is not None and stream.clock is not None and stream.clock - since > ask.max_age

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import replace
 
 from hedgerow.dpp import limits
-from hedgerow.dpp.live.admission import TOO_SLOW_TO_WATCH, QuoteIntake, are_quick, with_quotes
+from hedgerow.dpp.live.admission import TOO_SLOW_TO_WATCH, QuoteIntake, is_quick, with_quotes
 from hedgerow.dpp.live.books import (
     BURST,
     DEFAULT_AGE,
@@ -60,17 +61,16 @@ class BeliefStage:
         batch, quotes = with_quotes(batch)
         accepted, rejects = self._intake.process(batch)
         names = dict(zip(*accepted.to_pydict().values(), strict=True))
-        rows, ids, kinds = (batch.column(name).to_pylist() for name in ("row", "id", "kind"))
+        rows, ids, kinds, spots = (batch[n].to_pylist() for n in ("row", "id", "kind", "spot"))
         times, expiries = (batch.column(n).cast(pa.int64()).to_pylist() for n in ("time", "expiry"))
         overflows, given = [], []
         for i in names:
             try:
                 if kinds[i]:
-                    replies = [
-                        self._take_ask(names[i], kinds[i], _ask(batch, i, expiries[i]), times[i])
-                    ]
+                    replies = [self._take_ask(names[i], kinds[i], _ask(batch, i), times[i])]
                 else:
-                    replies = self._take_quote(names[i], expiries[i], quotes[i], ids[i], times[i])
+                    terms = expiries[i], quotes[i], ids[i], times[i], spots[i]
+                    replies = self._take_quote(names[i], *terms)
             except limits.LimitError as error:
                 overflows.append((rows[i], names[i], ids[i], "too large", str(error)))
             else:
@@ -83,12 +83,19 @@ class BeliefStage:
         return Output(pa.RecordBatch.from_pylist(given, REPLIES), rejects)
 
     def _take_quote(
-        self, name: str, expiry: int | None, quote: Quote, id: str | None, time: int | None
+        self,
+        name: str,
+        expiry: int | None,
+        quote: Quote,
+        id: str | None,
+        time: int | None,
+        spot: float | None,
     ) -> list[Belief | Program]:
         books, contract = self.state.books[name], (quote.strike, quote.type)
         book = books.get(expiry) or Book(name, expiry)
         stream = self.state.stream(name)
-        stream.tick(time)
+        restamped = stream.tick(time, books.values())
+        self.state.changed_books.update((name, each.expiry) for each in restamped)
         if stream.count % _SWEEP_EVERY == 0:
             self._sweep(stream)
         old = book.entries.get(contract)
@@ -97,7 +104,7 @@ class BeliefStage:
             limits.within(len(book.entries) + 1, MOST_CONTRACTS, "contracts in one book")
         bid, ask = (price if is_quoted(price) else None for price in (quote.bid, quote.ask))
         if bid or ask:
-            book.entries[contract] = Entry(bid, ask, quote.style, time, stream.clock)
+            book.entries[contract] = Entry(bid, ask, quote.style, time, stream.clock, spot)
         else:
             book.entries.pop(contract, None)
         book.version, book.last_id, books[expiry] = book.version + 1, id, book
@@ -121,31 +128,41 @@ class BeliefStage:
             return belief(request, "unwatched")
         if kind == "watch":
             try:
-                if not are_quick(ask.queries):
+                if not is_quick(ask):
                     raise InputError(TOO_SLOW_TO_WATCH)
                 limits.within(len({*stream.watches, ask.id}), MOST_WATCHES, "standing queries")
             except InputError as error:
                 return belief(request, "refused", error=str(error))
             self.state.stream(name).watches[str(ask.id)] = watch
-        return self._answer(stream, watch, time)
+        answer = self._answer(stream, watch, time)
+        if time is not None and stream.clock is not None:
+            # A watch that was dated ahead is answered again as of the quotes.
+            watch.stale = time > stream.clock + ask.max_age
+        return answer
 
     def _answer(self, stream: Stream, watch: Watch, time: int | None) -> Belief | Program:
         ask, program = watch.ask, Program(id=watch.ask.id)
         watch.stale, watch.next_lapse, watch.credit = False, None, watch.credit - 1
         try:
-            is_quick = are_quick(ask.queries)
-            book = choose(self.state.books.get(stream.underlying, {}), ask)
-            quotes, watch.next_lapse = snapshot(stream, book, ask, stream.now(time))
-            program = Program(id=ask.id, queries=ask.queries, quotes=quotes)
-            if not quotes.contracts:
+            quick = is_quick(ask)
+            books, now = self.state.books.get(stream.underlying, {}), stream.now(time)
+            quotes, watch.next_lapse = snapshot(stream, choose(books, ask), ask, now)
+            program, later = Program(id=ask.id, queries=ask.queries, quotes=quotes), None
+            if ask.expiry2 is not None:
+                book = choose(books, replace(ask, expiry=ask.expiry2), "expiry2")
+                later, _ = snapshot(stream, book, ask, now)
+            if later or ask.views:
+                program = replace(program, later=later, views=ask.views, format=2)
+            if not quotes.contracts or (later and not later.contracts):
                 raise InputError("every quote in this book has lapsed or been withdrawn")
         except InputError as error:
             answer = belief(program, "refused", error=str(error))
         else:
-            if not is_quick:
+            if not quick:
                 return program
             answer = reply(program)
-        self._note_bands(ask, answer)
+        if time is None or stream.clock is None or time <= stream.clock + ask.max_age:
+            self._note_bands(ask, answer)
         return answer
 
     def _note_bands(self, ask: Ask, answer: Belief) -> None:
@@ -158,10 +175,15 @@ class BeliefStage:
             self.bands = dict(list(self.bands.items())[-MOST_BANDS:])
 
     def _sweep(self, stream: Stream) -> None:
-        """Frees the quotes that are too old for any ask, and the books that this empties."""
-        books = self.state.books[stream.underlying]
+        """Frees the quotes that are too old for any ask, and the books that this empties.
+
+        It goes by the clock at the last sweep too, so that a run of wrong times frees nothing.
+        """
+        books, before = self.state.books[stream.underlying], stream.swept_at
+        stream.swept_at = stream.clock
+        now = None if before is None or stream.clock is None else min(before, stream.clock)
         for expiry, book in list(books.items()):
-            live = stream.live(book, stream.clock, int(LONGEST_AGE * SECOND))
+            live = [key for key, entry in book.entries.items() if not _is_old(stream, entry, now)]
             if not live or len(live) < len(book.entries):
                 book.entries = {contract: book.entries[contract] for contract in live}
                 self.state.changed_books.add((stream.underlying, expiry))
@@ -169,11 +191,20 @@ class BeliefStage:
                 del books[expiry]
 
 
-def _ask(batch: pa.RecordBatch, row: int, expiry: int | None) -> Ask:
-    names = ("id", "queries", "rate", "repair", "max_age")
-    id, queries, rate, repair, age = (batch.column(name)[row].as_py() for name in names)
+def _is_old(stream: Stream, entry: Entry, now: int | None) -> bool:
+    longest = int(LONGEST_AGE * SECOND)
+    time = stream.time_of(entry, stream.clock, longest)
+    return now is not None and time is not None and now - time > longest
+
+
+def _ask(batch: pa.RecordBatch, row: int) -> Ask:
+    names = ("id", "rate", "repair", "max_age", "dividends", "spot")
+    id, rate, repair, age, dividends, spot = (batch.column(name)[row].as_py() for name in names)
+    expiry, later = (batch.column(name)[row].value for name in ("expiry", "expiry2"))
+    texts = (batch.column(name)[row].as_py() or [] for name in ("queries", "views"))
+    queries, views = ([text or "" for text in each] for each in texts)
     max_age = int((age if age and age > 0 else DEFAULT_AGE) * SECOND)
-    return Ask(id, expiry, [query or "" for query in queries or []], rate, bool(repair), max_age)
+    return Ask(id, expiry, queries, rate, bool(repair), max_age, views, later, dividends, spot)
 
 
 def _row(row: int, underlying: str, message: Belief | Program) -> dict[str, object]:

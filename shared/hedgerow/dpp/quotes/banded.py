@@ -3,8 +3,12 @@
 The unknowns are the call price C at zero and at each strike, the discount factor D, and the
 state prices: the discounted probability of each atom, and a ray for mass that escapes to
 infinity. Second differences of C are the state prices, and a put costs C(k) - C(0) + k D.
+
+An atom is a complex number. Its real part is the price, and its imaginary part is -1 just below
+that price and 1 just above. NumPy then sorts atoms in the order of the line.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,53 +16,89 @@ import numpy as np
 
 from hedgerow.dpp.exact import highs
 from hedgerow.dpp.limits import Deadline
+from hedgerow.dpp.pieces import Piece, Weighted
 from hedgerow.dpp.quotes.sides import BID, Discount, Side
-from hedgerow.errors import InputError
+from hedgerow.dpp.rational import nearest
 
-_MOST_ADDED_ATOMS = 600
+_MOST_SPARE_ATOMS = 600
 # Quotes that agree with this much to spare, in strike gaps, agree beyond the solver's tolerance.
 ROOM = 100 * highs.TOLERANCE
 
 
-class Suggestion(NamedTuple):
-    """State prices for the ray and then each atom, and a stake on each side."""
+class Lines:
+    """The linear polynomials of some pieces, in floats."""
 
-    masses: np.ndarray
-    stakes: np.ndarray
+    def __init__(self, pieces: Sequence[Piece | Weighted]) -> None:
+        pieces = sorted(pieces, key=lambda piece: piece[0].box[0])
+        self._ends = np.array(
+            [
+                [complex(x if x == math.inf else nearest(x), side) for x, side in piece[0].box[0]]
+                for piece in pieces
+            ]
+        )
+        lines = [[(nearest(f.constant), nearest(f.coefficient(0))) for f in p[1:]] for p in pieces]
+        self._intercepts, self._slopes = np.array(lines).T
+
+    def __call__(self, atoms: np.ndarray) -> np.ndarray:
+        """A row for each polynomial: its value at each atom, or slope, or NaN off the pieces."""
+        piece = np.searchsorted(self._ends[:, 0], atoms, side="right") - 1
+        slopes = self._slopes[:, piece]
+        values = self._intercepts[:, piece] + slopes * np.nan_to_num(atoms.real, posinf=0)
+        values = np.where(np.isinf(atoms.real), slopes, values)
+        return np.where((piece >= 0) & (atoms <= self._ends[piece, 1]), values, np.nan)
+
+    def atoms(self) -> np.ndarray:
+        """The ends of the pieces. An open end where nothing jumps is left to its point."""
+        ends = self._ends.ravel()
+        there, at_point = self(ends), self(ends.real + 0j)
+        is_smooth = (np.abs(there - at_point) <= 1e-14 * np.abs(there)).all(axis=0)
+        return np.where(is_smooth, ends.real, ends)
 
 
-class Layout:
-    """The columns are C, D, the ray and the atoms. Money is counted in typical strike gaps."""
+class StrikeGrid:
+    """The columns C and D, and the rows that tie them to atoms. Money is in typical strike gaps."""
 
     def __init__(self, sides: Sequence[Side], discount: Discount) -> None:
-        signs, calls, strikes, prices = (
+        signs, calls, strikes, prices, _ = (
             np.array(part, dtype=float) for part in zip(*sides, strict=True)
         )
         self.nodes = np.unique(np.append(strikes, 0.0))
-        self.unit = float(np.median(np.diff(self.nodes))) if len(self.nodes) > 1 else 1.0
+        gaps = np.diff(np.unique(np.append(strikes[signs != BID], self.nodes[[0, -1]])))
+        self.unit = float(np.median(gaps)) if len(gaps) else 1.0
         self.signs, self.is_call, self.prices = signs, calls > 0, prices / self.unit
         self.node_of = np.searchsorted(self.nodes, strikes)
         self.count = len(self.nodes)
-        self.discount_column, self.ray_column = self.count, self.count + 1
-        self.discount = discount
+        """D's column, and the ray's row. The curve takes one more than this of both."""
+        self.sides, self.discount = sides, discount
 
     def column_bounds(self, extra: int = 0) -> highs.Bounds:
-        lower = np.zeros(2 * self.count + 2 + extra)
+        lower = np.zeros(self.count + 1 + extra)
         upper = np.full(len(lower), np.inf)
-        lower[self.discount_column], upper[self.discount_column] = self.discount[:2]
+        lower[self.count], upper[self.count] = self.discount[:2]
         return lower, upper
 
     def curve_entries(self) -> list[highs.Entries]:
         """Row i: C bends by the mass at node i. Last row: C ends at the ray."""
         n, steep = self.count, self.unit / np.diff(self.nodes)
-        node, one = np.arange(n), np.ones(n)
+        node = np.arange(n)
         return [
             (node[:-1], node[1:], steep),
             (node[1:], node[:-1], steep),
             (node, node, -np.append(steep, 0) - np.append(0, steep)),
-            (node, self.ray_column + 1 + node, -one),
-            (np.array([0, n, n]), np.array([n, n - 1, self.ray_column]), np.array([1.0, 1, -1])),
+            ([0, n], [n, n - 1], 1),
         ]
+
+    def atom_entries(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The two rows that a unit of mass at each price weighs on, and by how much.
+
+        One between two nodes weighs on both, and one beyond the last on the ray too.
+        """
+        left = np.searchsorted(self.nodes, prices, side="right") - 1
+        gaps = np.append(np.diff(self.nodes), self.unit)[left]
+        is_ray, share = np.isinf(prices), (prices - self.nodes[left]) / gaps
+        near = np.where(left == self.count - 1, ~is_ray, 1 - share)
+        far = np.where(is_ray, 1 / self.unit, np.minimum(share, 1e300))
+        return np.array([left, left + 1]), -np.array([near, far])
 
     def price_entries(
         self, rows: np.ndarray, nodes: np.ndarray, puts: np.ndarray
@@ -66,15 +106,13 @@ class Layout:
         """Makes each row the price of the call at its node, or of the put."""
         own = ~puts | (nodes > 0)
         puts = puts & own
-        return [
-            (rows[own], nodes[own], np.ones(own.sum())),
-            (rows[puts], np.zeros(puts.sum(), dtype=int), -np.ones(puts.sum())),
-            (
-                rows[puts],
-                np.full(puts.sum(), self.discount_column),
-                self.nodes[nodes[puts]] / self.unit,
-            ),
-        ]
+        strikes = self.nodes[nodes[puts]] / self.unit
+        return [(rows[own], nodes[own], 1), (rows[puts], 0, -1), (rows[puts], self.count, strikes)]
+
+    def side_entries(self) -> list[highs.Entries]:
+        """A row for the price of each side, after the curve's rows."""
+        rows = self.count + 1 + np.arange(len(self.signs))
+        return self.price_entries(rows, self.node_of, ~self.is_call)
 
     def side_bounds(self) -> highs.Bounds:
         bids = self.signs == BID
@@ -83,84 +121,93 @@ class Layout:
     def model(
         self, columns: highs.Bounds, rows: highs.Bounds, entries: list[highs.Entries]
     ) -> highs.Model:
-        """The rows of the curve, followed by these."""
+        """The rows of the curve, followed by these. It has no atoms yet."""
         lower, upper = (np.append(np.zeros(self.count + 1), ends) for ends in rows)
-        row, column, value = map(np.concatenate, zip(*self.curve_entries(), *entries, strict=True))
-        return highs.model(columns, (lower, upper), (row, column, value))
+        return highs.model(columns, (lower, upper), highs.joined(self.curve_entries() + entries))
+
+
+class Suggestion(NamedTuple):
+    """A state price for each atom, and a stake on each side and then on each view."""
+
+    masses: np.ndarray
+    stakes: np.ndarray
 
 
 class Banded:
-    """The program in which a call's quotes bound its column, and a put's bound a row."""
+    """The program in which a call's quotes bound its column, and a put's or a view's a row."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self._narrowing = layout, 0.0
-        self._puts, put_row = np.unique(layout.node_of[~layout.is_call], return_inverse=True)
+    def __init__(self, grid: StrikeGrid, domain: Lines, views: Sequence[Lines]) -> None:
+        self.grid, self.views = grid, views
+        self._puts, put_row = np.unique(grid.node_of[~grid.is_call], return_inverse=True)
         # Where each side's dual value is, among those of the columns C and then the put rows.
-        self._place = layout.node_of.copy()
-        self._place[~layout.is_call] = layout.count + put_row
+        self._place = grid.node_of.copy()
+        self._place[~grid.is_call] = grid.count + put_row
+        atoms = np.concatenate([grid.nodes, *(each.atoms() for each in (domain, *views))])
+        self._lasting = np.unique(atoms[np.isfinite(domain(atoms)[0])])
+        typical = np.append(self._lasting[self._lasting.real <= 2 * grid.nodes[-1]], 0)
+        sizes = [np.abs(np.nan_to_num(view(typical))).mean() for view in views]
+        self._sizes = np.array([size or 1 for size in sizes])
         self._build()
 
     def _build(self) -> None:
-        layout, n = self.layout, self.layout.count
+        grid, n, extra = self.grid, self.grid.count, len(self.views)
         floor, cap = np.full(n + len(self._puts), -np.inf), np.full(n + len(self._puts), np.inf)
-        bids, asks = layout.side_bounds()
+        bids, asks = grid.side_bounds()
         np.maximum.at(floor, self._place, bids)
         np.minimum.at(cap, self._place, asks)
-        self._is_best = layout.prices == np.where(
-            layout.signs == BID, floor[self._place], cap[self._place]
-        )
+        best = np.where(grid.signs == BID, floor[self._place], cap[self._place])
+        self._is_best, self._quoted = grid.prices == best, (floor, cap)
         rows = n + 1 + np.arange(len(self._puts))
-        entries = layout.price_entries(rows, self._puts, np.full(len(rows), True))
-        self._model = layout.model(layout.column_bounds(), (floor[n:], cap[n:]), entries)
-        self._quoted = floor, cap
-        self.narrow(self._narrowing)
-        self.atoms = layout.nodes
-        # What one unit of each column is worth: of slope for the ray, and of mass for an atom.
-        self._worth = np.append(layout.unit, np.ones(n))
+        entries = grid.price_entries(rows, self._puts, np.full(len(rows), True))
+        bounds = np.append(floor[n:], np.zeros(extra)), np.append(cap[n:], np.full(extra, np.inf))
+        self._model = grid.model(grid.column_bounds(), bounds, entries)
+        self._narrow(0)
+        # What one unit of each atom's column is worth: of slope for the ray, or else of mass.
+        self.atoms, self._worth = np.empty(0, complex), np.empty(0)
         self.last: Suggestion | None = None
+        self._add(self._lasting)
 
-    def include(self, prices: np.ndarray) -> None:
-        """Adds atoms. One between two nodes weighs on both, and one beyond the last on the ray."""
-        layout, nodes = self.layout, self.layout.nodes
+    def include(self, atoms: np.ndarray) -> None:
         # An atom far beyond the strikes would spoil the scaling of the queries that follow it.
-        strays = set(self.atoms[self.atoms > 10 * nodes[-1]]).difference(prices)
-        if strays or len(self.atoms) > layout.count + _MOST_ADDED_ATOMS:
+        added = self.atoms[len(self._lasting) :]
+        spare = set(added.tolist()).difference(atoms.tolist())
+        reach = 10 * self.grid.nodes[-1]
+        if len(spare) > _MOST_SPARE_ATOMS or any(atom.real > reach for atom in spare):
             self._build()
-        new = np.array(sorted(set(prices.tolist()).difference(self.atoms.tolist())))
-        for price, left in zip(new, np.searchsorted(nodes, new) - 1, strict=True):
-            if left == layout.count - 1:
-                weights = [1, min((price - nodes[left]) / layout.unit, 1e300)]
-            else:
-                share = (price - nodes[left]) / (nodes[left + 1] - nodes[left])
-                weights = [1 - share, share]
-            rows = np.array([left, left + 1], dtype=np.int32)
-            worth = 1 / max(1, *weights)
-            self._model.addCol(0, 0, np.inf, 2, rows, -worth * np.array(weights))
-            self._worth = np.append(self._worth, worth)
-        self.atoms = np.append(self.atoms, new)
+        new = set(atoms.tolist()).difference(self.atoms.tolist())
+        self._add(np.sort(np.array(list(new), complex)))
+
+    def _add(self, atoms: np.ndarray) -> None:
+        rows, values = self.grid.atom_entries(atoms.real)
+        worth, columns = 1 / np.abs(values).max(axis=0), np.arange(len(atoms))
+        entries: list[highs.Entries] = [(rows, columns, values * worth)]
+        first = self.grid.count + 1 + len(self._puts)
+        for j, view in enumerate(self.views):
+            entries.append((first + j, columns, view(atoms)[0] * worth / self._sizes[j]))
+        highs.add_columns(self._model, np.zeros(len(atoms)), highs.joined(entries))
+        self.atoms, self._worth = np.append(self.atoms, atoms), np.append(self._worth, worth)
         if self.last:
-            self.last = self.last._replace(masses=np.append(self.last.masses, np.zeros(len(new))))
+            self.last = self.last._replace(masses=np.append(self.last.masses, 0 * worth))
 
     def has_room(self, deadline: Deadline) -> bool:
         """Whether the quotes would still agree if each were a little narrower."""
-        self.narrow(ROOM)
-        found = self.minimise(np.zeros(len(self.atoms) + 1), deadline)
-        self.narrow(0)
+        self._narrow(ROOM)
+        found = self.minimise(np.zeros(len(self.atoms)), deadline)
+        self._narrow(0)
         return isinstance(found, Suggestion)
 
-    def narrow(self, amount: float) -> None:
-        """Moves every quote inward from its price, in the solver's eyes only."""
-        self._narrowing = amount
-        n, floor, cap = self.layout.count, self._quoted[0] + amount, self._quoted[1] - amount
+    def _narrow(self, amount: float) -> None:
+        n, floor, cap = self.grid.count, self._quoted[0] + amount, self._quoted[1] - amount
         places = np.arange(len(floor), dtype=np.int32)
         model: Any = self._model
         model.changeColsBounds(n, places[:n], floor[:n], cap[:n])
         model.changeRowsBounds(len(self._puts), places[n:] + 1, floor[n:], cap[n:])
 
     def minimise(self, costs: np.ndarray, deadline: Deadline) -> Suggestion | highs.Status:
-        """`costs` are per unit of the ray, which is a slope, and then per unit of each atom."""
-        layout, n = self.layout, self.layout.count
-        if costs[0] < 0 and not (layout.is_call & (layout.signs != BID)).any():
+        """`costs` are per unit of each atom, which for the ray is a slope."""
+        grid, n = self.grid, self.grid.count
+        is_capped = self.views or (grid.is_call & (grid.signs != BID)).any()
+        if not is_capped and (costs[np.isinf(self.atoms.real)] < 0).any():
             # Only a call's ask limits the ray.
             return highs.Status.kUnbounded
         scaled = np.append(np.zeros(n + 1), costs * self._worth)
@@ -172,32 +219,9 @@ class Banded:
             return status
         solution = self._model.getSolution()
         masses = np.maximum(solution.col_value[n + 1 :], 0) * self._worth
-        duals = np.array(
-            solution.col_dual[:n] + (solution.row_dual[n + 1 :] if len(self._puts) else [])
-        )
-        stakes = duals[self._place] * layout.signs * self._is_best
-        self.last = Suggestion(masses, np.where(stakes > 1e-13, stakes * size / layout.unit, 0))
+        duals = np.array(solution.col_dual[:n] + solution.row_dual[n + 1 :])
+        on_sides = duals[self._place] * grid.signs * self._is_best
+        stakes = np.append(on_sides, duals[n + len(self._puts) :])
+        units = np.append(np.full(len(on_sides), grid.unit), self._sizes)
+        self.last = Suggestion(masses, np.where(stakes > 1e-13, stakes * size / units, 0))
         return self.last
-
-
-def least_widening(
-    layout: Layout, deadline: Deadline, *, evenly: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """How far the sides must move to end all arbitrage, and the stakes that show they must.
-
-    Each moves by its own amount. Or all move `evenly`, and then they may also narrow a little.
-    """
-    sides = np.arange(len(layout.signs))
-    rows, count = layout.count + 1 + sides, 1 if evenly else len(sides)
-    lower, upper = layout.column_bounds(extra=count)
-    first = len(lower) - count
-    lower[first:] = -ROOM * evenly
-    entries = layout.price_entries(rows, layout.node_of, ~layout.is_call)
-    entries.append((rows, first + sides % count, layout.signs))
-    model = layout.model((lower, upper), layout.side_bounds(), entries)
-    costs = np.append(np.zeros(first), np.ones(count))
-    if highs.run(model, costs, deadline) != highs.Status.kOptimal:
-        raise InputError("the solver could not tell whether the quotes conflict")
-    solution = model.getSolution()
-    stakes = np.array(solution.row_dual[layout.count + 1 :]) * layout.signs
-    return np.array(solution.col_value[first:]) * layout.unit, stakes

@@ -1,36 +1,69 @@
 """The quotes on one underlying and expiry, as beliefs about its price S at that expiry."""
 
 import copy
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from msgspec.structs import replace
 
-from hedgerow.dpp import limits
-from hedgerow.dpp.beliefs import checked_degree
-from hedgerow.dpp.exact import tables
+from hedgerow.dpp import inference, limits
 from hedgerow.dpp.exact.solve import Proof
-from hedgerow.dpp.gambles import CERTAIN, Gamble, indicator
+from hedgerow.dpp.exact.tables import is_linear
+from hedgerow.dpp.expectations import Query
+from hedgerow.dpp.gambles import CERTAIN, Gamble, gamble, indicator, var
+from hedgerow.dpp.language import Source, View
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.model import Bounds, Model
-from hedgerow.dpp.pieces import Splitter, Weighted, variables_of
-from hedgerow.dpp.quotes import conflicts, polynomial, slopes
-from hedgerow.dpp.quotes.banded import ROOM
+from hedgerow.dpp.model import Model
+from hedgerow.dpp.pieces import Problem, Splitter, Weighted
+from hedgerow.dpp.quotes import slopes
+from hedgerow.dpp.quotes.conflicts import LAST_DIGIT
 from hedgerow.dpp.quotes.hedging import Hedger
-from hedgerow.dpp.quotes.sides import BID, PRICE, Quote, Side, discount_for, sides_of, spread_out
-from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest, rational, round_down
-from hedgerow.dpp.results import Leg, SureLossError, Widening
+from hedgerow.dpp.quotes.market import AMERICAN, Market
+from hedgerow.dpp.quotes.sides import (
+    LARGEST_PRICE,
+    PRICE,
+    Quote,
+    Side,
+    discount_for,
+    spread_out,
+)
+from hedgerow.dpp.rational import ONE, ZERO, Rational, rational, round_down
+from hedgerow.dpp.results import Bound, Status
 from hedgerow.errors import InputError
+
+if TYPE_CHECKING:
+    from hedgerow.dpp.quotes.density import Density
 
 # A solve grows with the square of the sides that bind, and a figure is hundreds of solves.
 _SKETCH_STRIKES = 400
+# Sums of squares, which a polynomial likelihood needs, take this many strikes.
+_POLYNOMIAL_STRIKES = 40
+# The probability that a figure leaves out on each side.
+_TAIL = 0.005
 
 
-class Chain(Model):
+class Quoted(Model):
+    """What one expiry and two share: the variables are fixed, and views come on top of quotes."""
+
+    def take(self, source: Source, deadline: Deadline) -> None:
+        limits.within(len(self.accepted) + len(source.accepted), limits.VIEWS, "views")
+        self.problem(*source.variables.values())
+        super().take(source, deadline)
+
+    def problem(self, *query: Gamble) -> Problem:
+        problem = super().problem(*self.variables.values(), *query)
+        if len(problem.variables) > len(self.variables):
+            names = " and ".join(self.variables)
+            raise InputError(f"quotes say nothing about any variable but {names}")
+        return problem
+
+
+class Chain(Quoted):
     """Raises `SureLossError` with the arbitrage if the quotes conflict, unless told to repair them.
 
     Without a `rate`, the bounds hold for every rate from -2% to 20% over the `days` to expiry.
-    `forward` is for the kernel method alone: the bounds rest on nothing but the quotes.
+    `dividends` is the most cash that the underlying pays until then. No bound uses `forward`.
 
     >>> chain = Chain([(100, "call", 8, 9), (110, "call", 2, 3)])
     >>> chain.ask("P(S > 100)").lower
@@ -43,28 +76,43 @@ class Chain(Model):
         *,
         days: float | None = None,
         rate: float | None = None,
+        dividends: float | None = None,
+        spot: float | None = None,
         repair: bool = False,
+        views: Iterable[View] = (),
         forward: float | None = None,
         title: str = "",
         assumptions: Sequence[str] = (),
         seconds: float = limits.SECONDS,
     ) -> None:
-        self.quotes = _checked(quotes)
-        self.days, self.forward, self.title = days, forward, title
-        self.variables = {"S": PRICE}
-        self.discount = discount_for(days, rate)
-        self.sides = sides_of(self.quotes)
-        if not self.sides:
-            raise InputError("there is no bid or ask to use")
-        self.assumptions = [*assumptions, *self._stated()]
-        self.repairs: list[Widening] = []
-        self._settle(repair, Deadline(seconds))
-        if self.repairs:
-            total = sum(abs(each.repaired - each.quoted) for each in self.repairs)
-            self.assumptions.append(
-                f"Repair widened {len(self.repairs)} conflicting prices by {total:.6g} in all, "
-                "and the bounds rest on the widened prices."
-            )
+        super().__init__({"S": PRICE}, [])
+        for name, amount in (("dividends", dividends), ("spot", spot)):
+            if amount is not None and not 0 <= amount <= LARGEST_PRICE:
+                raise InputError(f"{name} must be from 0 to {LARGEST_PRICE:g}, not {amount:g}")
+        self.quotes, self.discount = _checked(quotes), discount_for(days, rate)
+        self.days, self.forward, self.title, self.given = days, forward, title, list(assumptions)
+        deadline, self._has_curved_views = Deadline(seconds), False
+        self.market = Market(self.quotes, self.discount, dividends, spot, deadline)
+        if loss := self.market.loss:
+            hint = [AMERICAN] if self.market.may_be_american(deadline) else []
+            if not repair:
+                self.assumptions = [*self.given, *self.market.assumptions]
+                raise self.sure_loss(loss, hint)
+            self.market, self.given = self.market.repaired(deadline), self.given + hint
+        self.assumptions = [*self.given, *self.market.assumptions]
+        self.repairs = self.market.repairs
+        # The program for the latest problem, and the density once it is fitted.
+        self._hedger, self._fitted = self.market.hedger, list["Density | None"]()
+        self.believe(views, deadline)
+
+    @property
+    def sides(self) -> list[Side]:
+        return self.market.sides
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is nothing but the quotes."""
+        return not self.accepted and not self.events and self.likelihood is CERTAIN
 
     def curve(
         self, thresholds: Iterable[float], seconds: float = limits.SECONDS
@@ -72,115 +120,163 @@ class Chain(Model):
         """The lower and upper P(S > c) at each threshold c, certified as `ask`'s bounds are."""
         levels, deadline = [rational(c) for c in thresholds], Deadline(seconds)
         limits.within(len(levels), limits.THRESHOLDS, "thresholds")
-        if len(self.discount.growths) == 1 and all(side.is_call for side in self.sides):
+        if self.is_plain and len(self.discount.growths) == 1 and all(s.is_call for s in self.sides):
             lower, upper = slopes.exceedance(self.sides, self.discount.most, levels)
         else:
-            lower, upper = self._hedged_curve(levels, deadline)
+            lower, upper = (self._curve(levels, sign, deadline) for sign in (1, -1))
         # Quotes that conflict by less than the solver's tolerance can make the two cross.
-        pairs = list(zip(lower, upper, strict=True))
+        pairs = list(zip(lower, map(operator.neg, upper), strict=True))
         return (
-            np.array([round_down(min(pair)) for pair in pairs]),
-            np.array([0.0 - round_down(-max(pair)) for pair in pairs]),
+            np.clip([round_down(min(pair)) for pair in pairs], 0, 1),
+            np.clip([0.0 - round_down(-max(pair)) for pair in pairs], 0, 1),
         )
+
+    def density(self, seconds: float = limits.SECONDS) -> "Density | None":
+        """One smooth distribution that fits the quotes and the views, before any updating."""
+        # Imported here because the bounds alone need no SciPy.
+        from hedgerow.dpp.quotes.density import fit
+
+        if not self._fitted:
+            self._fitted = [fit(self.market, self.problem(), Deadline(seconds))]
+        return self._fitted[0]
+
+    def bulk(self) -> tuple[float, float]:
+        """The range in which P(S > c) moves, as far as a little beyond the strikes."""
+        strikes = [quote.strike for quote in self.quotes if quote.is_priced]
+        margin = (np.ptp(strikes) or strikes[0] or 1) / 20
+        low, high = max(min(strikes) - margin, 0), max(strikes) + margin
+        if density := self.density():
+            prices, masses = density.sample().values(PRICE, self.likelihood)
+            first, last = (
+                np.interp([_TAIL, 1 - _TAIL], masses.cumsum(), prices) if len(prices) else (0, 0)
+            )
+            if max(first, low) < min(last, high):
+                return max(first, low), min(last, high)
+        return low, high
 
     def sketch(self) -> "Chain":
         """The chain itself or, if it is very dense, a quicker one with slightly wider bounds."""
         if len(self.sides) <= 4 * _SKETCH_STRIKES:
             return self
         sketch = copy.copy(self)
-        sketch._bind([self.sides[j] for j in spread_out(self.sides, _SKETCH_STRIKES)])
+        sketch.market = self.market.thinned(spread_out(self.sides, _SKETCH_STRIKES))
+        sketch._hedger, sketch._fitted = sketch.market.hedger, []
         said = f"The curves use {_SKETCH_STRIKES} of the strikes, which can only widen them."
         sketch.assumptions = [*self.assumptions, said]
         return sketch
 
-    def bounds(
-        self, gamble: Gamble, likelihood: Gamble, degree: int | None, deadline: Deadline
-    ) -> Bounds:
-        checked_degree(degree)
-        query = pieces_of(gamble, likelihood, deadline)
-        if not tables.is_linear(query):
-            return polynomial.bounds(
-                self.sides, self.discount, gamble, likelihood, query, degree, deadline
-            )
-        low, high = (self._hedger.floor(each, deadline) for each in (query, _negated(query)))
-        return Bounds(low, high, tables.METHOD)
+    def take(self, source: Source, deadline: Deadline) -> None:
+        self._fitted = []
+        if not all(event.degree <= 1 for event in source.assumptions):
+            raise InputError("an assumption on quotes compares S with numbers, as S <= 5000 does")
+        gambles = (each.gamble for each in source.accepted)
+        self._has_curved_views |= not all(_is_linear(each, deadline) for each in gambles)
+        super().take(source, deadline)
 
-    def describe(self, index: int) -> tuple[str, str]:
-        side = self.sides[index]
-        return side.text(discounted=self.discount.growths != [ONE]), side.source
+    def needs_envelopes(self, problem: Problem, gamble: Gamble, likelihood: Gamble) -> bool:
+        if gamble.is_curved or self._has_curved_views:
+            return True
+        return likelihood.is_step and not _is_linear(gamble, Deadline(limits.SECONDS))
 
-    def sure_loss(self, loss: Proof) -> SureLossError:
-        proof = super().sure_loss(loss).proof
-        sides = [self.sides[j] for j in sorted(loss.stakes)]
-        legs = [
-            Leg(
-                "sell" if s.sign == BID else "buy",
-                stake.stake,
-                s.type,
-                nearest(s.strike),
-                nearest(s.price),
+    def solve(
+        self,
+        problem: Problem,
+        gamble: Gamble,
+        likelihood: Gamble,
+        degree: int | None,
+        deadline: Deadline,
+        signs: Sequence[int],
+    ) -> list[Bound]:
+        hedger = self._hedger_for(problem, deadline)
+        query = hedger.pieces(gamble, likelihood, deadline)
+        if is_linear(query):
+            return [hedger.bound(query, sign, deadline) for sign in signs]
+        return self._by_squares(problem, gamble, likelihood, degree, deadline, signs)
+
+    def find_sure_loss(self, problem: Problem, deadline: Deadline) -> Proof | None:
+        if self._hedger_for(problem, deadline).banded.has_room(deadline):
+            return None
+
+        def loss(earlier: Problem, accepted: Gamble) -> Proof | None:
+            (most,) = self.solve(earlier, accepted, CERTAIN, None, deadline, [-1])
+            is_loss = most.value is not None and most.value > LAST_DIGIT
+            return Proof(most.value, most.stakes) if is_loss else None
+
+        # The quotes agree, so some statement is the first that they and the others rule out.
+        # An assumption says that what pays only where it fails is worthless.
+        for j, event in enumerate(problem.assumptions):
+            earlier = problem._replace(assumptions=problem.assumptions[:j], gambles=[])
+            if found := loss(earlier, -indicator(~event) * (1 + PRICE)):
+                return found
+        for j, view in enumerate(problem.gambles):
+            if found := loss(problem._replace(gambles=problem.gambles[:j]), view):
+                return Proof(found.value, {**found.stakes, j: ONE})
+        return None
+
+    def estimate(self, query: Query, likelihood: Gamble, deadline: Deadline) -> float | None:
+        density = self.density(deadline.seconds)
+        return density and density.sample(query.gamble, likelihood).estimate(query, likelihood)
+
+    def describe(self, key: Any) -> tuple[str, str]:
+        return self.market.describe(key) if isinstance(key, Side) else super().describe(key)
+
+    def trades(self, stakes: Mapping[Any, Rational]) -> tuple[Any, Any]:
+        legs = [self.market.leg(key, y) for key, y in stakes.items() if isinstance(key, Side) and y]
+        return sorted(legs, key=lambda leg: (leg.strike, leg.type)), None
+
+    def _curve(self, levels: list[Rational], sign: int, deadline: Deadline) -> list[Rational]:
+        """Lower bounds on sign * P(S > c)."""
+        known: list[Rational | None] = [None] * len(levels)
+        if self.is_plain:
+            # Imported here because no single query needs numba.
+            from hedgerow.dpp.quotes.curves import exceedance
+
+            known = exceedance(self.market.grid, levels, sign)
+
+        def solved(level: Rational) -> Rational:
+            (bound,) = self.bounds(
+                indicator(level < PRICE), self.likelihood, None, deadline, [sign]
             )
-            for s, stake in zip(sides, proof.stakes, strict=True)
+            return min(ZERO, sign) if bound.value is None else bound.value
+
+        return [
+            solved(c) if value is None else value for c, value in zip(levels, known, strict=True)
         ]
-        return SureLossError(
-            replace(proof, portfolio=legs, profit=proof.loss, assumptions=self.assumptions)
-        )
 
-    def _hedged_curve(
-        self, levels: list[Rational], deadline: Deadline
-    ) -> tuple[list[Rational], list[Rational]]:
-        hedger = self._hedger
-        if self.repairs:
-            # A repair leaves no room at all, and there the solver stalls now and then.
-            hedger = Hedger(self.sides, self.discount)
-            hedger.banded.narrow(-ROOM)
-        queries = [pieces_of(indicator(c < PRICE), CERTAIN, deadline) for c in levels]
+    def _by_squares(
+        self,
+        problem: Problem,
+        payoff: Gamble,
+        likelihood: Gamble,
+        degree: int | None,
+        deadline: Deadline,
+        signs: Sequence[int],
+    ) -> list[Bound]:
+        """Sums of squares on some of the quotes: leaving the others out can only widen a bound."""
+        used, growths = spread_out(self.sides, _POLYNOMIAL_STRIKES), self.discount.growths
+        growth = var("1/D", values=growths) if len(growths) > 1 else gamble(growths[0])
+        gambles = [*problem.gambles, *(side.gamble(growth) for side in used)]
+        keys = [*range(len(problem.gambles)), *used]
+        whole = Problem.over(problem.assumptions, gambles, payoff, likelihood)
+        found = []
+        for bound in inference.bounds(whole, payoff, likelihood, degree, deadline, signs):
+            if len(used) < len(self.sides):
+                note = f"The condition is not linear, so this uses {len(used)} of the prices."
+                # A quote that was left out may bound what the others do not.
+                status: Status = "uncertified" if bound.value is None else "certified"
+                bound = bound._replace(status=status, notes=[*bound.notes, note])
+            found.append(bound._replace(stakes={keys[j]: y for j, y in bound.stakes.items()}))
+        return found
 
-        def floor(query: Sequence[Weighted], vacuous: Rational) -> Rational:
-            value = hedger.floor(query, deadline, witness=False).value
-            return vacuous if value is None else value
+    def _hedger_for(self, problem: Problem, deadline: Deadline) -> Hedger:
+        """The last one serves again if its problem has the very same statements."""
 
-        # One side at a time, so that each solve starts near its answer.
-        lower = [floor(query, ZERO) for query in queries]
-        return lower, [-floor(_negated(query), -ONE) for query in queries]
+        def statements(each: Problem) -> list[int]:
+            return list(map(id, (*each.assumptions, *each.gambles)))
 
-    def _stated(self) -> list[str]:
-        said = [
-            f"S >= 0 is the price at expiry, and {len(self.sides)} bids and asks bound it.",
-            self.discount.said,
-        ]
-        styles = {quote.style for quote in self.quotes}
-        if "american" in styles:
-            said.append(
-                "American options count by their asks alone: a bid may pay for early exercise."
-            )
-        if None in styles:
-            said.append("Options of no stated style are taken to be European.")
-        return said
-
-    def _settle(self, repair: bool, deadline: Deadline) -> None:
-        """Narrows `sides` to those that bind, once they are known not to conflict."""
-        crossed = conflicts.crossed_americans(self.quotes)
-        if crossed and not repair:
-            self.sides = bid, ask = list(crossed[0])
-            gain = (bid.price - ask.price) / self.discount.most
-            raise self.sure_loss(Proof(gain, {0: ONE, 1: ONE}))
-        raised = {ask: ask._replace(price=bid.price) for bid, ask in crossed}
-        quoted, sides = self.sides, [raised.get(side, side) for side in self.sides]
-
-        self._bind(sides)
-        banded = self._hedger.banded
-        if not banded.has_room(deadline):
-            if repair:
-                sides = conflicts.repaired(sides, self.discount, deadline)
-                self._bind(sides)
-            elif loss := conflicts.arbitrage(self.sides, banded.layout, deadline):
-                raise self.sure_loss(loss)
-        self.repairs = conflicts.widenings(quoted, sides)
-
-    def _bind(self, sides: Sequence[Side]) -> None:
-        self.sides = slopes.binding(sides, self.discount.most)
-        self._hedger = Hedger(self.sides, self.discount)
+        if statements(problem) != statements(self._hedger.problem):
+            self._hedger = Hedger(self.market.grid, problem, deadline)
+        return self._hedger
 
 
 def _checked(rows: Iterable[Quote | tuple]) -> list[Quote]:
@@ -193,12 +289,11 @@ def _checked(rows: Iterable[Quote | tuple]) -> list[Quote]:
 
 
 def pieces_of(payoff: Gamble, likelihood: Gamble, deadline: Deadline) -> list[Weighted]:
-    variables = variables_of([PRICE, payoff, likelihood])
-    if len(variables) > 1:
-        raise InputError("quotes say nothing about any variable but S")
-    splitter = Splitter(variables, deadline)
+    splitter = Splitter([PRICE.value], deadline)
     return splitter.weighted(payoff, likelihood, *splitter.domain([]))
 
 
-def _negated(query: Sequence[Weighted]) -> list[Weighted]:
-    return [piece._replace(payoff=-piece.payoff) for piece in query]
+def _is_linear(each: Gamble, deadline: Deadline) -> bool:
+    if each.is_curved or each.degree <= 1:
+        return not each.is_curved
+    return is_linear(pieces_of(each, CERTAIN, deadline))

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hedgerow.dpp import limits
+from hedgerow.dpp.language import View
 from hedgerow.dpp.quotes.chain import Chain
 from hedgerow.dpp.quotes.sides import Quote
 from hedgerow.errors import InputError
@@ -27,8 +28,7 @@ class Book(NamedTuple):
     underlying: str | None
     expiry: datetime | None
     quotes: list[Quote]
-    times: list[datetime | None]
-    """For each quote, its contract's last trade if the file has that, and else its own time."""
+    """A quote's time is its contract's last trade, if the file has that."""
     time: datetime | None
     days: float | None
     spot: float | None
@@ -45,34 +45,59 @@ def read_chain(
     source: Any,
     *,
     underlying: str | None = None,
-    expiry: str | date | None = None,
+    expiry: str | date | Sequence[str | date] | None = None,
     days: float | None = None,
     rate: float | None = None,
+    dividends: float | None = None,
     forward: float | None = None,
     repair: bool = False,
+    views: Iterable[View] = (),
     columns: Mapping[str, str] | None = None,
     assume: Mapping[str, Any] | None = None,
     seconds: float = limits.SECONDS,
-) -> Chain:
-    """The chain in files or a frame. `underlying` and `expiry` choose among several.
+) -> Any:
+    """The `Chain` in files or a frame, or for two expiries their `Calendar`.
 
-    `forward` is for a file that has none, such as one whose prices are in coin.
+    `underlying` and `expiry` choose among several books. `forward` is for a file that has none,
+    such as one whose prices are in coin.
     """
     assume = {**({} if forward is None else {"forward": forward}), **(assume or {})}
-    expiries = [] if expiry is None else [expiry]
-    (book,) = read_books(
+    expiries = [expiry] if isinstance(expiry, str | date) else list(expiry or ())
+    if len(expiries) > 2 or (len(expiries) == 2 and days is not None):
+        raise InputError("give one expiry, or two whose days to expiry come from the quotes")
+    books = read_books(
         source, underlying=underlying, expiries=expiries, columns=columns, assume=assume
     )
-    return Chain(
-        book.quotes,
-        days=book.days if days is None else days,
-        rate=rate,
-        repair=repair,
-        forward=book.forward,
-        title=book.title,
-        assumptions=book.notes,
-        seconds=seconds,
-    )
+
+    def chain(book: Book, views: Iterable[View] = ()) -> Chain:
+        return Chain(
+            book.quotes,
+            days=book.days if days is None else days,
+            rate=rate,
+            dividends=dividends,
+            spot=book.spot,
+            repair=repair,
+            views=views,
+            forward=book.forward,
+            title=book.title,
+            assumptions=book.notes,
+            seconds=seconds,
+        )
+
+    if len(books) == 1:
+        return chain(books[0], views)
+    # Imported here because one expiry needs no SciPy.
+    from hedgerow.dpp.quotes.calendar import Calendar
+
+    near, far = books
+    if near.underlying != far.underlying:
+        raise InputError(
+            f"the two expiries are on {near.underlying} and {far.underlying}: choose --underlying"
+        )
+    if not near.expiry or not far.expiry or near.expiry >= far.expiry:
+        raise InputError("give two different expiries, the earlier first: they are S1 and S2")
+    title = f"{near.title} (S1) and {far.expiry:%Y-%m-%d} (S2)"
+    return Calendar(*map(chain, books), repair=repair, views=views, title=title, seconds=seconds)
 
 
 def read_books(
@@ -141,11 +166,8 @@ def _book(log: "Log", rows: list[Row], misread: int, examples: list[Row]) -> Boo
     times, expiry = [row["time"] for row in rows if row["time"]], rows[0]["expiry"]
     time = statistics.median_low(times) if times else None
     days = max(0.0, (expiry - time) / timedelta(days=1)) if time and expiry else typical("days")
-    stamps = [row["last_trade"] or row["time"] for row in rows]
     levels = typical("spot"), typical("forward")
-    return Book(
-        rows[0]["underlying"], expiry, [*map(_quote, rows)], stamps, time, days, *levels, notes
-    )
+    return Book(rows[0]["underlying"], expiry, [*map(_quote, rows)], time, days, *levels, notes)
 
 
 def _check_ordered(log: "Log", row: Row, last: Row) -> None:
@@ -164,7 +186,8 @@ def _check_ordered(log: "Log", row: Row, last: Row) -> None:
 
 
 def _quote(row: Row) -> Quote:
-    return Quote(*(row[name] for name in Quote._fields))
+    terms = (row[name] for name in ("strike", "type", "bid", "ask", "style"))
+    return Quote._make([*terms, row["last_trade"] or row["time"]])
 
 
 def _cause(row: Row) -> str:

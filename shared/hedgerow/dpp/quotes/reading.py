@@ -69,7 +69,8 @@ _LAYOUTS = (
         "calls puts",
         contracts.CBOE,
         symbol="calls",
-        title=r"(?P<time>[A-Z][a-z]+ \d+,? \d{4}(?:,| @| at) \d+:\d\d(?: [AP]M)?(?: [A-Z]+T\b)?)",
+        title=r"(?:,(?:Last: *)?(?P<spot>\d+\.?\d*),.*\n.*?)?"
+        r"(?P<time>[A-Z][a-z]+ \d+,? \d{4}(?:,| @| at) \d+:\d\d(?: [AP]M)?(?: [A-Z]+T\b)?)",
     ),
     _PLAIN.variant(
         "Cboe DataShop quotes",
@@ -202,7 +203,7 @@ READER = Reader(
     _LAYOUTS,
     _read_quotes,
     contracts.ASSUMPTIONS,
-    extras={"spot": NUMBER, "days": NUMBER, "order": NUMBER, "last_trade": TIME},
+    extras={"days": NUMBER, "order": NUMBER, "last_trade": TIME},
     unsummed=("type",),
     regroup=_one_per_contract,
 )

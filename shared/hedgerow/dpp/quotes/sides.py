@@ -1,31 +1,38 @@
 """Quotes, the gambles that their two sides offer, and the discount factor D between the two."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from typing import NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
 
-from hedgerow.dpp import limits
 from hedgerow.dpp.cells import TOP, Place
 from hedgerow.dpp.gambles import Gamble, maximum, var
-from hedgerow.dpp.rational import ONE, ZERO, Rational, show
+from hedgerow.dpp.rational import ONE, ZERO, Rational, digits, show
 from hedgerow.errors import InputError
 
 PRICE = var("S", lower=0)
 BID, ASK = 1, -1
+SPOT = -1
 LARGEST_PRICE = 1e15
+_STRIKE_DIGITS = 7
 
 
 class Quote(NamedTuple):
-    """A contract's cash prices. A side that is None, NaN or zero is not quoted."""
+    """A contract's cash prices. A side that is None, NaN or zero is not quoted.
+
+    Of quotes that conflict, repair would rather set aside the one with the earlier `time`.
+    """
 
     strike: float
     type: str
     bid: float | None = None
     ask: float | None = None
     style: str | None = None
+    time: datetime | None = None
 
     @property
     def is_priced(self) -> bool:
@@ -42,6 +49,8 @@ class Quote(NamedTuple):
         for name, price in (("bid", self.bid), ("ask", self.ask)):
             if price is not None and (price < 0 or price > LARGEST_PRICE):
                 return f"{name} must be from 0 to {LARGEST_PRICE:g}, not {price}"
+        if not isinstance(self.time, datetime | None):
+            return f"time must be a datetime, not {self.time!r}"
         return None
 
 
@@ -55,83 +64,116 @@ def decimal(number: float) -> Rational:
 
 
 class Side(NamedTuple):
-    """The market accepts sign * (payoff - price / D), in money at expiry."""
+    """The market accepts sign * (payoff - price / D), in money at expiry.
+
+    The payoff is a European option's. For an American bid, its strike is not the contract's.
+    """
 
     sign: int
     is_call: bool
     strike: Rational
     price: Rational
-
-    @property
-    def name(self) -> str:
-        return "bid" if self.sign == BID else "ask"
-
-    @property
-    def type(self) -> str:
-        return "call" if self.is_call else "put"
-
-    @property
-    def source(self) -> str:
-        return f"{self.name} of the {show(self.strike)} {self.type}"
+    quote: int
+    """The quote's place in its chain, or `SPOT`."""
 
     def gamble(self, growth: Gamble | Rational) -> Gamble:
         payoff = maximum(PRICE - self.strike if self.is_call else self.strike - PRICE, 0)
         return payoff - growth * self.price if self.sign == BID else growth * self.price - payoff
 
-    def text(self, discounted: bool) -> str:
-        strike, cost = show(self.strike), show(self.price) + (" / D" if discounted else "")
-        payoff = f"max(S - {strike}, 0)" if self.is_call else f"max({strike} - S, 0)"
-        return f"{payoff} - {cost}" if self.sign == BID else f"{cost} - {payoff}"
+    def text(self, variable: str, discount: str) -> str:
+        strike, cost = show(self.strike), show(self.price) + (discount and f" / {discount}")
+        gain = f"{variable} - {strike}" if self.is_call else f"{strike} - {variable}"
+        return f"max({gain}, 0) - {cost}" if self.sign == BID else f"{cost} - max({gain}, 0)"
 
 
-def sides_of(quotes: Iterable[Quote]) -> list[Side]:
-    """The sides that bound a European payoff.
+NOTHING = Side(BID, True, ONE, ZERO, SPOT)
+"""A side that says nothing, which stands in where a program needs a strike."""
 
-    An American option is worth at least the European one, so its ask counts and its bid does not.
-    """
+
+def sides_of(quotes: Iterable[Quote], discount: "Discount", dividends: float | None) -> list[Side]:
+    """The sides that bound a European payoff. docs/beliefs.md proves the American ones."""
     sides = []
-    for quote in quotes:
+    for number, quote in enumerate(quotes):
         is_call, strike = quote.type == "call", decimal(quote.strike)
-        if quote.bid and is_quoted(quote.bid) and quote.style != "american":
-            sides.append(Side(BID, is_call, strike, decimal(quote.bid)))
+        if quote.bid and is_quoted(quote.bid):
+            is_american = quote.style == "american"
+            like = _european_strike(is_call, strike, discount, dividends) if is_american else strike
+            if like is not None and like >= 0:
+                sides.append(Side(BID, is_call, like, decimal(quote.bid), number))
         if quote.ask and is_quoted(quote.ask):
-            sides.append(Side(ASK, is_call, strike, decimal(quote.ask)))
+            sides.append(Side(ASK, is_call, strike, decimal(quote.ask), number))
     return sides
 
 
-def spread_out(sides: Sequence[Side], count: int) -> list[int]:
+def _european_strike(
+    is_call: bool, strike: Rational, discount: "Discount", dividends: float | None
+) -> Rational | None:
+    """The strike of a European option that is worth at least this American one, if any is known."""
+    if not discount.is_timed or (is_call and dividends is None):
+        return None
+    growth = max(ONE, 1 / discount.least)
+    if is_call:
+        like = strike / max(ONE, discount.most) - decimal(dividends or 0) * growth
+    else:
+        like = strike * growth
+    rounded = mpq(digits(like, ROUND_FLOOR if is_call else ROUND_CEILING, _STRIKE_DIGITS))
+    return strike if like == strike else rounded
+
+
+def spot_sides(spot: float, discount: "Discount", dividends: float | None) -> list[Side]:
+    """The underlying, less its dividends, is the call with a strike of zero."""
+    sides = [Side(ASK, True, ZERO, decimal(spot), SPOT)]
+    if dividends is not None:
+        price = decimal(spot) - decimal(dividends) * max(ONE, discount.most)
+        sides += [Side(BID, True, ZERO, price, SPOT)] if price > 0 else []
+    return sides
+
+
+def spread_out(sides: Sequence[Side], count: int) -> list[Side]:
     """The sides at so many evenly chosen strikes, and the last call's ask, which caps the tail."""
     strikes = sorted({side.strike for side in sides})
     chosen = np.linspace(0, len(strikes) - 1, count).round().astype(int)
     caps = [side.strike for side in sides if side.is_call and side.sign == ASK]
     kept = {strikes[i] for i in chosen} | {max(caps, default=strikes[0])}
-    return [j for j, side in enumerate(sides) if side.strike in kept]
+    return [side for side in sides if side.strike in kept]
 
 
-def tabulate(
-    sides: Sequence[Side], places: Sequence[Place], growths: Sequence[Rational]
-) -> np.ndarray:
-    """Each side's gamble at the sorted places, the last of them infinite, once for each 1 / D.
+Hedge = Mapping[Side, Rational]
+"""The stake on each side."""
+
+
+def payoffs(hedge: Hedge, prices: Iterable[Rational]) -> tuple[list[Rational], Rational]:
+    """What the staked options pay together at each sorted price, and its slope at infinity."""
+    kinks = sorted(((side.strike, side.sign * y) for side, y in hedge.items()), reverse=True)
+    level = slope = far = ZERO
+    for side, y in hedge.items():
+        if side.is_call:
+            far += side.sign * y
+        else:
+            level, slope = level + side.sign * y * side.strike, slope - side.sign * y
+    values = []
+    for x in prices:
+        while kinks and kinks[-1][0] < x:
+            strike, bend = kinks.pop()
+            level, slope = level - bend * strike, slope + bend
+        values.append(level + slope * x)
+    return values, far
+
+
+def premium(hedge: Hedge) -> Rational:
+    return sum((side.sign * y * side.price for side, y in hedge.items()), ZERO)
+
+
+def gains(hedge: Hedge, places: Sequence[Place], growths: Sequence[Rational]) -> np.ndarray:
+    """The sum of the staked gambles at the sorted places, once for each 1 / D.
 
     A gamble is linear in 1 / D, so what holds at both ends of its range holds all through it.
     """
-    assert places[-1] == TOP
-    entries = len(sides) * len(places) * len(growths)
-    limits.within(entries, limits.TABLE_ENTRIES, "breakpoints times quotes in one hedge")
-    prices = [x for x, _ in places[:-1]]
-    rows = []
-    for sign, is_call, strike, price in sides:
-        if is_call:
-            payoffs = [sign * (x - strike) if x > strike else ZERO for x in prices]
-        else:
-            payoffs = [sign * (strike - x) if x < strike else ZERO for x in prices]
-        row = []
-        for growth in growths:
-            cost = sign * price * growth
-            row += [payoff - cost for payoff in payoffs]
-            row.append(sign * ONE if is_call else ZERO)
-        rows.append(row)
-    return np.array(rows, dtype=object).reshape(len(sides), len(places) * len(growths))
+    has_ray = places[-1] == TOP
+    values, slope = payoffs(hedge, (x for x, _ in places[: len(places) - has_ray]))
+    costs = (premium(hedge) * growth for growth in growths)
+    rows = [[value - cost for value in values] + [slope] * has_ray for cost in costs]
+    return np.array(rows, dtype=object).ravel()
 
 
 LOWEST_RATE, HIGHEST_RATE = -0.02, 0.20
@@ -143,6 +185,7 @@ class Discount(NamedTuple):
     least: Rational
     most: Rational
     said: str
+    is_timed: bool = True
 
     @property
     def growths(self) -> list[Rational]:
@@ -158,9 +201,8 @@ def discount_for(days: float | None, rate: float | None) -> Discount:
             raise InputError(
                 "a rate needs the time to expiry, which the quotes lack: give the days"
             )
-        return Discount(
-            ONE, ONE, "Prices are not discounted (D = 1), as no days to expiry are given."
-        )
+        said = "Prices are not discounted (D = 1), as no days to expiry are given."
+        return Discount(ONE, ONE, said, is_timed=False)
     if not 0 <= days <= _MOST_DAYS:
         raise InputError(f"the days to expiry must be from 0 to {_MOST_DAYS:,}, not {days:g}")
     rates = (HIGHEST_RATE, LOWEST_RATE) if rate is None else (rate, rate)

@@ -32,8 +32,8 @@ def binding(sides: Sequence[Side], discount: Rational) -> list[Side]:
 
 def exceedance(
     calls: Sequence[Side], discount: Rational, thresholds: list[Rational]
-) -> tuple[list[Rational], list[Rational]]:
-    """The lower and upper probability of S > c at each threshold."""
+) -> list[list[Rational]]:
+    """Lower bounds on P(S > c) at each threshold, and on its negative."""
     floors = [(c, ZERO) for c in thresholds] + list(_points(calls, True, BID))
     order = sorted(range(len(floors)), key=floors.__getitem__)
     hull = _hull(sorted(_points(calls, True, ASK)))
@@ -43,7 +43,7 @@ def exceedance(
     from_right = list(_sweep(points, hull))[::-1]
     places = np.argsort(order)[: len(thresholds)].tolist()
     lower = [ONE if points[i][0] < 0 else from_right[i][1] / discount for i in places]
-    return lower, [1 - from_left[i][1] / discount for i in places]
+    return [lower, [from_left[i][1] / discount - 1 for i in places]]
 
 
 def _points(sides: Sequence[Side], is_call: bool, sign: int) -> dict[Point, int]:

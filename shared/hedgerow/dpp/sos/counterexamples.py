@@ -18,7 +18,7 @@ from gmpy2 import mpq, sign
 from scipy.optimize import minimize
 
 from hedgerow.dpp.cells import Cell, Interval
-from hedgerow.dpp.exact.simplex import Table, minimise
+from hedgerow.dpp.exact.simplex import Tableau, minimise
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.polynomials import Polynomial, Substitution
 from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest
@@ -122,7 +122,7 @@ def _weightless_mixture(
     """The terms of a mixture with no weight, gain or losing gamble, whose `counted` sum is 1."""
     payoff, weight, *gambles = np.array(terms, dtype=object).T
     rows = np.array([-payoff, weight, -weight, *gambles])
-    table = Table(rows, np.full(len(terms), ZERO), np.array(counted, dtype=object))
+    table = Tableau(rows, np.full(len(terms), ZERO), np.array(counted, dtype=object))
     return [terms[column] for column in minimise(table, deadline).masses]
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from hedgerow.dpp import limits
 from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.limits import Deadline
-from hedgerow.dpp.model import Bound, Bounds
 from hedgerow.dpp.pieces import NoOutcomeError, Region
 from hedgerow.dpp.rational import ZERO
+from hedgerow.dpp.results import Bound
 from hedgerow.dpp.sos.counterexamples import is_unbounded
 from hedgerow.dpp.sos.identities import size
 from hedgerow.dpp.sos.patches import Patch, patches_of, stakeless_bound
@@ -46,7 +46,7 @@ def _proofs(
 
 
 class _Side:
-    """The best floor so far under one payoff."""
+    """The best bound so far under one payoff."""
 
     def __init__(self, patches: list[Patch], deadline: Deadline) -> None:
         self.patches, self.deadline = patches, deadline
@@ -62,22 +62,25 @@ class _Side:
                     self.bound = Bound("certified", *proof)
 
 
-def bounds(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Bounds:
+def bounds(
+    regions: Sequence[Region], signs: Sequence[int], degree: int | None, deadline: Deadline
+) -> list[Bound]:
     patches = patches_of(regions, deadline)
     degrees = _degrees(patches, degree)
-    negated = [patch._replace(payoff=-patch.payoff) for patch in patches]
-    low, high = _Side(patches, deadline), _Side(negated, deadline)
+    signed = ([p._replace(payoff=p.payoff.times(sign)) for p in patches] for sign in signs)
+    sides = [_Side(each, deadline) for each in signed]
     notes = []
     for reached in degrees:
         try:
-            low.climb(reached)
-            high.climb(reached)
+            for side in sides:
+                side.climb(reached)
         except limits.TimeLimitError as error:
             notes.append(f"These are the bounds that were certified when {error}.")
             break
-    if "uncertified" in (low.bound.status, high.bound.status):
+    if any(side.bound.status == "uncertified" for side in sides):
         notes.append("Where a bound is missing none could be certified, though one may exist.")
-    return Bounds(low.bound, high.bound, f"sum of squares, degree {reached}", notes)
+    method = f"sum of squares, degree {reached}"
+    return [side.bound._replace(method=method, notes=notes) for side in sides]
 
 
 def sure_loss(regions: Sequence[Region], degree: int | None, deadline: Deadline) -> Proof | None:

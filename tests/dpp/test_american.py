@@ -1,0 +1,134 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+from tests.dpp.checks import BUTTERFLY, around, assert_certified, black_chain
+
+from hedgerow import dpp
+from hedgerow.dpp.quotes.files import read_books
+
+STEPS = 40
+
+
+class Tree:
+    """A binomial tree for the price less the value of the cash dividends that are still to come."""
+
+    def __init__(self, random):
+        self.rate, self.years = random.uniform(-0.015, 0.12), random.uniform(0.05, 2)
+        self.step = self.years / STEPS
+        self.up = math.exp(random.uniform(0.1, 0.6) * math.sqrt(self.step))
+        self.chance = (math.exp(self.rate * self.step) - 1 / self.up) / (self.up - 1 / self.up)
+        self.paid = {
+            int(random.integers(1, STEPS + 1)): random.uniform(0, 4)
+            for _ in range(random.integers(4))
+        }
+
+    def prices(self, step):
+        owed = sum(
+            cash * math.exp(-self.rate * (when - step) * self.step)
+            for when, cash in self.paid.items()
+            if when > step
+        )
+        return 100 * self.up ** (2 * np.arange(step + 1) - step) + owed
+
+    def american(self, strike, sign):
+        values = np.maximum(sign * (self.prices(STEPS) - strike), 0)
+        for step in reversed(range(STEPS)):
+            held = self.chance * values[1:] + (1 - self.chance) * values[:-1]
+            exercised = sign * (self.prices(step) - strike)
+            values = np.maximum(held * math.exp(-self.rate * self.step), exercised)
+        return values[0]
+
+    def beyond(self, level):
+        return binom.pmf(np.arange(STEPS + 1), STEPS, self.chance) @ (self.prices(STEPS) > level)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_truth_on_a_binomial_tree_is_never_outside(seed):
+    random = np.random.default_rng(seed)
+    tree, spread = Tree(random), random.choice([1e-9, 0.02, 0.3])
+    quotes = [
+        (strike, type, max(price - spread, 0), price + spread, "american")
+        for strike in np.arange(60, 150, random.choice([2.5, 10]))
+        for type, price in (("call", tree.american(strike, 1)), ("put", tree.american(strike, -1)))
+    ]
+    levels = np.append(random.uniform(60, 150, 12), 100.5)
+    truth, widths = np.array(list(map(tree.beyond, levels))), []
+    known = {"rate": tree.rate, "spot": tree.prices(0)[0], "dividends": sum(tree.paid.values())}
+    for names in (
+        [],
+        ["spot", "dividends"],
+        ["rate"],
+        ["rate", "spot"],
+        ["rate", "dividends"],
+        known,
+    ):
+        chain = dpp.Chain(quotes, days=365 * tree.years, **{name: known[name] for name in names})
+        lower, upper = chain.curve(levels)
+        assert np.all((lower - 1e-9 <= truth) & (truth <= upper + 1e-9))
+        assert not any("conflicts" in line for line in chain.assumptions)
+        widths.append((upper - lower).mean())
+    assert widths[-1] < min(0.5, widths[0] + 1e-7)
+
+
+def test_a_hedge_names_the_contract_and_its_proof_the_european_payoff():
+    quotes = [(100, "put", 9, 9.5, "american"), (90, "put", 3, 3.2, "american")]
+    answer = dpp.Chain(quotes, days=365, rate=0.05).ask("P(S < 106)")
+    certificate = answer.lower_certificate
+    assert list(map(str, certificate.hedge)) == [
+        "buy 0.0661061 x 90 put at 3.2",
+        "sell 0.0661061 x 100 put at 9",
+    ]
+    assert "max(105.1272 - S, 0) - 9 / D" in [stake.gamble for stake in certificate.stakes]
+    discount = Fraction(f"{math.exp(-0.05):.15g}")
+    outcomes = [{"S": x, "D": discount} for x in around([1, 90, "105.1272", 106])]
+    assert_certified(answer, "I(S < 106)", outcomes)
+
+
+def test_with_no_time_to_expiry_american_bids_are_not_used():
+    quotes = [(*quote, "american") for quote in BUTTERFLY]
+    assert dpp.Chain(quotes).ask("E(max(S - 100, 0))").shown == ("0", "7")
+
+
+def test_a_spot_of_another_moment_gives_way():
+    quotes = [(*quote, "american") for quote in black_chain()]
+    chain = dpp.Chain(quotes, days=365, rate=0, dividends=0, spot=90)
+    assert chain.ask("E(S)").lower > 99.9
+    assert "The spot, 90, conflicts and is left out." in chain.assumptions
+
+
+def test_a_butterfly_is_not_blamed_on_early_exercise():
+    with pytest.raises(dpp.SureLossError) as raised:
+        dpp.Chain(BUTTERFLY, days=30)
+    assert not raised.value.proof.notes
+
+
+CBOE, YAHOO = "cboe_aapl_2019-08-23_quotedata.dat", "yfinance_aapl_2025-10-06.csv"
+
+
+@pytest.mark.parametrize(
+    ("name", "expiry", "level", "rate", "dividends", "reference"),
+    [
+        (CBOE, "2019-09-20", 205, 0.02, 0, (0.391, 0.621)),
+        (CBOE, "2019-09-20", 205, 0.02, None, (0.312, 0.670)),
+        (CBOE, "2019-09-20", 205, None, None, (0.16, 0.79)),
+        (CBOE, "2020-01-17", 205, 0.02, 0.77, (0.355, 0.676)),
+        (CBOE, "2020-01-17", 205, 0.02, None, (0.276, 0.696)),
+        (CBOE, "2020-01-17", 205, None, None, (0.03, 0.87)),
+        (YAHOO, "2025-11-21", 255, 0.04, None, (0.371, 0.734)),
+        (YAHOO, "2025-11-21", 255, None, None, (0.20, 0.87)),
+    ],
+)
+def test_the_reference_bounds_are_met(real_data, name, expiry, level, rate, dividends, reference):
+    terms = {"expiry": expiry, "rate": rate, "dividends": dividends, "repair": True}
+    answer = dpp.read_chain(real_data / "quotes" / name, **terms).ask(f"P(S > {level})")
+    # With no rate, the reference is only approximate.
+    rounding = 5e-4 if rate else 1e-2
+    assert reference[0] - rounding <= answer.lower < answer.upper <= reference[1] + rounding
+
+
+def test_the_spot_is_read_from_a_cboe_title(real_data):
+    (book,) = read_books(real_data / "quotes" / CBOE, expiries=["2019-09-20"])
+    assert book.spot == 202.63
