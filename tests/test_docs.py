@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from hedgerow.domains import DOMAINS
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -16,10 +18,12 @@ EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    names = {}
+    names, before = {}, set(DOMAINS)
+    # An example may register a domain.
+    request.addfinalizer(lambda: [DOMAINS.pop(name) for name in set(DOMAINS) - before])
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(compile(code, str(page), "exec"), names)

@@ -7,7 +7,8 @@ class Expert:
     """Sees one event at a time, as a dict without the outcome.
 
     A trade has `id`, `time`, `underlying`, `expiry`, `strike`, `type`, `years` and `forward`. An
-    answer has `id`, `time`, `course`, `student`, `question` and `tags`.
+    answer has `id`, `time`, `course`, `student`, `question` and `tags`. Both have `extra`, with
+    whatever further fields their sender put there.
     """
 
     name: str

@@ -40,6 +40,30 @@ def test_a_stored_file_opens_whole_and_goes_on(stored, tmp_path):
     assert len(pipeline.process(logs.batch(kind, logs.make(kind, seed=9, count=40))).rows) > 0
 
 
+@pytest.mark.parametrize("kind", ["trades", "answers", "advice"])
+def test_format_1_still_knows_its_ids_tags_and_pending_advice(kind, tmp_path):
+    stored = FORMATS / "1" / f"{kind}-default.state.gz"
+    (tmp_path / "state").write_bytes(gzip.decompress(stored.read_bytes()))
+    old, new = Pipeline.load(tmp_path / "state", kind, None), logs.pipeline(kind)
+    learned = logs.make(kind, seed=0, count=40)
+    new.process(logs.batch(kind, learned))
+    later = [event for event in learned if "id" in event] + logs.make(kind, seed=0, count=90)[40:]
+    later += [{"kind": "chances", "course": "A", "student": "s1", "questions": ["q1", "q2"]}]
+    ours, theirs = (pipeline.process(logs.batch(kind, later)) for pipeline in (old, new))
+    assert "repeated id" in ours.rejects["reason"].to_pylist()
+    assert ours.rejects["row"] == theirs.rejects["row"]
+    if kind == "answers":
+        tags = ([s["tag"] for s in each.rows["strengths"][-1].as_py()] for each in (ours, theirs))
+        assert next(tags) == next(tags) != []
+    if kind == "advice":
+        assert ours.rows["baseline:average"] == theirs.rows["baseline:average"]
+        steps = (
+            p.aggregator.weights().sort_by([("stream", "ascending"), ("expert", "ascending")])
+            for p in (old, new)
+        )
+        assert next(steps)["steps"] == next(steps)["steps"]
+
+
 if __name__ == "__main__":
     folder, held = FORMATS / str(FORMAT), {}
     folder.mkdir(parents=True)

@@ -1,5 +1,6 @@
 """One event at a time: the quick way in, and what a failure leaves behind."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta, timezone
 
@@ -136,3 +137,28 @@ def test_a_settlement_that_came_too_soon_can_be_sent_again():
 def test_a_setting_that_would_be_ignored_is_refused(setting):
     with pytest.raises(hedgerow.InputError, match="would be ignored without"):
         hedgerow.Aggregator(**setting)
+
+
+class Echo(hedgerow.Expert):
+    name = "echo"
+
+    def __init__(self):
+        self.seen = []
+
+    def predict(self, event):
+        self.seen.append((event["id"], event["extra"]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "simulate"),
+    [(hedgerow.VolForecaster, simulate_trades), (hedgerow.ExamForecaster, simulate_answers)],
+)
+def test_an_expert_sees_the_id_and_further_fields_by_every_way_in(kind, simulate):
+    echo, extra = Echo(), {"venue": "CBOE", "lots": 3}
+    log, forecaster = simulate(20, seed=1)[:1], kind(experts=[echo])
+    forecaster.learn(log.row(0, named=True), id=1, extra=extra)
+    forecaster.replay(log.with_columns(id=2, extra=extra))
+    rows = logs.batch(kind.kind, [json.loads(log.write_ndjson()) | {"id": 3, "extra": extra}])
+    for stage in logs.pipeline(kind.kind, experts=[echo]).stages:
+        rows = stage.process(rows).rows
+    assert echo.seen == [(id, extra) for id in "123"]

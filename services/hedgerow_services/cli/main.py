@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -34,6 +35,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         watch_if_large(sys.argv[1:])
+        _register_domains()
         build_app()(prog_name="hedgerow")
     except (InputError, OSError) as error:
         _refuse(str(error))
@@ -41,6 +43,16 @@ def main() -> None:
         _refuse("there is not enough memory for this input")
     except ModuleNotFoundError as error:
         _refuse(f"{error}: this command needs Hedgerow installed with its [services] extra")
+
+
+def _register_domains() -> None:
+    for name in os.environ.get("HEDGEROW_DOMAINS", "").replace(",", " ").split():
+        from hedgerow.domains import register
+
+        try:
+            register(pkgutil.resolve_name(name))
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"HEDGEROW_DOMAINS names {name!r}: {error}") from error
 
 
 def _refuse(cause: str) -> None:

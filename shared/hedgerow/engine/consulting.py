@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from weakref import proxy
 
@@ -136,4 +137,7 @@ class Consulted(Family):
             self._unsaved.discard(stream)
 
     def _event(self) -> dict[str, Any]:
-        return msgspec.msgpack.decode(self._packed.contents())
+        event = msgspec.msgpack.decode(self._packed.contents())
+        with suppress(KeyError, TypeError, ValueError, RecursionError):
+            event["extra"] = msgspec.json.decode(event["extra"])
+        return event

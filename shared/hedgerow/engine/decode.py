@@ -347,6 +347,8 @@ class Decoder:
             return partial(spellings.read_lists, self._reader(name, type.value_type), separator)
         if type == NUMBER:
             return partial(spellings.read_numbers, words)
+        if name == "extra":
+            return spellings.read_objects
         if type == TEXT:
             return partial(spellings.read_words, words) if words else spellings.read_names
         return spellings.read_times if type == TIME else spellings.read_truths
@@ -364,7 +366,7 @@ class Decoder:
             )
         is_text = column.type in (pa.string(), TEXT, pa.string_view())
         is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-        if (is_text and type != TEXT) or (is_number and type == TIME):
+        if name == "extra" or (is_text and type != TEXT) or (is_number and type == TIME):
             return self._column(name, column.to_pylist(), problems)
         column = column.cast(type, safe=type != TIME)
         if type == TEXT and (words := self._words.get(name)):
@@ -382,6 +384,8 @@ def _any_spelling(field: inspect.Type) -> Any:
     if listed := members.get(inspect.ListType):
         item = _any_spelling(listed.item_type)
         return Annotated[list[item], Meta(max_length=listed.max_length)] | str  # type: ignore[valid-type]
+    if {inspect.DictType, inspect.StrType} <= members.keys():
+        return dict[str, Any] | str
     if mapped := members.get(inspect.DictType):
         return Annotated[dict[str, float | bool | str | None], Meta(max_length=mapped.max_length)]
     if {inspect.StrType, inspect.IntType} <= members.keys():

@@ -7,6 +7,7 @@ import pyarrow as pa
 from msgspec import Meta, inspect
 
 MAX_NAME = 1000
+MAX_EXTRA = 4000
 MAX_ASKED = 500
 CORRECTIONS = ("cancel", "amend")
 """The kinds of event that correct the earlier one with the same `id`."""
@@ -37,6 +38,7 @@ CANCELLED = "cancelled: "
 
 Time = Annotated[float | str, Meta(description="ISO 8601 (UTC unless stated), or epoch seconds")]
 Name = Annotated[str, Meta(max_length=MAX_NAME)] | int
+Extra = Annotated[dict[str, Any] | str, Meta(description="Further fields, for your own experts")]
 
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -80,7 +82,7 @@ def _column_type(field: inspect.Type) -> pa.DataType:
     if inspect.ListType in choices:
         return pa.large_list(_column_type(choices[inspect.ListType].item_type))
     if inspect.DictType in choices:
-        return ADVICE
+        return TEXT if inspect.StrType in choices else ADVICE
     if inspect.StrType not in choices and choices.keys() & {inspect.FloatType, inspect.IntType}:
         return NUMBER
     return pa.bool_() if inspect.BoolType in choices else TEXT

@@ -305,9 +305,12 @@ def _take_text(reader: Record, text: Record) -> None:
 
 @tight
 def unpack(table: np.ndarray, event: int, reader: Record) -> None:
-    """Fill a blank event from a map whose keys are in the table, and whose values fit them."""
+    """Fill a blank event from a map whose keys are in the table."""
     for _ in range(_take_size(reader, _take(reader, 1))):
         field = _field_named(table, reader)
+        if not _fits(field.kind, array_at(reader.at, 1, BYTE)[0]):
+            reader.odd = True
+            return
         if field.kind <= TIME:
             number = _take_number(reader)
             if field.kind == TIME:
@@ -324,6 +327,18 @@ def unpack(table: np.ndarray, event: int, reader: Record) -> None:
                 if field.kind != NUMBERS:
                     _take_text(reader, item.text)
                 item.value = _take_number(reader) if field.kind != NAMES else np.nan
+
+
+@formula
+def _fits(kind: int, marker: int) -> bool:
+    is_whole = marker < 0x80 or marker >= 0xE0 or _FLOAT < marker <= _INT
+    if kind <= TIME:
+        return is_whole or marker == _FLOAT or _NIL <= marker <= _TRUE
+    if kind == WORDS:
+        return is_whole or 0xA0 <= marker < 0xC0 or _STR_8 <= marker <= _STR_32
+    if kind == NAMED_NUMBERS:
+        return 0x80 <= marker < 0x90 or _MAP_32 - 1 <= marker <= _MAP_32
+    return 0x90 <= marker < 0xA0 or _ARRAY_32 - 1 <= marker <= _ARRAY_32
 
 
 @formula

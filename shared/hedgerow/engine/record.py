@@ -98,7 +98,13 @@ class EventType:
         )
         self._offsets = {name: field[1] for name, field in (self.dtype.fields or {}).items()}
         self.times = frozenset(name for name, type in sent.items() if type == TIME)
-        self.sent = {n: (t, self._offsets[self._renamed.get(n, n)]) for n, t in sent.items()}
+        self.sent = {
+            name: (
+                NUMBER if type == pa.bool_() else type,
+                self._offsets[self._renamed.get(name, name)],
+            )
+            for name, type in sent.items()
+        }
         """The type and the offset of each field that users send."""
         self._offsets[domain.stream] = self._offsets["stream"]
         for place, name in enumerate(baselines):

@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import json
 
 from hedgerow.engine.columns import arrow
-from hedgerow.engine.events import ADVICE, TEXT
+from hedgerow.engine.events import ADVICE, MAX_EXTRA, TEXT
 from hedgerow.engine.vocabulary import MISSING, TRUTH, are_plain, folded, normal_name
 
 Faults = dict[int, str]
@@ -85,6 +86,15 @@ def read_names(values: list[Any], _: Faults) -> pa.Array:
     if not set(map(type, values)) <= {str, type(None)}:
         values = [value if value is None else as_name(value) for value in values]
     return normal_names(pa.array(values, TEXT))
+
+
+def read_objects(values: list[Any], faults: Faults) -> pa.Array:
+    """Each as its JSON, unless it is text already."""
+    texts = [v if isinstance(v, str | None) else json.encode(v).decode() for v in values]
+    for place, text in enumerate(texts):
+        if text and len(text) > MAX_EXTRA:
+            faults[place], texts[place] = f"is over {MAX_EXTRA:,} characters", None
+    return pa.array(texts, TEXT)
 
 
 def as_name(value: str | float) -> str:

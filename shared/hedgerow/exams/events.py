@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from hedgerow.engine.events import MAX_ASKED, Event, Name
+from hedgerow.engine.events import MAX_ASKED, Event, Extra, Name
 from hedgerow.engine.replies import Forecast
 
 MAX_TAGS = 200
@@ -24,6 +24,7 @@ class Answer(Event, kw_only=True):
     question: Name | None = None
     correct: float | bool | None = None
     tags: Annotated[list[Name], Meta(max_length=MAX_TAGS)] | None = None
+    extra: Extra | None = None
     questions: Annotated[list[Name], Meta(max_length=MAX_ASKED)] | None = None
 
 

@@ -40,6 +40,7 @@ _PLAIN = Layout(
         "tags": "tags tag",
         "skill": "skill_id skills skill skill_name kc concept_id",
         "questions": "questions",
+        "extra": "extra",
     },
     needs=("student", "question", "correct"),
     assume={"skill_separator": "~~|[;|]"},

@@ -45,6 +45,7 @@ class AnswerPool(PoolStage):
         "student": TEXT,
         "question": TEXT,
         "tags": _TAGS,
+        "extra": TEXT,
     }
     forgotten = ("student", "course")
 

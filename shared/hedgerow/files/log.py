@@ -35,6 +35,8 @@ from hedgerow.files.sheet import Sheet, as_frame, is_index, listed
 from hedgerow.files.sources import blaming, is_rows, name_of, open_sheet
 from hedgerow.files.times import read_instants
 
+_EXTRA = "extra."
+"""What the columns for a user's own experts start with, as the fields of a struct do."""
 _OVERFLOW = "overflow"
 """The role of the cells that come after the last column."""
 
@@ -189,6 +191,8 @@ def _cells(sheet: Sheet, match: Match, request: Request, name: str) -> tuple[Cel
         places[UNREADABLE] = sheet.names.index(UNREADABLE)
     if sheet.can_overflow and not layout.ragged:
         places[_OVERFLOW] = len(sheet.names)
+    if "extra" in layout.columns:
+        places |= {name: at for at, name in enumerate(sheet.names) if name.startswith(_EXTRA)}
     places |= reader.more_places(match._replace(places=places), sheet.names, request.chosen)
     names = {f.name for f in reader.schema if f.type == TEXT} - {"id", "kind", *reader.choices}
     needed = {need.split()[0] for need in layout.needs} - {*reader.domain.outcomes}
@@ -238,6 +242,10 @@ def _reasons_to_skip(cells: Cells, match: Match) -> pl.Series | None:
 
 def _envelope(cells: Cells, reader: Reader) -> Columns:
     columns = {role: ids.set(is_missing(ids), None) for role, ids in cells.texts("id").items()}
+    columns |= {role: as_text(extra) for role, extra in cells.take("extra").items()}
+    if further := cells.take(*(role for role in cells.columns if role.startswith(_EXTRA))):
+        fields = {role.removeprefix(_EXTRA): column for role, column in further.items()}
+        columns["extra"] = pl.DataFrame(fields).to_struct().struct.json_encode()
     for order in cells.take("order").values():
         columns["order"] = as_text(order).str.strip_chars().cast(pl.Float64, strict=False)
     for kinds in cells.take("kind").values():

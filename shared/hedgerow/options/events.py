@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from hedgerow.engine.events import MAX_ASKED, Event, Name, Time
+from hedgerow.engine.events import MAX_ASKED, Event, Extra, Name, Time
 from hedgerow.engine.replies import Forecast
 
 OPTION_TYPES = dict.fromkeys(["call", "calls", "c", "ce"], "call")
@@ -36,6 +36,7 @@ class Trade(Event, kw_only=True):
     rate: float | None = None
     dividend_yield: float | None = None
     reference: float | None = None
+    extra: Extra | None = None
     strikes: Annotated[list[float], Meta(max_length=MAX_ASKED)] | None = None
 
 

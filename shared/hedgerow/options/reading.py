@@ -39,6 +39,7 @@ _PLAIN = Layout(
         "spot_bid": "underlying_bid",
         "spot_ask": "underlying_ask",
         "strikes": "strikes",
+        "extra": "extra",
     }
     | cancelling(TRADES),
     needs=(*_TERMS, _LEVEL, "price iv"),
@@ -231,7 +232,7 @@ def _check_carry(cells: Cells, columns: Columns) -> None:
 
 
 def _as_prices(trades: Layout) -> Layout:
-    unused = ("iv", "reference", "id", "kind", "order", "strikes", "cancelled", "status")
+    unused = ("extra", "iv", "reference", "id", "kind", "order", "strikes", "cancelled", "status")
     columns = {role: names for role, names in trades.columns.items() if role not in unused}
     needs = (
         *contracts.NAMED,

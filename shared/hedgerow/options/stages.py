@@ -43,7 +43,7 @@ class IvStage(LoopStage):
     """Trades in; out come the accepted ones, with their clipped volatility as `outcome`."""
 
     events, is_first, gives = TRADE, True, _DERIVED
-    columns = (*LoopStage.envelope, *_HANDED_ON, "price", "strikes")
+    columns = (*LoopStage.envelope, *_HANDED_ON, "price", "strikes", "extra")
 
     def __init__(self, settings: Settings) -> None:
         infers = settings.preset == "default"
@@ -78,6 +78,7 @@ class TradePool(PoolStage):
         "type": TEXT,
         "years": NUMBER,
         "forward": NUMBER,
+        "extra": TEXT,
     }
 
     def __init__(self, settings: Settings, experts: Sequence[Recruit] = ()) -> None:
