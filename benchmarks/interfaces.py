@@ -1,40 +1,122 @@
-"""What one call costs through the library's forecasters, after a short and a long history."""
+"""One event at a time through the forecasters, beside river and a plain Python loop.
+
+Both sides start from plain Python values and end with a float. river's time includes making its
+features. The loop is given its volatilities ready-made, and the forecaster prices.
+"""
+
+import json
+import time
+from functools import partial
+
+from river import linear_model
 
 import hedgerow
-from benchmarks.timing import best_seconds
+from benchmarks.peers import best_lr_features, paper_loop
+from benchmarks.timing import best_seconds, report
+from hedgerow.engine.decode import decode_json
+from hedgerow.files import read_log
+from hedgerow.pipelines import Pipeline
+from hedgerow.replaying import BATCH_ROWS, replay_log
+from hedgerow.settings import Settings
 from hedgerow.simulation import simulate_answers, simulate_trades
 
-CALLS, REPEATS = 100, 5
-HISTORIES = (2_000, 2_000_000)
+EVENTS, CALLS, SEED = 20_000, 500, 2027
+HISTORIES = (25_000, 2_000_000)
+
+
+def accepted(log):
+    """The events that a replay accepts, as dicts, and its forecasts."""
+    forecasts = hedgerow.replay(log).forecasts
+    return log[forecasts["row"]].to_dicts(), forecasts
+
+
+def learning(kind, events):
+    def run():
+        forecaster = kind()
+        for event in events:
+            forecaster.learn(event)
+
+    return best_seconds(run) / len(events)
+
+
+def beside_peers():
+    answers, forecasts = accepted(simulate_answers(EVENTS, seed=SEED))
+    rows = forecasts.select("student", "question", "tags", "outcome").rows()
+
+    def river():
+        model = linear_model.LogisticRegression()
+        for features, correct in best_lr_features(rows):
+            model.predict_proba_one(features)
+            model.learn_one(features, correct)
+
+    theirs, ours = best_seconds(river) / len(rows), learning(hedgerow.ExamForecaster, answers)
+    report("`ExamForecaster.learn`", ours, "river `LogisticRegression`", theirs, 2)
+
+    trades, forecasts = accepted(simulate_trades(EVENTS, seed=SEED))
+    rows = forecasts.select("expiry", "strike", "type", "outcome").cast({"expiry": int}).rows()
+    theirs = best_seconds(lambda: paper_loop(rows)) / len(rows)
+    report(
+        "`VolForecaster.learn`", learning(hedgerow.VolForecaster, trades), "plain Python", theirs, 5
+    )
 
 
 def smile(forecaster, event):
-    return forecaster.smile(event, strikes=[event["strike"] * (0.9 + k / 100) for k in range(20)])
+    book = {name: event[name] for name in ("time", "underlying", "expiry", "forward")}
+    return forecaster.smile(book, strikes=[event["strike"] * (0.9 + k / 100) for k in range(20)])
 
 
 def chances(forecaster, event):
-    return forecaster.chances(event["student"], range(20))
+    return forecaster.chances(event["student"], [f"q{k}" for k in range(20)])
 
 
 def call_times(kind, log, wide_ask):
     """Each call meets events that the forecaster has not seen."""
-    fresh = CALLS * (REPEATS + 1)
-    forecaster = kind()
+    forecaster, fresh = kind(), 7 * CALLS
     forecaster.replay(log[:-fresh])
-    events = log[-fresh:]
-    events = events[hedgerow.replay(events).forecasts["row"]].to_dicts()
+    events = accepted(log[-fresh:])[0]
     for call in (kind.predict, kind.explain, wide_ask, kind.learn):
-        count, waiting = len(events) // (REPEATS + 1), iter(events)
+        count, waiting = CALLS // (10 if call is wide_ask else 1), iter(events)
 
         def run(call=call, count=count, waiting=waiting):
             for _ in range(count):
                 call(forecaster, next(waiting))
 
-        yield call.__name__, best_seconds(run, REPEATS) / count
+        yield call.__name__, best_seconds(run) / count
+
+
+def correcting():
+    """The worst case: the stream goes back almost two epochs."""
+    log = read_log(simulate_answers(39_990, seed=SEED).with_row_index("id"))
+    for kind, change in {"cancel": {}, "amend": {"correct": 0.5}}.items():
+        for count in (1, 1000):
+            pipeline = replay_log(log, Pipeline(log.kind, Settings()), goes_on=True).pipeline
+            corrections = ({"kind": kind, "id": 29_000 + k, **change} for k in range(count))
+            batch = decode_json(log.kind, [json.dumps(each).encode() for each in corrections])
+            start = time.process_time()
+            assert len(pipeline.process(batch).rejects) == 0
+            print(
+                f"| {count:,} of the kind `{kind}` | {1e3 * (time.process_time() - start):.0f} ms |"
+            )
+
+
+def keeping_history():
+    """As a service does, for every event."""
+    for simulate in (simulate_answers, simulate_trades):
+        log = read_log(simulate(500_000, seed=SEED))
+
+        def run(keeps, log=log):
+            pipeline = Pipeline(log.kind, Settings())
+            pipeline.keep_history(keeps)
+            for batch in log.events.to_batches(BATCH_ROWS):
+                pipeline.process(batch)
+
+        without, kept = (best_seconds(partial(run, keeps), 3) for keeps in (False, True))
+        print(f"| Speed lost to history, {log.kind} | {1 - without / kept:.0%} |")
 
 
 def main():
-    print("| Call | " + " | ".join(f"After {events:,} events" for events in HISTORIES) + " |")
+    beside_peers()
+    print("\n| Call | " + " | ".join(f"After {events:,} events" for events in HISTORIES) + " |")
     print("|---" * (len(HISTORIES) + 1) + "|")
     for kind, simulate, wide_ask in (
         (hedgerow.VolForecaster, simulate_trades, smile),
@@ -42,8 +124,10 @@ def main():
     ):
         times = [dict(call_times(kind, simulate(n, seed=1), wide_ask)) for n in HISTORIES]
         for name in times[0]:
-            cells = " | ".join(f"{seconds[name] * 1e3:.2f} ms" for seconds in times)
+            cells = " | ".join(f"{seconds[name] * 1e6:,.1f} µs" for seconds in times)
             print(f"| `{kind.__name__}.{name}` | {cells} |", flush=True)
+    correcting()
+    keeping_history()
 
 
 if __name__ == "__main__":

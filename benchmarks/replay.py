@@ -30,7 +30,7 @@ def answers():
             model.learn_one(features, correct)
 
     theirs = best_seconds(river, 3) / len(rows)
-    for preset, target in {"paper": 20, "default": 5}.items():
+    for preset, target in {"paper": 20, "default": 15}.items():
         job = f"`{preset}` replay of {len(frame):,} answers"
         report(job, time_replay(frame, preset), "river `LogisticRegression`", theirs, target)
 
@@ -40,7 +40,7 @@ def trades():
     events = hedgerow.replay(frame[:20_000], preset="paper").forecasts
     rows = events.select("expiry", "strike", "type", "outcome").cast({"expiry": int}).rows()
     theirs = best_seconds(lambda: paper_loop(rows), 3) / len(rows)
-    for preset, target in {"paper": 25, "default": 10}.items():
+    for preset, target in {"paper": 25, "default": 25}.items():
         for size in (len(frame), 20_000):
             job = f"`{preset}` replay of {size:,} trades"
             report(job, time_replay(frame[:size], preset), "plain Python", theirs, target)
