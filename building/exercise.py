@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 import hedgerow
+import hedgerow.dpp
 from hedgerow.domains import DOMAINS
 from hedgerow.dpp.live.stage import BeliefStage
 from hedgerow.engine.decode import decode_json
@@ -126,6 +127,7 @@ def run_advice(folder: Path) -> None:
 
 def run_quotes(folder: Path) -> None:
     BeliefStage().process(decoded("quotes", quotes()))
+    hedgerow.dpp.Chain([(100, "put", 4, 5)]).curve([100])
 
 
 if __name__ == "__main__":
