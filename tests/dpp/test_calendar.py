@@ -4,7 +4,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy.stats import norm
-from tests.dpp.checks import assert_certified, black_chain, dense_bounds, quoted
+from tests.dpp.checks import (
+    assert_certified,
+    assert_contains,
+    black_chain,
+    dense_bounds,
+    payoff,
+    quoted,
+)
 
 from hedgerow import InputError, dpp
 
@@ -29,11 +36,11 @@ def chains(random=None, **terms):
 @pytest.mark.parametrize("seed", range(8))
 def test_small_cases_agree_with_a_dense_program(seed):
     near, far = chains(np.random.default_rng(seed), dividends=0)
-    payoff = PAYOFFS[seed % 4]
-    answer = dpp.Calendar(near, far, views=[BOX]).ask(f"E({payoff})", estimate=False)
+    claim = PAYOFFS[seed % 4]
+    answer = dpp.Calendar(near, far, views=[BOX]).ask(f"E({claim})", estimate=False)
     grid = np.linspace(60, 140, 65)
     x, y = np.repeat(grid, len(grid)), np.tile(grid, len(grid))
-    values = eval(payoff, {"S1": x, "S2": y, "max": np.maximum, "min": np.minimum})
+    values = eval(claim, {"S1": x, "S2": y, "max": np.maximum, "min": np.minimum})
     martingale = [(x == each) * (y - x) for each in grid]
     gambles = quoted(near.quotes, x) + quoted(far.quotes, y)
     low, high = dense_bounds(gambles, values, balanced=martingale)
@@ -126,3 +133,33 @@ def test_what_two_expiries_refuse():
             dpp.Calendar(near, far).ask(query)
     with pytest.raises(dpp.SureLossError):
         dpp.Calendar(near, far, views=["E(S2 - S1) >= 5"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_known_martingale_is_inside_at_any_scale(seed, monkeypatch):
+    """Outcomes fall on strikes and on jumps, and quotes may have no spread or one side."""
+    monkeypatch.setattr("hedgerow.dpp.quotes.transport._MOST_ROUNDS", 3)
+    random = np.random.default_rng(seed)
+    scale, moves = 10 ** int(random.integers(0, 5)), random.integers(0, 5, 4)
+    x = scale * np.repeat(random.integers(6, 14, 4), 2)
+    y, both = x + scale * np.outer(moves, [-1, 1]).ravel(), []
+    for prices in (x, y):
+        quotes, types = [], [["call"], ["put"], ["call", "put"]][random.integers(3)]
+        for strike in scale * random.choice(np.arange(4, 16), 5, replace=False):
+            type = str(random.choice(types))
+            price, spread = payoff((strike, type), prices).mean(), random.choice([0, scale / 8])
+            bid = max(price - spread, 0) * (random.random() < 0.8)
+            quotes.append((float(strike), type, bid, price + spread + scale / 64 * (not price)))
+        both.append(dpp.Chain(quotes))
+    calendar, level = dpp.Calendar(*both), x[0]
+    for query, true in (
+        ("E(abs(S2 - S1))", np.abs(y - x).mean()),
+        ("P(S2 = S1)", (x == y).mean()),
+        (
+            f"E(min(S2, 2 * S1 - {level}) | S1 >= {level})",
+            np.minimum(y, 2 * x - level)[x >= level].mean(),
+        ),
+        (f"P(S2 > S1 | S1 = {level})", (y > x)[x == level].mean()),
+    ):
+        answer = calendar.ask(query, estimate=False)
+        assert_contains(answer, Fraction(true).limit_denominator(100))

@@ -1,11 +1,12 @@
 """Beliefs: the three operations of dual probabilistic programming."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from hedgerow.dpp import inference, limits
 from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.expectations import Accepted, Statement, accepted
 from hedgerow.dpp.gambles import Event, Gamble, event
+from hedgerow.dpp.inference import Goal
 from hedgerow.dpp.language import Source, read_program
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.model import Model
@@ -39,16 +40,8 @@ class Beliefs(Model):
         super().__init__({v.name: Gamble("var", value=v) for v in variables}, [], degree)
         self.take(Source(dict(self.variables), events, gambles), Deadline(seconds))
 
-    def solve(
-        self,
-        problem: Problem,
-        gamble: Gamble,
-        likelihood: Gamble,
-        degree: int | None,
-        deadline: Deadline,
-        signs: Sequence[int],
-    ) -> list[Bound]:
-        return inference.bounds(problem, gamble, likelihood, degree, deadline, signs)
+    def solve(self, problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:
+        return inference.bounds(problem, goal, deadline)
 
     def find_sure_loss(self, problem: Problem, deadline: Deadline) -> Proof | None:
         return inference.find_sure_loss(problem, self.degree, deadline)

@@ -16,6 +16,7 @@ from hedgerow.dpp.cells import Cell, Interval, overlay
 from hedgerow.dpp.enclosures import Line, Span
 from hedgerow.dpp.exact.tables import is_linear
 from hedgerow.dpp.gambles import Event, Gamble, Node, evaluate, gamble, indicator, maximum
+from hedgerow.dpp.inference import Goal
 from hedgerow.dpp.limits import Deadline, TimeLimitError
 from hedgerow.dpp.pieces import Piece, Problem, Splitter
 from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest, rational, show
@@ -183,15 +184,9 @@ def _terms(node: Node, factor: Rational = ONE) -> Iterator[Gamble]:
         )
 
 
-def bound(
-    model: "Model",
-    problem: Problem,
-    payoff: Gamble,
-    likelihood: Gamble,
-    degree: int | None,
-    deadline: Deadline,
-) -> Bound:
-    """A lower bound on the payoff's expectation, given the likelihood."""
+def bound(model: "Model", problem: Problem, goal: Goal, deadline: Deadline) -> Bound:
+    """The lower bound of a goal whose only sign is 1."""
+    payoff, likelihood, *_ = goal
     events, is_alone = problem.assumptions, len(problem.variables) == 1
     factors = likelihood.args if likelihood.op == "*" else [likelihood]
     seen = [gamble(factor) != 0 for factor in factors]
@@ -208,7 +203,7 @@ def bound(
     relaxed = _relaxed(problem, negatives)
 
     def solve(target: Gamble) -> Bound:
-        return model.solve(relaxed, target, likelihood, degree, deadline, [1])[0]
+        return model.solve(relaxed, goal._replace(gamble=target), deadline)[0]
 
     if (target := query.gamble) is None:
         envelope = next(each for each in query.envelopes if each.open)

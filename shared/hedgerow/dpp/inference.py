@@ -1,6 +1,7 @@
 """Natural extension: chooses the exact method if there is one, and sums of squares if not."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hedgerow.dpp.exact import tables
 from hedgerow.dpp.exact.solve import Proof, solve, sure_loss
@@ -12,9 +13,17 @@ from hedgerow.dpp.pieces import Problem, Region
 from hedgerow.dpp.results import Bound
 from hedgerow.errors import InputError
 
-BOTH = (1, -1)
 # How far below zero a likelihood's sum-of-squares bound may fall, as a share of its range.
 _LIKELIHOOD_SLACK = 1e-6
+
+
+class Goal(NamedTuple):
+    """For each sign, a lower bound on E(sign * gamble * likelihood) / E(likelihood)."""
+
+    gamble: Gamble
+    likelihood: Gamble = CERTAIN
+    degree: int | None = None
+    signs: Sequence[int] = (1, -1)
 
 
 def _is_finite(problem: Problem, *query: Gamble) -> bool:
@@ -33,15 +42,8 @@ def _prepare(
     return tables.on_a_line(regions, deadline) or regions
 
 
-def bounds(
-    problem: Problem,
-    gamble: Gamble,
-    likelihood: Gamble,
-    degree: int | None,
-    deadline: Deadline,
-    signs: Sequence[int] = BOTH,
-) -> list[Bound]:
-    """For each sign, a lower bound on E(sign * gamble * likelihood) / E(likelihood)."""
+def bounds(problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:
+    gamble, likelihood, degree, signs = goal
     prepared = _prepare(problem, gamble, likelihood, deadline)
     if not isinstance(prepared, Tabulated):
         from hedgerow.dpp.sos import hierarchy
@@ -78,7 +80,7 @@ def check_likelihood(
     if _is_plainly_nonnegative(factor, assumptions, deadline):
         return
     vacuous = Problem.over(assumptions, [], factor)
-    low, high = bounds(vacuous, factor, CERTAIN, degree, deadline)
+    low, high = bounds(vacuous, Goal(factor, degree=degree), deadline)
     size = 1 if high.value is None else abs(high.value)
     if low.value is not None and low.value >= 0:
         return
@@ -97,7 +99,7 @@ def _is_plainly_nonnegative(node: Node, assumptions: Sequence[Event], deadline: 
     if node.degree > 1:
         return False
     part = as_gamble(node)
-    (least,) = bounds(Problem.over(assumptions, [], part), part, CERTAIN, None, deadline, [1])
+    (least,) = bounds(Problem.over(assumptions, [], part), Goal(part, signs=[1]), deadline)
     return least.value is not None and least.value >= 0
 
 

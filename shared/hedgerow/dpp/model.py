@@ -11,6 +11,7 @@ from hedgerow.dpp import envelopes, inference, limits, quantiles
 from hedgerow.dpp.exact.solve import Proof, in_round_lots
 from hedgerow.dpp.expectations import Accepted, Quantile, Query
 from hedgerow.dpp.gambles import CERTAIN, Event, Gamble, gamble, indicator, product
+from hedgerow.dpp.inference import Goal
 from hedgerow.dpp.language import Source, View, read_query, read_views
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.pieces import Problem, curved_condition
@@ -49,22 +50,14 @@ class Model(ABC):
         self.repairs: list[SetAside] = []
 
     @abstractmethod
-    def solve(
-        self,
-        problem: Problem,
-        gamble: Gamble,
-        likelihood: Gamble,
-        degree: int | None,
-        deadline: Deadline,
-        signs: Sequence[int],
-    ) -> list[Bound]:
+    def solve(self, problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:
         """`bounds`, for a problem with nothing curved in it."""
 
     @abstractmethod
     def find_sure_loss(self, problem: Problem, deadline: Deadline) -> Proof | None: ...
 
-    def needs_envelopes(self, problem: Problem, gamble: Gamble, likelihood: Gamble) -> bool:
-        return any(each.is_curved for each in (gamble, *problem.gambles))
+    def needs_envelopes(self, problem: Problem, goal: Goal) -> bool:
+        return any(each.is_curved for each in (goal.gamble, *problem.gambles))
 
     def describe(self, key: Any) -> tuple[str, str]:
         """A staked gamble's text, and where it came from."""
@@ -104,9 +97,9 @@ class Model(ABC):
         self.events = self.events + source.assumptions
         self.assumptions = self.assumptions + [f"assume {each}" for each in source.assumptions]
         problem = self.problem()
-        if self.needs_envelopes(problem, CERTAIN, CERTAIN):
+        if self.needs_envelopes(problem, Goal(CERTAIN)):
             # This looks for a sure loss each time that it refines the envelopes.
-            self.bounds(CERTAIN, CERTAIN, None, deadline, [1])
+            self.bounds(Goal(CERTAIN, signs=[1]), deadline)
         elif loss := self.find_sure_loss(problem, deadline):
             raise self.sure_loss(loss)
         for evidence, where in source.observations:
@@ -127,28 +120,22 @@ class Model(ABC):
             inference.check_likelihood(factor, self.events, self.degree, deadline)
         self.likelihood = product(self.likelihood, _uncurved(factor))
         self.assumptions = [*self.assumptions, said]
-        if _never_positive(*self.bounds(self.likelihood, CERTAIN, None, deadline, [-1])):
+        if _never_positive(*self.bounds(Goal(self.likelihood, signs=[-1]), deadline)):
             raise InputError(f"cannot {said}: the observations have upper probability zero")
 
     def problem(self, *query: Gamble) -> Problem:
         return Problem.over(self.events, [each.gamble for each in self.accepted], *query)
 
-    def bounds(
-        self,
-        gamble: Gamble,
-        likelihood: Gamble,
-        degree: int | None,
-        deadline: Deadline,
-        signs: Sequence[int] = inference.BOTH,
-    ) -> list[Bound]:
-        """For each sign, a lower bound on E(sign * gamble * likelihood) / E(likelihood)."""
-        problem, degree = self.problem(gamble, likelihood), _checked(degree) or self.degree
-        if not self.needs_envelopes(problem, gamble, likelihood):
-            return self.solve(problem, gamble, likelihood, degree, deadline, signs)
+    def bounds(self, goal: Goal, deadline: Deadline) -> list[Bound]:
+        problem = self.problem(goal.gamble, goal.likelihood)
+        goal = goal._replace(degree=_checked(goal.degree) or self.degree)
+        if not self.needs_envelopes(problem, goal):
+            return self.solve(problem, goal, deadline)
         found: list[Bound] = []
-        for sign in signs:
-            payoff, share = gamble if sign > 0 else -gamble, deadline.share(len(signs) - len(found))
-            found.append(envelopes.bound(self, problem, payoff, likelihood, degree, share))
+        for sign in goal.signs:
+            side = goal._replace(gamble=goal.gamble if sign > 0 else -goal.gamble, signs=[1])
+            share = deadline.share(len(goal.signs) - len(found))
+            found.append(envelopes.bound(self, problem, side, share))
         return found
 
     def read(self, query: str | Query) -> Query:
@@ -171,14 +158,15 @@ class Model(ABC):
         condition = CERTAIN if query.given is None else _uncurved(indicator(query.given))
         likelihood, notes = product(condition, self.likelihood), []
         if likelihood is not CERTAIN:
-            least, most = self.bounds(likelihood, CERTAIN, degree, deadline)
+            least, most = self.bounds(Goal(likelihood, degree=degree), deadline)
             if _never_positive(most):
                 return self._undefined(query, most.method)
             notes = _regular_extension(least)
+        goal = Goal(query.gamble, likelihood, degree)
         if isinstance(query, Quantile):
-            low, high = quantiles.bounds(self, query, likelihood, degree, deadline)
+            low, high = quantiles.bounds(self, goal, query.level, deadline)
         else:
-            low, high = self.bounds(query.gamble, likelihood, degree, deadline)
+            low, high = self.bounds(goal, deadline)
         if low.value is not None and high.value is not None and low.value > -high.value:
             # Both are proved, so no distribution gives the likelihood a positive expectation.
             if not _close(low.value, -high.value):

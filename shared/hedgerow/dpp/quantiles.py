@@ -7,8 +7,8 @@ Q(g, p) is the least c with P(g <= c) >= p. It is at least c if the lower P(g >=
 import math
 from typing import TYPE_CHECKING
 
-from hedgerow.dpp.expectations import Quantile
-from hedgerow.dpp.gambles import Gamble, indicator
+from hedgerow.dpp.gambles import indicator
+from hedgerow.dpp.inference import Goal
 from hedgerow.dpp.limits import Deadline, TimeLimitError
 from hedgerow.dpp.rational import ZERO, Rational, rational
 from hedgerow.dpp.results import Bound
@@ -21,25 +21,23 @@ _FARTHEST = 10**30
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-9, 1e-4
 
 
-def bounds(
-    model: "Model", query: Quantile, likelihood: Gamble, degree: int | None, deadline: Deadline
-) -> list[Bound]:
+def bounds(model: "Model", goal: Goal, level: Rational, deadline: Deadline) -> list[Bound]:
     """Lower bounds on the quantile and on its negative. Each has the stakes of its probability."""
 
     def side(sign: int, deadline: Deadline) -> Bound:
         best, failed, is_exact = Bound("unbounded"), None, True
         trial: Rational | None = ZERO
         while trial is not None:
-            event = query.gamble >= trial if sign > 0 else query.gamble <= -trial
+            event = goal.gamble >= trial if sign > 0 else goal.gamble <= -trial
             try:
-                (found,) = model.bounds(indicator(event), likelihood, degree, deadline, [1])
+                (found,) = model.bounds(goal._replace(gamble=indicator(event), signs=[1]), deadline)
             except TimeLimitError:
                 if best.value is None:
                     raise
                 note = "The time limit ended the search for the quantile."
                 return best._replace(status="certified", notes=[note])
             chance, is_exact = found.value or ZERO, is_exact and found.status == "exact"
-            if chance > 1 - query.level if sign > 0 else chance >= query.level:
+            if chance > 1 - level if sign > 0 else chance >= level:
                 best = found._replace(value=trial, distribution=None)
             else:
                 best, failed = best._replace(method=found.method), trial

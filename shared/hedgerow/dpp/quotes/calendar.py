@@ -1,7 +1,7 @@
 """The quotes on two expiries, as beliefs about the prices S1 and S2 that a martingale joins."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from decimal import ROUND_CEILING, ROUND_FLOOR
 from typing import Any
 
@@ -12,6 +12,7 @@ from hedgerow.dpp import limits
 from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.expectations import Query
 from hedgerow.dpp.gambles import CERTAIN, Gamble, evaluate, gamble, indicator, var
+from hedgerow.dpp.inference import Goal
 from hedgerow.dpp.language import View
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.pieces import Problem
@@ -20,8 +21,9 @@ from hedgerow.dpp.quotes.chain import Chain, Quoted
 from hedgerow.dpp.quotes.conflicts import fewest
 from hedgerow.dpp.quotes.density import Sample, coupled, fit
 from hedgerow.dpp.quotes.market import Market
+from hedgerow.dpp.quotes.mesh import Plane
 from hedgerow.dpp.quotes.sides import PRICE, SPOT, decimal
-from hedgerow.dpp.quotes.transport import Dated, Drift, Plane
+from hedgerow.dpp.quotes.transport import Dated, Drift
 from hedgerow.dpp.rational import ONE, ZERO, Rational, digits, nearest, show
 from hedgerow.dpp.results import Bound
 from hedgerow.dpp.sos.patches import patches_of
@@ -79,32 +81,24 @@ class Calendar(Quoted):
             conflict_in(fewest(conflict_in, near.quotes + far.quotes, _REPAIR_ROUNDS, deadline)[0])
         self.believe(views, deadline)
 
-    def solve(
-        self,
-        problem: Problem,
-        gamble: Gamble,
-        likelihood: Gamble,
-        degree: int | None,
-        deadline: Deadline,
-        signs: Sequence[int],
-    ) -> list[Bound]:
+    def solve(self, problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:
         patches = []
-        if not any(each.is_curved for each in (gamble, *problem.gambles)):
-            patches = patches_of(problem.regions(gamble, likelihood, deadline), deadline)
+        if not any(each.is_curved for each in (goal.gamble, *problem.gambles)):
+            patches = patches_of(problem.regions(goal.gamble, goal.likelihood, deadline), deadline)
         if not patches or any(p.degree > 1 for patch in patches for p in patch.polynomials):
             raise InputError(
                 "on two expiries, queries and views are piecewise linear: write S2 / S1 > 1.05 as "
                 "S2 > 1.05 * S1, and ask about a curved payoff on one expiry at a time"
             )
         grids = [market.grid for market in self.markets]
-        return [transport.bound(patches, grids, self.carry, sign, deadline) for sign in signs]
+        return [transport.bound(patches, grids, self.carry, sign, deadline) for sign in goal.signs]
 
-    def needs_envelopes(self, problem: Problem, gamble: Gamble, likelihood: Gamble) -> bool:
+    def needs_envelopes(self, problem: Problem, goal: Goal) -> bool:
         return False
 
     def find_sure_loss(self, problem: Problem, deadline: Deadline) -> Proof | None:
         if problem.gambles or problem.assumptions:
-            (bound,) = self.solve(problem, gamble(0), CERTAIN, None, deadline, [1])
+            (bound,) = self.solve(problem, Goal(gamble(0), signs=[1]), deadline)
         else:
             bound = transport.arbitrage([each.grid for each in self.markets], self.carry, deadline)
         return Proof(bound.value, bound.stakes) if bound.value and bound.value > 0 else None

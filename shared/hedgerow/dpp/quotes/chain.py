@@ -12,6 +12,7 @@ from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.exact.tables import is_linear
 from hedgerow.dpp.expectations import Query
 from hedgerow.dpp.gambles import CERTAIN, Gamble, gamble, indicator, var
+from hedgerow.dpp.inference import Goal
 from hedgerow.dpp.language import Source, View
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.model import Model
@@ -173,32 +174,24 @@ class Chain(Quoted):
         self._has_curved_views |= not all(_is_linear(each, deadline) for each in gambles)
         super().take(source, deadline)
 
-    def needs_envelopes(self, problem: Problem, gamble: Gamble, likelihood: Gamble) -> bool:
-        if gamble.is_curved or self._has_curved_views:
+    def needs_envelopes(self, problem: Problem, goal: Goal) -> bool:
+        if goal.gamble.is_curved or self._has_curved_views:
             return True
-        return likelihood.is_step and not _is_linear(gamble, Deadline(limits.SECONDS))
+        return goal.likelihood.is_step and not _is_linear(goal.gamble, Deadline(limits.SECONDS))
 
-    def solve(
-        self,
-        problem: Problem,
-        gamble: Gamble,
-        likelihood: Gamble,
-        degree: int | None,
-        deadline: Deadline,
-        signs: Sequence[int],
-    ) -> list[Bound]:
+    def solve(self, problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:
         hedger = self._hedger_for(problem, deadline)
-        query = hedger.pieces(gamble, likelihood, deadline)
+        query = hedger.pieces(goal.gamble, goal.likelihood, deadline)
         if is_linear(query):
-            return [hedger.bound(query, sign, deadline) for sign in signs]
-        return self._by_squares(problem, gamble, likelihood, degree, deadline, signs)
+            return [hedger.bound(query, sign, deadline) for sign in goal.signs]
+        return self._by_squares(problem, goal, deadline)
 
     def find_sure_loss(self, problem: Problem, deadline: Deadline) -> Proof | None:
         if self._hedger_for(problem, deadline).banded.has_room(deadline):
             return None
 
         def loss(earlier: Problem, accepted: Gamble) -> Proof | None:
-            (most,) = self.solve(earlier, accepted, CERTAIN, None, deadline, [-1])
+            (most,) = self.solve(earlier, Goal(accepted, signs=[-1]), deadline)
             is_loss = most.value is not None and most.value > LAST_DIGIT
             return Proof(most.value, most.stakes) if is_loss else None
 
@@ -232,34 +225,21 @@ class Chain(Quoted):
             from hedgerow.dpp.quotes.curves import exceedance
 
             known = exceedance(self.market.grid, levels, sign)
+        for j in (j for j, value in enumerate(known) if value is None):
+            goal = Goal(indicator(levels[j] < PRICE), self.likelihood, signs=[sign])
+            (bound,) = self.bounds(goal, deadline)
+            known[j] = min(ZERO, sign) if bound.value is None else bound.value
+        return known
 
-        def solved(level: Rational) -> Rational:
-            (bound,) = self.bounds(
-                indicator(level < PRICE), self.likelihood, None, deadline, [sign]
-            )
-            return min(ZERO, sign) if bound.value is None else bound.value
-
-        return [
-            solved(c) if value is None else value for c, value in zip(levels, known, strict=True)
-        ]
-
-    def _by_squares(
-        self,
-        problem: Problem,
-        payoff: Gamble,
-        likelihood: Gamble,
-        degree: int | None,
-        deadline: Deadline,
-        signs: Sequence[int],
-    ) -> list[Bound]:
+    def _by_squares(self, problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:
         """Sums of squares on some of the quotes: leaving the others out can only widen a bound."""
         used, growths = spread_out(self.sides, _POLYNOMIAL_STRIKES), self.discount.growths
         growth = var("1/D", values=growths) if len(growths) > 1 else gamble(growths[0])
         gambles = [*problem.gambles, *(side.gamble(growth) for side in used)]
         keys = [*range(len(problem.gambles)), *used]
-        whole = Problem.over(problem.assumptions, gambles, payoff, likelihood)
+        whole = Problem.over(problem.assumptions, gambles, goal.gamble, goal.likelihood)
         found = []
-        for bound in inference.bounds(whole, payoff, likelihood, degree, deadline, signs):
+        for bound in inference.bounds(whole, goal, deadline):
             if len(used) < len(self.sides):
                 note = f"The condition is not linear, so this uses {len(used)} of the prices."
                 # A quote that was left out may bound what the others do not.

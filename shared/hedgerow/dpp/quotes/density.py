@@ -244,6 +244,8 @@ def _solve(
     cones = [clarabel.ZeroConeT(equations), clarabel.NonnegativeConeT(len(targets) - equations)]
     program = sparse.triu(quadratic, format="csc"), np.concatenate([*linear, np.zeros(count)])
     solution = clarabel.DefaultSolver(*program, matrix, targets, cones, settings).solve()
-    if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
+    # A search that stalls is good enough if it fits the quotes.
+    is_solved = solution.status == clarabel.SolverStatus.Solved
+    if not is_solved and not solution.r_prim < 1e-6:
         return None
     return np.maximum(solution.x[n + 1 : n + 1 + size], 0)

@@ -1,33 +1,30 @@
 """Martingale optimal transport: the linear program over the prices x and y at two expiries.
 
 A hedge holds options on each price, and from the first expiry some units d(x) of the underlying.
-The values of x are cut into slabs, and d is linear on each. Within a slab, the strikes of y and
-the edges of the query are lines that do not cross. At any x the hedge's surplus is linear in y
-between those lines, so it is least on one. Along a line it is quadratic in x, and nowhere negative
-if its three Bernstein coefficients are not. Those coefficients are the program's columns.
+On each slab of a `Mesh`, d is linear. At any x the hedge's surplus is least on one of the mesh's
+lines. Along a line it is quadratic in x, and nowhere negative if its three Bernstein coefficients
+are not. Those coefficients are the program's columns.
 
 HiGHS sees only the columns that pricing brings in. Every one is then checked in fractions.
 """
 
 import itertools
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from hedgerow.dpp import limits
 from hedgerow.dpp.cells import TOP, Cell
-from hedgerow.dpp.enclosures import Line
 from hedgerow.dpp.exact import highs
 from hedgerow.dpp.exact.simplex import Tableau
 from hedgerow.dpp.exact.solve import as_fractions, proved_bound
 from hedgerow.dpp.limits import Deadline
 from hedgerow.dpp.polynomials import Polynomial
 from hedgerow.dpp.quotes.banded import StrikeGrid
-from hedgerow.dpp.quotes.sides import NOTHING, Side, payoffs, premium, spread_out
+from hedgerow.dpp.quotes.mesh import Mesh, Plane, Slab, plane_of
+from hedgerow.dpp.quotes.sides import NOTHING, Side, premium, spread_out
 from hedgerow.dpp.rational import ONE, ZERO, Rational, nearest
 from hedgerow.dpp.results import Bound
 from hedgerow.dpp.sos.patches import Patch, stakeless_bound
@@ -45,17 +42,6 @@ _FIRST_STRIKES, _ADDED_SIDES = 20, 24
 # No round is started once the rounds so far have had this many segments.
 _MOST_WORK, _MOST_ROUNDS = 15_000, 16
 
-Plane = tuple[Rational, Rational, Rational]
-"""A constant, and the coefficients of x and y."""
-
-
-class Slab(NamedTuple):
-    """From `low` up to `high`. A corner of the query is a slab of its own, and not in the next."""
-
-    low: Rational
-    high: Rational
-    is_open: bool
-
 
 class Dated(NamedTuple):
     """The key of a stake on a quote. `number` is 1 or 2."""
@@ -70,107 +56,6 @@ class Drift(NamedTuple):
     slab: Slab
     end: int
     gamble: int
-
-
-def _plane(polynomial: Polynomial) -> Plane:
-    return polynomial.constant, polynomial.coefficient(0), polynomial.coefficient(1)
-
-
-def _edges(cell: Cell) -> Iterator[tuple[Line, int, bool]]:
-    """The lines that bound y, each with 1 if y is above it or else -1, and whether strictly."""
-    for polynomial, is_strict in cell.inequalities():
-        constant, on_x, on_y = _plane(polynomial)
-        if on_y:
-            yield (-constant / on_y, -on_x / on_y), 1 if on_y > 0 else -1, is_strict
-
-
-def _crossings(first: Sequence[Line], second: Sequence[Line]) -> set[Rational]:
-    pairs = itertools.product(first, second)
-    return {(c - a) / (b - d) for (a, b), (c, d) in pairs if b != d}
-
-
-class Mesh:
-    """The segments: each is one line within one slab, on or inside one patch of the query.
-
-    `x` and `y` are for the two ends of each segment. They index `xs` and `ys`, where the finite
-    values come first and then the directions of rays.
-    """
-
-    def __init__(
-        self, patches: Sequence[Patch], grids: Sequence[StrikeGrid], cuts: set[Rational]
-    ) -> None:
-        near, far = ({ZERO, *(side.strike for side in each.sides)} for each in grids)
-        edges = list({line for patch in patches for line, _, _ in _edges(patch.cell)})
-        self._sloped = sorted(line for line in edges if line[1])
-        self._levels = sorted(far | {level for level, slope in edges if not slope})
-        lines = [*((level, ZERO) for level in self._levels), *self._sloped]
-        corners = {x for patch in patches for x, _ in patch.cell.box[0]} | _crossings(edges, edges)
-        corners = {x for x in corners if 0 <= x < math.inf}
-        nodes = near | corners | cuts | _crossings(self._sloped, lines)
-        nodes = sorted(x for x in nodes if x >= 0)  # type: ignore[assignment]
-        limits.within(len(nodes) * len(lines), limits.JOINT_SEGMENTS, "pairs of breakpoints")
-        spans = [(i, i) for i, x in enumerate(nodes) if x in corners]
-        spans = sorted(spans + [(i, i + 1) for i in range(len(nodes))])
-        ends = [*nodes, math.inf]
-        self.slabs = [Slab(ends[i], ends[j], i < j and ends[i] in corners) for i, j in spans]
-        blocks = [
-            (number, slab, held)
-            for number, patch in enumerate(patches)
-            for slab, held in self._lines_in(patch.cell, len(lines))
-        ]
-        self.patch, self.slab, self.line = highs.joined(blocks)
-        self.line = self.line.astype(int)
-
-        sloped = [[max(a + b * x, ZERO) for a, b in self._sloped] for x in nodes]
-        heights = sorted({*self._levels, *itertools.chain(*sloped)})
-        place = {y: index for index, y in enumerate(heights)}
-        self.finite = len(nodes), len(heights)
-        self.xs = np.array([*nodes, ONE, ZERO], dtype=object)
-        self.ys = np.array([*heights, *(slope for _, slope in lines), ONE], dtype=object)
-        # The place of y for each line, and then for the ray straight up, at each node and beyond.
-        table = np.empty((len(nodes) + 1, len(lines) + 1), dtype=int)
-        table[:-1, : len(self._levels)] = [place[y] for y in self._levels]
-        table[:-1, len(self._levels) : -1] = [[place[y] for y in row] for row in sloped]
-        table[-1], table[:, -1] = len(heights) + np.arange(len(lines) + 1), len(self.ys) - 1
-        node = np.array(spans).T[:, self.slab]
-        self.x = np.where(self.line == len(lines), len(nodes) + 1, node)
-        self.y = table[node, self.line]
-        self.is_point = self.x < len(nodes)
-        # The holding at each end of each segment. It is constant on a corner and on the last slab.
-        is_wide = np.array([slab.low < slab.high < math.inf for slab in self.slabs])
-        self.holding = np.array([2 * self.slab, 2 * self.slab + is_wide[self.slab]])
-
-    def _lines_in(self, cell: Cell, ray: int) -> Iterator[tuple[int, list[int]]]:
-        edges, (first, last) = list(_edges(cell)), cell.box[0]
-        for index, (low, high, _) in enumerate(self.slabs):
-            x = low + 1 if high == math.inf else (low + high) / 2
-            if not first <= (x, 0) <= last:
-                continue
-            places = [((a + b * x, side * is_strict), side) for (a, b), side, is_strict in edges]
-            bottom = max(place for place, side in places if side > 0)
-            top = min((place for place, side in places if side < 0), default=(math.inf, 0))
-            if bottom <= top:
-                held = list(
-                    range(bisect_left(self._levels, bottom[0]), bisect_right(self._levels, top[0]))
-                )
-                for j, (a, b) in enumerate(self._sloped, start=len(self._levels)):
-                    held += [j] * (bottom[0] <= a + b * x <= top[0])
-                yield index, held + [ray] * (top[0] == math.inf)
-
-    def values(self, planes: Sequence[Plane], kind: type, ray: float = 1) -> np.ndarray:
-        """Each patch's plane, or the only one, at both ends of each segment."""
-        constant, on_x, on_y = np.array(planes, dtype=object).astype(kind).T[:, :, None]
-        of_x, of_y = on_x * self.xs.astype(kind), on_y * self.ys.astype(kind)
-        of_x[:, : self.finite[0]] += constant
-        patch = self.patch if len(planes) > 1 else 0
-        values = of_x[patch, self.x] + of_y[patch, self.y]
-        return values if ray == 1 else np.where(self.is_point, values, ray * values)
-
-    def options(self, axis: int, hedge: dict[Side, Rational]) -> np.ndarray:
-        """What options on x, or on y, pay at both ends of each segment."""
-        places, count = (self.xs, self.ys)[axis], self.finite[axis]
-        values, slope = payoffs(hedge, places[:count])
-        return np.array([*values, *(slope * places[count:])], dtype=object)[(self.x, self.y)[axis]]
 
 
 class Marginals:
@@ -223,7 +108,7 @@ class Transport:
         self.mesh = mesh = Mesh(patches, grids, cuts)
         self._unit = grids[1].unit
         self._views = [
-            [_plane(g) for g in view] for view in zip(*(p.gambles for p in patches), strict=True)
+            [plane_of(g) for g in view] for view in zip(*(p.gambles for p in patches), strict=True)
         ]
         self._marginals = marginals = Marginals(grids)
         rows, width = marginals.rows, marginals.columns
@@ -251,7 +136,7 @@ class Transport:
     def _bernstein(self, weight_row: int, rows: int) -> Any:
         """The columns: the low end of every segment, then its high end, and then its middle."""
         mesh, segments = self.mesh, np.arange(len(self.mesh.slab))
-        self._weight = self._floats([_plane(patch.weight) for patch in self.patches])
+        self._weight = self._floats([plane_of(patch.weight) for patch in self.patches])
         views = [self._floats(view) for view in self._views]
         self._view_sizes = np.array([np.abs(view).mean() or 1 for view in views])
         drifts = [self._floats([plane]) / self._unit for plane in self.carry]
@@ -287,7 +172,7 @@ class Transport:
 
     def bound(self, sign: int, deadline: Deadline) -> tuple[Bound, set[Rational]]:
         """A lower bound on the signed payoff, and the values of x at which cuts would raise it."""
-        planes = [_plane(patch.payoff.times(sign)) for patch in self.patches]
+        planes = [plane_of(patch.payoff.times(sign)) for patch in self.patches]
         ends = self._floats(planes)
         scale = max(self._unit * max(abs(nearest(p[1])), abs(nearest(p[2]))) for p in planes)
         scale = scale or np.abs(ends).max() or 1.0
@@ -380,7 +265,7 @@ class Transport:
         # The middle coefficient is doubled, as is its weight.
         middle = rest[0] + rest[1] - gain(0, 1) - gain(1, 0)
         surplus = np.concatenate([rest[0] - gain(0, 0), rest[1] - gain(1, 1), middle])
-        weight = mesh.values([_plane(patch.weight) for patch in self.patches], object)
+        weight = mesh.values([plane_of(patch.weight) for patch in self.patches], object)
         proof = proved_bound(
             Tableau(np.empty(0), surplus, np.append(weight, weight.sum(axis=0))), {}
         )
