@@ -132,3 +132,17 @@ def test_the_reference_bounds_are_met(real_data, name, expiry, level, rate, divi
 def test_the_spot_is_read_from_a_cboe_title(real_data):
     (book,) = read_books(real_data / "quotes" / CBOE, expiries=["2019-09-20"])
     assert book.spot == 202.63
+
+
+def test_the_median_width_at_the_money_on_aapl(real_data):
+    path = real_data / "quotes" / CBOE
+    expiries = {
+        line[6:10] + "-" + line[:2] + "-" + line[3:5] for line in path.read_text().splitlines()[3:]
+    }
+    widths = []
+    for book in read_books(path, expiries=sorted(expiries)):
+        for dividends in (None, 0.77 * ((book.days + 15) // 91)):
+            terms = {"days": book.days, "spot": book.spot, "dividends": dividends}
+            lower, upper = dpp.Chain(book.quotes, rate=0.02, **terms).curve([book.spot])
+            widths.append(upper[0] - lower[0])
+    assert np.median(np.reshape(widths, (16, 2)), axis=0) == pytest.approx([0.46, 0.37], abs=0.005)
