@@ -17,6 +17,7 @@ from hedgerow_services.runtime.broker.admin import admin
 from hedgerow_services.runtime.topics import topics
 
 TICK_SECONDS = 0.2
+AMENDED = {"trades": {"iv": 0.33}, "answers": {"correct": 0}, "advice": {"outcome": 0.125}}
 SOURCES = {"iv": 1, "expert-pool": 2, "aggregator": 3}
 
 
@@ -41,7 +42,7 @@ class Chaos:
     def __init__(self, deployment, count, per_tick):
         self.deployment, self.ended, self.load = deployment, threading.Event(), None
         self._events = {
-            kind: _with_repeats(getattr(events, kind)(count, streams=4))
+            kind: list(_with_mistakes(kind, getattr(events, kind)(count, streams=4)))
             for kind in ("trades", "answers", "advice")
         }
         self.sent, self._per_tick = 0, per_tick
@@ -202,6 +203,12 @@ CLUSTER_FAULTS = [
 ]
 
 
-def _with_repeats(supply):
-    """Every fiftieth event is sent twice, so that rejects too pass through the faults."""
-    return [event for number, event in enumerate(supply) for _ in range(1 + (number % 50 == 0))]
+def _with_mistakes(kind, supply):
+    """Of every fifty events one is sent twice, and an earlier one is cancelled and one amended."""
+    changes = {20: {"kind": "cancel"}, 45: {"kind": "amend", **AMENDED[kind]}}
+    stream = DOMAINS[kind].stream
+    for number, event in enumerate(supply):
+        yield from [event] * (1 + (number % 50 == 0))
+        if change := changes.get(number % 50):
+            earlier = supply[number - 17]
+            yield {"id": earlier["id"], stream: earlier[stream], **change}

@@ -69,9 +69,13 @@ def batch_of(kind, events):
     return decode_json(kind, [json.dumps(event).encode() for event in events])
 
 
-def embedded(kind, events, settings=None):
+def embedded(kind, events, settings=None, experts=()):
     """The forecasts as the topic should hold them, by stream and then in order."""
-    rows = Pipeline(kind, settings or Settings(), explain=True).process(batch_of(kind, events)).rows
+    rows = (
+        Pipeline(kind, settings or Settings(), experts, explain=True)
+        .process(batch_of(kind, events))
+        .rows
+    )
     return by_stream(kind, _objects(pl.DataFrame(rows)))
 
 

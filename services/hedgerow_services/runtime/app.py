@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from aiokafka import TopicPartition, errors
@@ -41,10 +41,10 @@ FETCH = {"max_partition_fetch_bytes": 2 << 20, "fetch_max_bytes": 8 << 20, "fetc
 FETCH_RECORDS = 50_000
 
 
-def run(service: Service, config: Config) -> None:
+def run(service: Service, config: Config, routes: Sequence[Route | Solver] = ()) -> None:
     """Serve until SIGTERM or SIGINT."""
     start_logging(service.name)
-    routes = service.routes()
+    routes = routes or service.routes()
     for route in routes:
         if isinstance(route, Route):
             route.stage(config.settings())
@@ -70,7 +70,12 @@ class Replica:
     """Three loops: one attends the group, one feeds the agents, and one commits their work."""
 
     def __init__(
-        self, config: Config, name: str, routes: list[Route | Solver], layout: TopicSet, port: int
+        self,
+        config: Config,
+        name: str,
+        routes: Sequence[Route | Solver],
+        layout: TopicSet,
+        port: int,
     ) -> None:
         self._config, self._name, self._layout, self._port = config, name, layout, port
         self._routes = {config.topic(route.source): route for route in routes}

@@ -52,6 +52,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
 
     preset: str = "default"
     set: str = ""
+    experts: str = ""
 
     def __repr__(self) -> str:
         # The other fields may hold passwords.

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from hedgerow.errors import InputError
+
 
 def register(app: typer.Typer) -> None:
     app.command()(serve)
@@ -17,6 +19,10 @@ def serve(
     set: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change a setting.")
     ] = None,
+    expert: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE:CLASS", help="Add your own Expert to expert-pool."),
+    ] = None,
     host: Annotated[str | None, typer.Option(help="Listen here, not on loopback.")] = None,
     port: Annotated[int | None, typer.Option(help="The HTTP port; 0 takes any.")] = None,
 ) -> None:
@@ -27,5 +33,8 @@ def serve(
     from hedgerow_services.runtime.config import load_config
 
     changes = " ".join(item.replace(" ", "") for item in set) if set else None
-    config = load_config(preset=preset, set=changes, host=host, port=port)
+    if expert and service != "expert-pool":
+        raise InputError("--expert is for expert-pool")
+    experts = " ".join(expert) if expert else None
+    config = load_config(preset=preset, set=changes, experts=experts, host=host, port=port)
     importlib.import_module(f"hedgerow_services.{service.replace('-', '_')}").main(config)
