@@ -1,5 +1,6 @@
 """Where the servers are and how to use them, from HEDGEROW_* environment variables."""
 
+import logging
 import os
 import ssl
 from collections.abc import Mapping
@@ -103,6 +104,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             "enable.metrics.push": False,
             # Its errors reach us as exceptions; it would also print each failed attempt.
             "log_level": 0,
+            "logger": logging.getLogger("librdkafka"),
         }
         return {name: value for name, value in options.items() if value is not None}
 

@@ -119,6 +119,18 @@ def test_a_replica_that_has_not_heard_of_its_loss_duplicates_nothing(deployment,
     assert forecasts(deployment, 310) == events.embedded("advice", sent + last)
 
 
+def test_two_replicas_with_one_name_end_up_with_two(deployment):
+    async def scenario():
+        async with working(deployment, ADVICE) as first, working(deployment, ADVICE) as second:
+            members = [replica._context.member for replica in (first, second)]
+            await until(first, lambda: members[0].instance != members[1].instance)
+            await asyncio.to_thread(deployment.send, "advice", sent)
+            return await asyncio.to_thread(forecasts, deployment, len(sent))
+
+    sent = events.advice(20)
+    assert asyncio.run(scenario()) == events.embedded("advice", sent)
+
+
 def test_a_committed_offset_that_has_gone_backwards_is_not_believed(deployment, monkeypatch):
     lies, committed = [], GroupMember.committed
 

@@ -5,15 +5,15 @@ if the group has since moved on (KIP-447).
 """
 
 import asyncio
-import hashlib
 import logging
+import math
 import socket
 import threading
+import time
 import uuid
+import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import confluent_kafka
@@ -65,11 +65,11 @@ class GroupMember:
         self._config, self._group = config, config.topic(service)
         self.is_next_in_line = False
         """Whether it waits for replicas of release 0.1 to leave, whose protocol is another."""
-        self.instance = _instance(name, config.host, port)
-        options = {
+        digest = zlib.crc32(f"{config.host} {name}".encode())
+        self.instance = f"{socket.gethostname()[:100]}-{port or uuid.uuid4().hex}-{digest:x}"
+        self._options = config.librdkafka_options() | {
             "group.id": self._group,
             "client.id": name,
-            "group.instance.id": self.instance,
             # Each topic is then spread evenly, whichever of them are busy.
             "partition.assignment.strategy": "range",
             "session.timeout.ms": int(1000 * config.session_seconds),
@@ -79,7 +79,10 @@ class GroupMember:
             # With this, `committed` waits for open transactions to end (`require_stable`).
             "isolation.level": "read_committed",
         }
-        self._consumer = confluent_kafka.Consumer(config.librdkafka_options() | options)
+        self._consumer = self._new_consumer()
+
+    def _new_consumer(self) -> confluent_kafka.Consumer:
+        return confluent_kafka.Consumer(self._options | {"group.instance.id": self.instance})
 
     async def attend(
         self, topics: list[str], on_change: Callable[[Assignment | None], None]
@@ -98,16 +101,28 @@ class GroupMember:
             if not self._is_closing:
                 on_change(None)
 
-        self._consumer.subscribe(topics, on_assign=on_assign, on_revoke=on_revoke)
+        fenced_at = -math.inf
+        while True:
+            self._consumer.subscribe(topics, on_assign=on_assign, on_revoke=on_revoke)
+            await self._poll_until_fenced()
+            on_change(None)
+            # A new coordinator can fence a member once. More often, a replica has the same name.
+            if time.monotonic() < fenced_at + 60:
+                self.instance = f"{socket.gethostname()[:100]}-{uuid.uuid4().hex}"
+            fenced_at, self._consumer = time.monotonic(), self._new_consumer()
+
+    async def _poll_until_fenced(self) -> None:
         while True:
             message = self._consumer.poll(0)
             if (error := message.error() if message is not None else None) is None:
                 await asyncio.sleep(0.05)
-            elif error.code() in REFUSALS or error.code() == KafkaError._FATAL or error.fatal():
+            elif error.code() in REFUSALS:
                 raise InputError(f"Kafka refuses this replica a place in its group: {error.str()}")
             else:
                 self.is_next_in_line = error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL
                 log.warning("not in the group: %s", error.str())
+                if error.fatal() or error.code() == KafkaError._FATAL:
+                    return await asyncio.sleep(1)
 
     async def committed(self, place: TopicPartition) -> Committed | None:
         wanted = [confluent_kafka.TopicPartition(*place)]
@@ -207,12 +222,3 @@ async def _in_thread(call: Callable[..., T], *arguments: object) -> T:
     result.set_running_or_notify_cancel()
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wait_for(asyncio.wrap_future(result), 2 * REQUEST_SECONDS)
-
-
-def _instance(name: str, host: str, port: int) -> str:
-    """A name that no two running replicas share, and that a restart in the same place keeps."""
-    machine = ""
-    with suppress(OSError):
-        machine = Path("/proc/sys/kernel/random/boot_id").read_text()
-    digest = hashlib.sha256(f"{machine} {host} {name}".encode()).hexdigest()[:12]
-    return f"{socket.gethostname()[:100]}-{port or uuid.uuid4().hex}-{digest}"
