@@ -87,6 +87,13 @@ def test_a_hedge_names_the_contract_and_its_proof_the_european_payoff():
     assert_certified(answer, "I(S < 106)", outcomes)
 
 
+def test_a_covered_call_stands_for_a_put_whatever_the_dividends():
+    chain = dpp.Chain([(100, "call", 8, 9, "american")], days=365, rate=0, spot=101)
+    answer = chain.ask("E(max(100 - S, 0))")
+    legs = ["buy 1 x underlying at 101", "sell 1 x 100 call at 8"]
+    assert (answer.lower, list(map(str, answer.lower_certificate.hedge))) == (7, legs)
+
+
 def test_with_no_time_to_expiry_american_bids_are_not_used():
     quotes = [(*quote, "american") for quote in BUTTERFLY]
     assert dpp.Chain(quotes).ask("E(max(S - 100, 0))").shown == ("0", "7")
@@ -145,4 +152,4 @@ def test_the_median_width_at_the_money_on_aapl(real_data):
             terms = {"days": book.days, "spot": book.spot, "dividends": dividends}
             lower, upper = dpp.Chain(book.quotes, rate=0.02, **terms).curve([book.spot])
             widths.append(upper[0] - lower[0])
-    assert np.median(np.reshape(widths, (16, 2)), axis=0) == pytest.approx([0.46, 0.37], abs=0.005)
+    assert np.median(np.reshape(widths, (16, 2)), axis=0) == pytest.approx([0.45, 0.37], abs=0.005)

@@ -140,7 +140,7 @@ class Calendar(Quoted):
 
     def trades(self, stakes: Mapping[Any, Rational]) -> tuple[Any, Any]:
         dated = sorted((key, y) for key, y in stakes.items() if isinstance(key, Dated) and y)
-        legs = [self.markets[k - 1].leg(side, y, str(k)) for (k, side), y in dated]
+        legs = [leg for (k, side), y in dated for leg in self.markets[k - 1].legs(side, y, str(k))]
         held: dict[Any, list[Rational]] = {}
         for key, stake in stakes.items():
             if isinstance(key, Drift):

@@ -214,7 +214,8 @@ class Chain(Quoted):
         return self.market.describe(key) if isinstance(key, Side) else super().describe(key)
 
     def trades(self, stakes: Mapping[Any, Rational]) -> tuple[Any, Any]:
-        legs = [self.market.leg(key, y) for key, y in stakes.items() if isinstance(key, Side) and y]
+        staked = ((key, y) for key, y in stakes.items() if isinstance(key, Side) and y)
+        legs = [leg for side, y in staked for leg in self.market.legs(side, y)]
         return sorted(legs, key=lambda leg: (leg.strike, leg.type)), None
 
     def _curve(self, levels: list[Rational], sign: int, deadline: Deadline) -> list[Rational]:

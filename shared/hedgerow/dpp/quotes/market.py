@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from decimal import ROUND_CEILING
 from typing import Any
 
+from msgspec.structs import replace
+
 from hedgerow.dpp.exact.solve import Proof
 from hedgerow.dpp.gambles import CERTAIN
 from hedgerow.dpp.limits import Deadline
@@ -22,6 +24,7 @@ from hedgerow.dpp.quotes.sides import (
     Discount,
     Quote,
     Side,
+    covered_calls,
     discount_for,
     sides_of,
     spot_sides,
@@ -120,17 +123,21 @@ class Market:
     def describe(self, side: Side, number: str = "") -> tuple[str, str]:
         """The side's gamble and its source. With two expiries, `number` says which this is."""
         text = side.text(f"S{number}", "" if self.discount.growths == [ONE] else f"D{number}")
-        contract = self.leg(side, ONE, number).contract
-        return text, f"{'bid' if side.sign == BID else 'ask'} of the {contract}"
+        contracts = " and the ".join(leg.contract for leg in self.legs(side, ONE, number))
+        return text, f"{'bid' if side.sign == BID else 'ask'} of the {contracts}"
 
-    def leg(self, side: Side, stake: Rational, number: str = "") -> Leg:
-        """The trade that takes the other side of the market's gamble."""
+    def legs(self, side: Side, stake: Rational, number: str = "") -> list[Leg]:
+        """The trades that take the other side of the market's gamble."""
         action: Any = "sell" if side.sign == BID else "buy"
-        expiry = f"S{number}" if number else None
+        size, expiry = nearest(stake), f"S{number}" if number else None
+        underlying = Leg(action, size, "underlying", 0.0, float(self.spot or 0), expiry)
         if side.quote == SPOT:
-            return Leg(action, nearest(stake), "underlying", 0.0, float(self.spot or 0), expiry)
-        strike, type, *_ = self.quotes[side.quote]
-        return Leg(action, nearest(stake), type, float(strike), nearest(side.price), expiry)
+            return [underlying]
+        strike, type, bid, *_ = self.quotes[side.quote]
+        option = Leg(action, size, type, float(strike), nearest(side.price), expiry)
+        if side.is_call == (type == "call"):
+            return [option]
+        return [replace(option, price=bid), replace(underlying, action="buy")]
 
     def _sides(self, dividends: float | None) -> list[Side]:
         sides = sides_of(self.quotes, self.discount, dividends)
@@ -157,7 +164,11 @@ class Market:
         if not self.spot or not (self._is_american or self.dividends is not None):
             return []
         spots = spot_sides(self.spot, self.discount, self.dividends)
-        if self._bind([*sides, *spots], deadline):
+        covered = covered_calls(self.quotes, self.spot, self.discount)
+        covered = [side for side in covered if side.quote not in self.aside]
+        if covered and self._bind([*sides, *spots, *covered], deadline):
+            covered = []
+        if not covered and self._bind([*sides, *spots], deadline):
             self.assumptions.append(f"The spot, {self.spot:.10g}, conflicts and is left out.")
             return []
         least = f", and at least {show(spots[1].price)}" if spots[1:] else ""
@@ -165,7 +176,7 @@ class Market:
         self.assumptions.append(
             f"The spot is as of the quotes, so D E(S) is at most {most}{least}."
         )
-        return spots
+        return spots + covered
 
     def _with_call_bids(self, sides: list[Side], spots: list[Side], deadline: Deadline) -> None:
         """Dividends that are known in advance are worth the underlying's price less D E(S).

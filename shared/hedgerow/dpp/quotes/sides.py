@@ -129,6 +129,18 @@ def spot_sides(spot: float, discount: "Discount", dividends: float | None) -> li
     return sides
 
 
+def covered_calls(quotes: Iterable[Quote], spot: float, discount: "Discount") -> list[Side]:
+    """Selling an American call against the underlying is as good as selling a European put."""
+    sides = []
+    for number, (strike, type, bid, _, style, _) in enumerate(quotes):
+        if (type, style) == ("call", "american") and bid and is_quoted(bid):
+            like = _european_strike(True, decimal(strike), discount, 0)
+            price = decimal(bid) - decimal(spot) + discount.least * like
+            if price > 0:
+                sides.append(Side(BID, False, like, mpq(digits(price, ROUND_FLOOR)), number))
+    return sides
+
+
 def spread_out(sides: Sequence[Side], count: int) -> list[Side]:
     """The sides at so many evenly chosen strikes, and the last call's ask, which caps the tail."""
     strikes = sorted({side.strike for side in sides})
