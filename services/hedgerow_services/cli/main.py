@@ -6,21 +6,31 @@ import importlib
 import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from hedgerow.errors import InputError
 from hedgerow_services.cli import commands
+from hedgerow_services.cli.help import ByJob
 from hedgerow_services.cli.memory import watch_if_large
 
 UNUSABLE_INPUT = 2
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=ByJob,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        epilog="Start with: hedgerow replay FILE --report report.html\n\n"
+        "Each command's --help has examples.",
+    )
+    option = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
 
     @app.callback()
-    def hedgerow() -> None:
+    def hedgerow(version: Annotated[bool, option] = False) -> None:
         """Online forecasts with a regret guarantee, and exact probability bounds from quotes."""
 
     for module in pkgutil.iter_modules(commands.__path__):
@@ -43,6 +53,14 @@ def main() -> None:
         _refuse("there is not enough memory for this input")
     except ModuleNotFoundError as error:
         _refuse(f"{error}: this command needs Hedgerow installed with its [services] extra")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"hedgerow {version('hedgerow')}")
+        raise typer.Exit
 
 
 def _register_domains() -> None:

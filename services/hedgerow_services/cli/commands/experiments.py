@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from hedgerow.atomic import check_destinations
+from hedgerow_services.cli.help import add_examples
 from hedgerow_services.cli.reading import (
     AssumeOption,
     ColumnOption,
@@ -98,9 +99,10 @@ def _group(
             return list(functions())
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
-            return (
-                _command(cmd_name, run, *functions()[cmd_name]) if cmd_name in functions() else None
-            )
+            if cmd_name not in functions():
+                return None
+            command = _command(cmd_name, run, *functions()[cmd_name])
+            return add_examples(command, str(self.name), cmd_name)
 
     return Group
 
