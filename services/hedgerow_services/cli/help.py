@@ -68,7 +68,7 @@ def add_examples(command: Any, *path: str) -> Any:
 
 class ByJob(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return [name for name in _JOB_OF | self.commands if name in self.commands]
+        return [name for name in {**_JOB_OF, **self.commands} if name in self.commands]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if command := super().get_command(ctx, cmd_name):
