@@ -12,12 +12,12 @@ from unittest import mock
 import numba
 import numpy as np
 import polars as pl
-from scipy.stats import rankdata
 
 import hedgerow
 from hedgerow.engine.native import items
 from hedgerow.exams import presets
 from hedgerow.exams.experts.counts import Constants
+from hedgerow.exams.experts.mastery import Mastery
 from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.files import read_log
 from hedgerow.simulation import simulate_answers
@@ -40,25 +40,15 @@ def read(path):
     )
 
 
+def read_logs(folder):
+    return {name: [read(folder / file) for file in files] for name, files in LOGS.items()}
+
+
 def made_up_logs():
     """Young courses, in which simple experts count: a simulated one, and one of pure chance."""
     simulated = simulate_answers(1000)
     coins = np.random.default_rng(0).random(len(simulated)) < 0.7
     return {"simulated": [simulated], "chance": [simulated.with_columns(correct=coins)]}
-
-
-def auc(forecasts):
-    """The area under the ROC curve. Half credit or more counts as right."""
-    right = forecasts["outcome"].to_numpy() >= 0.5
-    ranks, count = rankdata(forecasts["forecast"]), right.sum()
-    return (ranks[right].mean() - (count + 1) / 2) / (len(right) - count)
-
-
-def calibration_error(forecasts):
-    """The mean gap between forecast and outcome, over ten bins of equal width."""
-    chances, outcomes = forecasts["forecast"].to_numpy(), forecasts["outcome"].to_numpy()
-    gaps = np.bincount((10 * chances).astype(int), weights=outcomes - chances)
-    return np.abs(gaps).sum() / len(chances)
 
 
 def bound_holds(result):
@@ -79,8 +69,8 @@ def replayed(frames, preset="default", frozen=False, **settings):
 def without_families(names, frames):
     whole = presets.pool
 
-    def pool(store, settings):
-        return [family for family in whole(store, settings) if family.name not in names]
+    def pool(*given):
+        return [family for family in whole(*given) if family.name not in names]
 
     with mock.patch.object(presets, "pool", pool):
         return replayed(frames)
@@ -89,11 +79,16 @@ def without_families(names, frames):
 def with_constants(frames):
     whole = presets.pool
 
-    def pool(store, settings):
-        return [Constants("student"), Constants("question"), *whole(store, settings)]
+    def pool(*given):
+        return [Constants("student"), Constants("question"), *whole(*given)]
 
     with mock.patch.object(presets, "pool", pool):
         return replayed(frames)
+
+
+def without_mastery(frames):
+    with mock.patch.object(presets, "mastery", lambda store, _: Mastery(store, advises=False)):
+        return without_families(["mastery"], frames)
 
 
 _advise = Tracer.advise
@@ -122,7 +117,7 @@ VARIANTS = {
     "The default pool": replayed,
     "Without the tracer": partial(without_families, ["tracer"]),
     "Without the network's advice": without_network,
-    "Without the ratings": partial(without_families, ["ratings"]),
+    "Without the mastery model's advice": without_mastery,
     "Without the baselines": partial(without_families, ["baseline"]),
     "With the constant experts": with_constants,
     "With the three count families": partial(replayed, counts="student,question,tag"),
@@ -147,8 +142,8 @@ def print_scores(name, result, paper):
     print_row(
         name,
         f"{summary['scored']:,}",
-        f"{auc(result.forecasts):.4f}",
-        f"{calibration_error(result.forecasts):.4f}",
+        f"{summary['auc']:.4f}",
+        f"{summary['calibration_error']:.4f}",
         f"{summary['mean_loss']:.4f}",
         f"{paper.summary['mean_loss']:.4f}",
         f"{min(summary['baselines'].values()):.4f}",
@@ -157,7 +152,7 @@ def print_scores(name, result, paper):
 
 
 def main(folder):
-    logs = {name: [read(folder / file) for file in files] for name, files in LOGS.items()}
+    logs = read_logs(folder)
     print_header("Log", "Scored", "AUC", "Calibration", "Loss", "`paper`", "Best baseline", "Bound")
     for name, frames in logs.items():
         paper = replayed(frames, "paper")

@@ -53,8 +53,10 @@ def trades() -> list[dict]:
 def answers() -> list[dict]:
     events = objects(simulate_answers(300))
     student, question = {"student": events[0]["student"]}, events[0]["question"]
-    chances = student | {"kind": "chances", "questions": [question]}
-    return [*events, student | {"question": question}, chances, student | {"kind": "forget"}]
+    ask = student | {"kind": "chances", "questions": [question]}
+    queries = [ask, ask | {"kind": "test"}, student | {"kind": "recommend"}]
+    queries += [student | {"kind": "export"}, {"kind": "mastery"}, {"kind": "questions"}]
+    return [*events, student | {"question": question}, *queries, student | {"kind": "forget"}]
 
 
 def advice() -> list[dict]:

@@ -124,6 +124,7 @@ def test_a_forecast_names_its_leading_experts():
     ]
 
 
+@pytest.mark.filterwarnings("ignore:unknown question")
 def test_chances_use_each_questions_tags_and_strengths_tell_tags_apart():
     forecaster = hedgerow.ExamForecaster()
     for number in range(40):

@@ -102,7 +102,7 @@ class Forecaster:
 
     def _correct(self, kind: str, id: Any, fields: dict[str, Any]) -> None:
         fields = python_fields(self.kind, None, fields) | {"kind": kind, "id": id}
-        _raise_any(self._pipeline.correct(decode_mapping(self.kind, fields)))
+        raise_any(self._pipeline.correct(decode_mapping(self.kind, fields)))
 
     def _process(self, fields: Mapping[str, Any], explain: bool = False) -> pa.RecordBatch:
         """Any event, in any spelling, as a batch of one."""
@@ -113,7 +113,7 @@ class Forecaster:
                 rows, rejects = pipeline.process(batch)
             finally:
                 pipeline.aggregator.explain = False
-        _raise_any(rejects)
+        raise_any(rejects)
         return rows
 
 
@@ -124,6 +124,6 @@ def _plain_or_same(fields: dict[str, Any]) -> dict[str, Any]:
         return dict(fields)
 
 
-def _raise_any(rejects: pa.RecordBatch) -> None:
+def raise_any(rejects: pa.RecordBatch) -> None:
     if len(rejects):
         raise InputError(f"{rejects['reason'][0]}: {rejects['detail'][0]}")

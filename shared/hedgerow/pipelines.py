@@ -56,7 +56,7 @@ class Pipeline:
 
     def process(self, batch: pa.RecordBatch) -> Output:
         with self.lock:
-            self._settle()
+            self.settle()
             return self._chained.process(self.stages, batch)
 
     def correct(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -72,7 +72,7 @@ class Pipeline:
         """Events that are learned without it cannot be corrected, nor can any before them."""
         self.stages[0].enter.state["sets_epochs"] = keeps
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Replay the streams that have corrections waiting."""
         first = self.stages[0]
         if first.corrections and first.corrections.drafts:
@@ -98,7 +98,7 @@ class Pipeline:
 
     def __getstate__(self) -> list[dict[str, bytes]]:
         with self.lock:
-            self._settle()
+            self.settle()
             return [stage.state.snapshot() for stage in self.stages]
 
     def __setstate__(self, stages: list[dict[str, bytes]]) -> None:

@@ -122,7 +122,7 @@ class Replay:
             inside = (self.numbers("low") <= outcomes) & (outcomes <= self.numbers("high"))
             summary["coverage"] = _mean(inside[scored])
             summary["flagged"] = int(self.numbers("flagged").sum())
-        return summary
+        return summary | (load(self.domain.measures)(self) if self.domain.measures else {})
 
     def check_usable(self) -> None:
         """Fail if most events were rejected: the file was then misread, or is the wrong one."""

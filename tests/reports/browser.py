@@ -36,7 +36,7 @@ def opened(browser, path, width=1000):
     page.on("request", lambda r: r.is_navigation_request() or complaints.append(r.url))
     page.goto(path.resolve().as_uri())
     for chart in page.locator(".chart").all():
-        chart.locator(".trace path").first.wait_for(state="attached")
+        chart.locator(".trace path, .hm image").first.wait_for(state="attached")
     yield page
     assert complaints == []
     page.close()

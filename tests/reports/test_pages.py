@@ -28,7 +28,7 @@ def charts(page):
     for chart in page.locator(".chart").all():
         assert chart.locator(".xtitle").text_content()
         assert chart.locator(".ytitle").text_content()
-        assert chart.evaluate("c => c.data.every(series => series.y.some(Number.isFinite))")
+        assert chart.evaluate("c => c.data.every(s => (s.z?.flat() ?? s.y).some(Number.isFinite))")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     return [chart.get_attribute("aria-label") for chart in page.locator(".chart").all()]
 
@@ -69,7 +69,24 @@ def test_trades_from_the_command(cli, browser, tmp_path):
 def test_answers(browser, tmp_path):
     replay = reported(simulate_answers(3000), tmp_path / "r.html", "default")
     with opened(browser, tmp_path / "r.html") as page:
-        assert charts(page) == ["Loss by length of history", "Calibration", *ALWAYS]
+        assert charts(page) == [
+            *("Mastery of the class", "A student's learning curves"),
+            *("Calibration", "Loss by length of history", *ALWAYS),
+        ]
+        lookup = section(page, "A student's learning curves")
+        lookup.locator("select").select_option("s7")
+        forecaster = hedgerow.ExamForecaster()
+        forecaster.replay(simulate_answers(3000))
+        most = (
+            forecaster.mastery("s7")
+            .sort("answers", "tag", descending=[True, False])
+            .row(0, named=True)
+        )
+        assert (
+            lookup.locator(".legendtext")
+            .first.text_content()
+            .startswith("{tag}: {mastery:.0%}".format(**most))
+        )
         curves = series(page, "Loss by length of history")
         assert list(curves) == ["Hedgerow", "constant experts", "constant and tag experts"]
         assert curves["Hedgerow"][0] == pytest.approx(replay.summary["mean_loss"])
@@ -114,7 +131,10 @@ def test_names_of_students_questions_and_tags_stay_text(browser, tmp_path):
     log = {"student": names, "question": names, "tags": [[n] for n in names], "correct": correct}
     replay = reported(pl.DataFrame(log), tmp_path / "r.html")
     with opened(browser, tmp_path / "r.html", PHONE) as page:
-        assert len(charts(page)) == 4
+        assert len(charts(page)) == 6
+        labels = section(page, "Mastery of the class").locator(".ytick").all_text_contents()
+        assert {label[:20] for label in labels if label} == {name[:20] for name in HOSTILE}
+        assert set(page.locator("option").all_text_contents()) == set(HOSTILE)
         for title in ("The hardest questions", "The hardest tags"):
             assert rows(page, title)[0] == ["<script>", "10", "0"]
             assert {row[0] for row in rows(page, title)} == set(HOSTILE)

@@ -89,6 +89,8 @@ class Domain:
     noun: str = "events"
     loss: str | None = None
     """What a summary calls its events and its loss, if the setting `loss` does not say."""
+    measures: Lazy = None
+    """Takes a replay, and gives the entries that this domain adds to its summary."""
     report: Lazy = None
     """Takes a replay, and gives the sections that this domain adds to its report."""
     simulator: Lazy = None

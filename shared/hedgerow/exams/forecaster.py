@@ -1,12 +1,15 @@
 """Forecasting answers from Python."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from hedgerow.forecasters import Forecaster
+import pyarrow as pa
+
+from hedgerow.engine.decode import decode_mapping
+from hedgerow.exams.methods import CourseMethods, Json, warn_of
+from hedgerow.forecasters import Forecaster, raise_any
 
 
-class ExamForecaster(Forecaster):
+class ExamForecaster(CourseMethods, Forecaster):
     """Forecasts whether a student answers correctly.
 
     >>> forecaster = ExamForecaster("paper")
@@ -18,16 +21,21 @@ class ExamForecaster(Forecaster):
 
     kind = "answers"
 
-    def chances(self, student: Any, questions: Sequence[Any], **fields: Any) -> dict[str, float]:
-        """The student's chance of success on each question."""
-        ask = {"kind": "chances", "student": student, "questions": questions, **fields}
-        return {c["question"]: c["chance"] for c in self._process(ask)["chances"][0].as_py()}
+    def _reply(self, kind: str, fields: Json) -> Json:
+        rows = self._process({"kind": kind, **fields})
+        return rows.select(["chances", "strengths", "result"]).to_pylist()[0]
 
-    def strengths(self, student: Any, tags: Sequence[Any], **fields: Any) -> dict[str, float]:
-        """The student's chance of success on a new question with each tag."""
-        ask = {"kind": "chances", "student": student, "tags": tags, **fields}
-        return {s["tag"]: s["chance"] for s in self._process(ask)["strengths"][0].as_py()}
+    def _change(self, event: Json) -> None:
+        self._process(event)
 
-    def forget(self, student: Any, course: Any = None) -> None:
-        """Erase all that is known of the student."""
-        self._process({"kind": "forget", "student": student, "course": course})
+    def _table(self, kind: str, **fields: Any) -> pa.Table:
+        """Whole, and straight from the pool's tables."""
+        ask, pipeline = decode_mapping(self.kind, {"kind": kind, **fields}), self._pipeline
+        pool: Any = pipeline.stages[0]
+        with pipeline.lock:
+            pipeline.settle()
+            raise_any(pool.check(ask))
+            course = pool.queries.course(ask)
+            table, _ = course.table()
+        warn_of(course.unknown)
+        return table

@@ -8,6 +8,7 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.exams.domain import ANSWERS
+from hedgerow.exams.events import QUERIES
 from hedgerow.files import limits
 from hedgerow.files.body import Roles, read_body
 from hedgerow.files.cells import (
@@ -40,6 +41,7 @@ _PLAIN = Layout(
         "tags": "tags tag",
         "skill": "skill_id skills skill skill_name kc concept_id",
         "questions": "questions",
+        "difficulty": "difficulty",
         "extra": "extra",
     },
     needs=("student", "question", "correct"),
@@ -106,6 +108,9 @@ _VENDORS = (
 
 def _read_answers(cells: Cells) -> Columns:
     columns = _marks(cells)
+    # Only an event of the kind `describe` has a difficulty. A plain log's is on any scale.
+    if not any(plain(name) == "kind" for name in cells.sheet.names if name not in cells.unread):
+        cells.unread += [column.name for column in cells.take("difficulty").values()]
     times = read_instants(cells, "time", "start")
     if times:
         time = pl.select(pl.coalesce(times.values())).to_series()
@@ -245,6 +250,8 @@ READER = Reader(
     more_places=_skill_places,
     # Any table with an `outcome` would pass for advice, and a student's number for an expert.
     telltales=f"{_STUDENT} question",
+    # A log's own `kind` may well be `test`.
+    live_kinds=tuple(kind for kind in QUERIES if kind != "chances"),
     unsummed=("tags", "skill"),
     reshape=_one_per_row,
     regroup=_one_per_answer,

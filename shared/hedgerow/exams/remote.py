@@ -1,22 +1,13 @@
 """`ExamForecaster`'s own methods, through a gateway."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from hedgerow.client import Remote
+from hedgerow.engine.decode import python_fields
+from hedgerow.exams.methods import CourseMethods, Json
 
 
-class RemoteAnswers(Remote):
-    def chances(self, student: Any, questions: Sequence[Any], **fields: Any) -> dict[str, float]:
-        """The student's chance of success on each question."""
-        reply = self.ask("chances", student=student, questions=questions, **fields)
-        return {each["question"]: each["chance"] for each in reply["chances"]}
+class RemoteAnswers(CourseMethods, Remote):
+    def _reply(self, kind: str, fields: Json) -> Json:
+        return self.ask(kind, **fields)
 
-    def strengths(self, student: Any, tags: Sequence[Any], **fields: Any) -> dict[str, float]:
-        """The student's chance of success on a new question with each tag."""
-        reply = self.ask("chances", student=student, tags=tags, **fields)
-        return {each["tag"]: each["chance"] for each in reply["strengths"]}
-
-    def forget(self, student: Any, course: Any = None) -> None:
-        """Erase all that is known of the student."""
-        self._send({"kind": "forget", "student": student, "course": course})
+    def _change(self, event: Json) -> None:
+        self._send(python_fields(self._domain, None, event))

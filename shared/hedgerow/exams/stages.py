@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 from weakref import proxy
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,24 +14,59 @@ import pyarrow.compute as pc
 from hedgerow.aggregation.games import LOG, Game
 from hedgerow.aggregation.rules import make_rule
 from hedgerow.aggregation.stage import AggregatorStage
-from hedgerow.engine.columns import array, equals, present
+from hedgerow.engine.columns import array, present
 from hedgerow.engine.events import NUMBER, TEXT, TIME
+from hedgerow.engine.fields import Inputs
+from hedgerow.engine.loop import Step
 from hedgerow.engine.pool import PoolStage, Recruit
 from hedgerow.engine.record import BASELINE
-from hedgerow.engine.stage import Rows, gather_parts
+from hedgerow.engine.stage import Rows
 from hedgerow.engine.state import Store
 from hedgerow.exams import presets
 from hedgerow.exams.answers import ANSWER, CAP, CheckAnswer
-from hedgerow.exams.events import MAX_TAGS
-from hedgerow.exams.tags import QuestionTags
+from hedgerow.exams.catalog import Catalog
+from hedgerow.exams.course import Course
+from hedgerow.exams.events import QUERIES, Chance, Result, Strength, arrow_type
+from hedgerow.exams.experts.mastery import Mastery
 from hedgerow.settings import Settings
 
 GAME = Game(LOG, 0.0, 1.0, cap=CAP, unit=1 / math.log(10))
-_TAGS = pa.large_list(TEXT)
-_LISTS = {
-    "chances": pa.large_list(pa.struct({"question": TEXT, "chance": NUMBER})),
-    "strengths": pa.large_list(pa.struct({"tag": TEXT, "chance": NUMBER})),
+_REPLIES = {
+    "chances": arrow_type(list[Chance]),
+    "strengths": arrow_type(list[Strength]),
+    "result": arrow_type(Result),
 }
+_AIMLESS = pa.array([*QUERIES, "describe", "forget"], TEXT)
+"""The kinds of event whose own row forecasts nothing."""
+
+
+class Queries(Step):
+    """Gives each query's row, in the column `reply`, what the pool's tables say to it.
+
+    A query is the last event of its run of the loop, so they are still as it found them.
+    """
+
+    def __init__(self, store: Store, catalog: Catalog, model: Mastery) -> None:
+        self._sources, self._batches = (store, catalog, model), list[pa.RecordBatch]()
+
+    def course(self, ask: pa.RecordBatch) -> Course:
+        """For the query that ends this batch."""
+        fields = {name: ask[name][-1] for name in ask.schema.names}
+        # Python's datetimes do not reach as far as Arrow's.
+        fields["time"] = fields["time"].cast(pa.int64())
+        return Course(*self._sources, {name: value.as_py() for name, value in fields.items()})
+
+    def begin(self, batch: pa.RecordBatch) -> None:
+        self._batches = [batch]
+
+    def columns(self, inputs: Inputs, rows: Rows, accepted: np.ndarray | slice) -> Rows:
+        batch, kinds = self._batches.pop(), rows["kind"]
+        replies = pa.nulls(len(kinds), TEXT)
+        has_kinds = kinds.null_count < len(kinds)
+        if has_kinds and kinds[-1].as_py() in QUERIES and rows["part"][-1].as_py() == 0:
+            reply = msgspec.json.encode(self.course(batch).reply())
+            replies = pa.concat_arrays([replies[:-1], pa.array([reply], TEXT)])
+        return {"reply": replies}
 
 
 class AnswerPool(PoolStage):
@@ -44,28 +80,26 @@ class AnswerPool(PoolStage):
         "course": TEXT,
         "student": TEXT,
         "question": TEXT,
-        "tags": _TAGS,
+        "tags": pa.large_list(TEXT),
         "extra": TEXT,
     }
     forgotten = ("student", "course")
 
     def __init__(self, settings: Settings, experts: Sequence[Recruit] = ()) -> None:
         super().__init__(CheckAnswer())
-        self._tags = QuestionTags(self.state)
         self.state.migrations.append(partial(_place_students, proxy(self.state)))
-        self.steps.append(self._tags)
-        self.seat(presets.baselines(self.state), presets.pool(self.state, settings), experts)
+        catalog, model = Catalog(self.state), presets.mastery(self.state, settings)
+        self.queries, pool = (
+            Queries(self.state, catalog, model),
+            presets.pool(self.state, settings, model),
+        )
+        # Under a preset in which the model gives no advice, it still answers queries.
+        self.steps += [catalog, self.queries, *([] if model in pool else [model])]
+        self.seat(presets.baselines(self.state), pool, experts)
 
     def parts(self, ask: pa.RecordBatch, event: np.void) -> Rows:
-        """A row for each question, and a row with no question for each tag."""
-        questions = ask["questions"].flatten().fill_null("")
-        known = self._tags.of(event["stream_key"], questions)
-        tags = list(filter(None, ask["tags"][0].as_py() or ())) or [t for ts in known for t in ts]
-        tags = list(dict.fromkeys(tags))[:MAX_TAGS]
-        return {
-            "question": pa.concat_arrays([questions, pa.nulls(len(tags), TEXT)]),
-            "tags": pa.array(known + [[tag] for tag in tags], _TAGS),
-        }
+        """A row for each question."""
+        return {"question": self.queries.course(ask).parts()}
 
 
 def _place_students(store: Store) -> None:
@@ -86,8 +120,8 @@ def _place_students(store: Store) -> None:
 class AnswerAggregator(AggregatorStage):
     """The answer pool's rows in, forecasts out."""
 
-    events, repeated, lists = ANSWER, ("student", "question", "tags"), tuple(_LISTS)
-    columns = ("part",)
+    events, repeated, lists = ANSWER, ("student", "question", "tags"), tuple(_REPLIES)
+    columns = ("part", "reply")
 
     def __init__(self, settings: Settings, explain: bool = False) -> None:
         # Log loss is mixable at a rate that needs no tuning, so both presets use the algorithm.
@@ -95,27 +129,41 @@ class AnswerAggregator(AggregatorStage):
         self.steps += [*self.merging, self.scoreboard]
 
     def gathered(self, rows: Rows) -> Rows:
-        part, kinds = rows.pop("part"), rows["kind"]
+        part, kinds, replies = rows.pop("part"), rows["kind"], rows.pop("reply", None)
         if kinds.null_count == len(kinds):
-            return rows | {name: pa.nulls(len(kinds), type) for name, type in _LISTS.items()}
+            return rows | {name: pa.nulls(len(kinds), type) for name, type in _REPLIES.items()}
 
-        part, asked = array(part), equals(kinds, "chances")
-        chance, question, on_question = (
-            rows["forecast"],
-            rows["question"],
-            present(rows["question"]),
-        )
-        tag = pc.binary_join(rows["tags"], pa.scalar("", TEXT))
-        lists = {
-            "chances": gather_parts(part, asked, on_question, question=question, chance=chance),
-            "strengths": gather_parts(part, asked, ~on_question, tag=tag, chance=chance),
-        }
-        # The head of a wide ask, and a forget, are about no question.
-        heads, aimless = np.flatnonzero(part == 0), asked | equals(kinds, "forget")
-        every, aimed = pa.array(heads), pa.array(heads, mask=aimless[heads])
+        heads = np.flatnonzero(array(part) == 0)
+        is_query = array(pc.is_in(kinds, _AIMLESS[: len(QUERIES)]))[heads]
+        ends = np.append(heads[1:], len(kinds))
+        found = [
+            _reply(rows, replies, start, end)
+            for start, end in zip(heads[is_query].tolist(), ends[is_query].tolist(), strict=True)
+        ]
+        places = pa.array(np.cumsum(is_query) - 1, mask=~is_query)
+        every = pa.array(heads)
+        aimed = pa.array(heads, mask=array(pc.is_in(kinds, _AIMLESS))[heads])
         return {
             name: column.take(
                 aimed if name.startswith(("forecast", "leaders", BASELINE)) else every
             )
             for name, column in rows.items()
-        } | lists
+        } | {
+            name: pa.array([each.get(name) for each in found], type).take(places)
+            for name, type in _REPLIES.items()
+        }
+
+
+def _reply(rows: Rows, replies: pa.Array | None, start: int, end: int) -> dict[str, Any]:
+    """To the query in row `start`, whose parts reach to `end`. Format 1 had no `replies`."""
+    reply = msgspec.json.decode(replies[start].as_py()) if replies else {"strengths": []}
+    if rows["kind"][start].as_py() in ("chances", "recommend"):
+        questions, chances = (rows[name][start + 1 : end] for name in ("question", "forecast"))
+        order = np.flatnonzero(present(questions))
+        if "target" in reply:
+            distances = np.abs(array(chances) - reply["target"])
+            order = np.argsort(distances, kind="stable")[: reply["count"]]
+        reply["chances"] = (
+            pa.table({"question": questions, "chance": chances}).take(order).to_pylist()
+        )
+    return reply | {"result": reply}

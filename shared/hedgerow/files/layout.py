@@ -87,6 +87,8 @@ class Reader:
     """Roles and places for the columns of which a file has any number, given the user's choices."""
     telltales: str = ""
     """Names of columns that show a file to be of this domain, and of no last resort."""
+    live_kinds: tuple[str, ...] = ()
+    """The domain's kinds of event that a file cannot hold."""
     unsummed: tuple[str, ...] = ()
     """Roles in which a row of totals has no word."""
     reshape: Callable[[Sheet, str, "Request"], Sheet | None] = lambda *_: None
@@ -123,7 +125,7 @@ class Reader:
         words = {
             name: [w for t in ts for w in getattr(t, "values", ())] for name, ts in types.items()
         }
-        words["kind"] = list(self.domain.kinds)
+        words["kind"] = [kind for kind in self.domain.kinds if kind not in self.live_kinds]
         return {name: list(map(str, each)) for name, each in words.items() if each}
 
     @property

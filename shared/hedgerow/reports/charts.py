@@ -101,8 +101,10 @@ def bulk(values: np.ndarray) -> list[float]:
     return [float(near.min() - margin), float(near.max() + margin)]
 
 
+def shortened(name: str, most: int = LONGEST_LABEL) -> str:
+    """As a label, in which Plotly would read tags."""
+    return html.escape(name if len(name) <= most else name[: most - 1] + "…", quote=False)
+
+
 def _series(name: str, x: np.ndarray, y: np.ndarray, **options: Any) -> Series:
-    if len(name) > LONGEST_LABEL:
-        name = name[: LONGEST_LABEL - 1] + "…"
-    # Plotly reads tags in a label.
-    return {"name": html.escape(name, quote=False), "x": x, "y": y, **options}
+    return {"name": shortened(name), "x": x, "y": y, **options}

@@ -27,6 +27,8 @@ class Section(NamedTuple):
     text: str = ""
     chart: Chart | None = None
     table: Grid | None = None
+    choices: dict[str, list] | None = None
+    """What a reader may pick as the chart's `data`, by name."""
 
 
 def write_page(path: str | Path, title: str, result: str, sections: Sequence[Section]) -> None:
@@ -58,7 +60,7 @@ def format_cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _json(chart: Chart) -> str:
+def _json(chart: Any) -> str:
     text = msgspec.json.encode(chart, enc_hook=lambda array: array.tolist()).decode()
     # Without "<", no text can end the script element that holds it.
     return text.replace("<", "\\u003c")

@@ -2,12 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+from benchmarks.fit_answers import Alone
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.events import TEXT, TIME
-from hedgerow.engine.pool import PoolStage
-from hedgerow.exams.answers import CheckAnswer
-from hedgerow.exams.stages import AnswerPool
 
 
 def answers(student, question, correct, tags=None, time=None, course=0):
@@ -30,18 +28,6 @@ def answers(student, question, correct, tags=None, time=None, course=0):
         given["time"] = pa.array((np.array(time, float) * 1e6).astype(np.int64)).cast(TIME)
     schema = DOMAINS["answers"].schema
     return pa.record_batch([given.get(f.name, pa.nulls(count, f.type)) for f in schema], schema)
-
-
-class Alone(AnswerPool):
-    """A pool of one family."""
-
-    def __init__(self, family, **options):
-        PoolStage.__init__(self, CheckAnswer())
-        self.seat([], [family(self.state, **options)], [])
-
-    def advice(self, events):
-        column = self.process(events).rows[f"advice:{self.families[0].name}"]
-        return column.flatten().field("advice").flatten().to_numpy().reshape(len(events), -1)
 
 
 def lead_advice(family, events):

@@ -321,7 +321,9 @@ def test_every_example_on_the_page_works_unedited_and_in_order(client):
         assert "EXAMPLE" in replies[f"/v1/{domain.topics[-1]}"]
     for route in ask_routes():
         reply = json.loads(replies[route.path])
-        assert any(map(reply.get, ["forecast", "smile", "chances", "answers"])), route.path
+        assert any(map(reply.get, ["forecast", "smile", "chances", "result", "answers"])), (
+            route.path
+        )
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,12 @@ def test_answers_are_forecast_as_the_embedded_forecaster_does(live):
         yield [forecaster.learn(answer) for answer in answers]
         yield forecaster.chances(student, range(3), course="course-0")
         yield forecaster.strengths(student, answers[0]["tags"], course="course-0")
+        yield forecaster.describe("fresh", ["proofs"], 1.5, course="course-0")
+        yield forecaster.test(student, ["fresh", answers[0]["question"]], course="course-0")
+        yield forecaster.recommend(student, 0.4, 3, course="course-0").rows()
+        yield forecaster.mastery(course="course-0").rows()
+        yield forecaster.questions(course="course-0").rows()
+        yield forecaster.export(student, "course-0")["mastery"]
         yield forecaster.forget(student, "course-0")
         yield forecaster.predict(answers[0])
 

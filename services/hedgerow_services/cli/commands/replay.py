@@ -156,6 +156,9 @@ def _print_scores(result: "Replay") -> None:
     print_table(
         ["Forecaster", f"Mean {result.loss_name}", "Mean absolute error", "Our loss over it"], rows
     )
+    if summary.get("auc") is not None:
+        error = summary["calibration_error"]
+        typer.echo(f"The AUC was {summary['auc']:.4f}, and the calibration error {error:.4f}.")
     if "coverage" in summary:
         typer.echo(
             f"The 90% intervals covered {summary['coverage']:.1%}; "

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from hedgerow.exams.experts.tracer import clock
+from hedgerow.exams.experts.tracer import features
 from hedgerow.exams.experts.tracer.records import CLOCK
 
 NOW, YEAR = 500_000, 24 * 365
@@ -12,8 +12,8 @@ NOW, YEAR = 500_000, 24 * 365
 def _readings(state, times):
     readings = np.empty((len(times), 2))
     for i, time in enumerate(times):
-        readings[i, 0], readings[i, 1] = clock.read(state, time)
-        clock.advance(state, time)
+        readings[i, 0], readings[i, 1] = features.read_clock(state, time)
+        features.advance_clock(state, time)
     return readings
 
 

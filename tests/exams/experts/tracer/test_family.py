@@ -4,8 +4,9 @@ import pytest
 from tests.exams.experts.courses import Alone, answers, draw, excess_loss, lead_advice, rasch
 
 from hedgerow.exams.answers import CAP
-from hedgerow.exams.experts.ratings import Ratings
+from hedgerow.exams.experts.mastery import Mastery
 from hedgerow.exams.experts.tracer import Tracer
+from hedgerow.exams.rasch import fit_rasch
 
 COUNT = 30_000
 DAY = 86_400
@@ -15,9 +16,14 @@ def by_group(expression, **columns):
     return pl.DataFrame(columns).select(expression).to_series().to_numpy()
 
 
-def assert_far_better_than_ratings(events, chances):
-    tracer, ratings = (excess_loss(lead_advice(f, events), chances) for f in (Tracer, Ratings))
-    assert tracer < ratings / 2
+def assert_far_better_than_rasch(events, chances):
+    students, questions = (
+        events[name].cast("int64").to_numpy() for name in ("student", "question")
+    )
+    counts = students.max() + 1, questions.max() + 1
+    model = fit_rasch(students, questions, events["correct"].to_numpy(), counts)
+    tracer = excess_loss(lead_advice(Tracer, events), chances)
+    assert tracer < excess_loss(model.chances(students, questions), chances) / 2
 
 
 def test_it_recovers_a_rasch_model():
@@ -31,7 +37,7 @@ def test_it_learns_that_practice_helps():
     student, tag = np.sort(student), question % 8
     tries = by_group(pl.int_range(pl.len()).over("s", "t"), s=student, t=tag)
     correct, chances = draw(np.log1p(tries) - 2 + question / 40)
-    assert_far_better_than_ratings(answers(student, question, correct, tag), chances)
+    assert_far_better_than_rasch(answers(student, question, correct, tag), chances)
 
 
 def test_it_learns_that_breaks_hurt():
@@ -39,7 +45,7 @@ def test_it_learns_that_breaks_hurt():
     returns = np.random.default_rng(1).random(COUNT) < 0.2
     time = by_group(pl.col("gap").cum_sum().over("s"), s=student, gap=np.where(returns, DAY, 20))
     correct, chances = draw(log_odds - 2 * returns)
-    assert_far_better_than_ratings(answers(student, question, correct, time=time), chances)
+    assert_far_better_than_rasch(answers(student, question, correct, time=time), chances)
 
 
 def test_it_finds_each_students_strong_tags_among_broad_ones():
@@ -48,7 +54,7 @@ def test_it_finds_each_students_strong_tags_among_broad_ones():
     correct, chances = draw(
         log_odds + np.random.default_rng(1).normal(size=(20, 8))[student, tags[:, 0]]
     )
-    assert_far_better_than_ratings(answers(student, question, correct, tags), chances)
+    assert_far_better_than_rasch(answers(student, question, correct, tags), chances)
 
 
 def test_partial_credit_is_forecast_by_its_mean():
@@ -94,7 +100,7 @@ def test_names_and_the_order_of_tags_do_not_matter(course):
     np.testing.assert_allclose(turned, advice, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", [Tracer, Ratings])
+@pytest.mark.parametrize("family", [Tracer, Mastery])
 def test_when_frozen_only_students_learn(course, family):
     trained, frozen = Alone(family), Alone(family, frozen=True)
     trained.process(answers(**course))
@@ -107,7 +113,7 @@ def test_when_frozen_only_students_learn(course, family):
 
 def learned(pool):
     parts = pool.state.snapshot()
-    return {name: parts[name] for name in parts if name.startswith(pool.families[0].name)}
+    return {name: parts[name] for name in parts if name.startswith(("tracer", "mastery"))}
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,16 @@ lets the network learn in one pass.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.compiled import formula
 from hedgerow.engine.native import Record
 from hedgerow.engine.state.keys import pair, scramble
-from hedgerow.exams.experts.tracer.records import HIDDEN, INPUTS
-from hedgerow.exams.experts.tracer.vectors import (
+from hedgerow.exams.experts.tracer.features import soft_log1p
+from hedgerow.exams.experts.tracer.records import HIDDEN, INPUTS, Rows
+from hedgerow.exams.experts.tracer.regression import Fit, Tags
+from hedgerow.exams.experts.vectors import (
     Vector,
     add_outer,
     load,
@@ -29,64 +30,80 @@ from hedgerow.exams.experts.tracer.vectors import (
 )
 
 SIGNS = (-1.0, 1.0) * (HIDDEN // 2)
-UNIT_WEIGHT = 0.12
-SOFTNESS = 0.7
-FIRST_SPREAD = 0.17
-PRIOR_VARIANCE = 0.017
-# The network's memory is about a million answers.
-DRIFT = INPUTS * 1e-6
-DIRECT_RATE, HIDDEN_RATE = 1.5, 3.5
-LEAST_CURVATURE = 0.01
 # Once this many answers have settled the covariance, one in so many updates it.
 SETTLED, SAMPLING = 4096, 16
 
 
-class Activity(NamedTuple):
-    """The network's correction for one answer, and its working."""
-
-    correction: float
-    slopes: Vector
-    """The derivative of the correction in each unit's sum, over `UNIT_WEIGHT`."""
+@formula
+def inputs(
+    p: Record, rows: Rows, on_question: Vector, tags: Tags, fit: Fit, log_odds: float, pause: float
+) -> Vector:
+    """The regression's terms and variance, the student's history, and recent residuals."""
+    student, question = rows.student, rows.question
+    experience = soft_log1p(vector((student.answers, p.hours_scale * pause)))
+    familiarity = vector((
+        question.common.answers,
+        rows.topic.answers,
+        question.transitions[student.last_bucket].answers,
+        rows.transition.answers,
+        0 if pause else student.session_answers,
+    ))  # fmt: skip
+    return load(p.input_scales) * vector((
+        1, log_odds - 1, math.sqrt(fit.variance) - 1, 1 - 2 * question.ease.explained,
+        fit.terms,
+        on_question,
+        tags.history,
+        rows.history.tries > 0 and rows.history.step == tags.step,
+        load(student.trends),
+        student.lags[0], experience - vector((p.usual_experience, 0)),
+        1 / sqrt(1 + familiarity),
+        rows.course.residual, question.common.residual, rows.topic.residual,
+        question.overdispersion,
+    ))  # fmt: skip
 
 
 @formula
-def start(network: Record) -> None:
+def initialise(p: Record, network: Record) -> None:
     """Give each pair of units the same scattered weights, so that they cancel at first."""
     for k in range(INPUTS):
-        network.covariance[k, k] = PRIOR_VARIANCE
+        network.covariance[k, k] = p.network_variance
         for unit in range(HIDDEN):
             bits = pair(np.uint64(k), np.uint64(unit // 2))
             scatter = (bits & np.uint64(0xFFFF)) / 0x8000 - 1
-            network.hidden[k, unit] = FIRST_SPREAD * scatter
+            network.hidden[k, unit] = p.initial_spread * scatter
 
 
 @formula
-def activate(network: Record, inputs: Vector, embedding: Vector) -> Activity:
-    """Run the network. It writes nothing."""
-    sums = product(inputs, network.hidden) + embedding
-    units = sqrt(sums * sums + SOFTNESS)
-    bend = UNIT_WEIGHT * total(vector(SIGNS) * (units - math.sqrt(SOFTNESS)))
-    direct = total(inputs * load(network.direct))
-    return Activity(direct + bend, vector(SIGNS) * sums / units)
+def forward(p: Record, network: Record, x: Vector, embedding: Vector) -> tuple[float, Vector]:
+    """The correction, and its gradient in the units' sums, over `unit_weight`."""
+    sums = product(x, network.hidden) + embedding
+    units = sqrt(sums * sums + p.softness)
+    bend = p.unit_weight * total(vector(SIGNS) * (units - math.sqrt(p.softness)))
+    return total(x * load(network.direct)) + bend, vector(SIGNS) * sums / units
 
 
 @formula
 def learn(
-    network: Record, inputs: Vector, slopes: Vector, chance: float, correct: float, answers: int
+    p: Record, course: Record, x: Vector, gradient: Vector, chance: float, correct: float
 ) -> None:
-    """Take one natural-gradient step on the log loss, after this many earlier answers."""
-    direction = product(inputs, network.covariance)
-    curvature = max(chance * (1 - chance), LEAST_CURVATURE)
-    doubt = abs(total(direction * inputs))
-    step = direction * ((correct - chance) / (1 + curvature * doubt))
-    store(network.direct, load(network.direct) + DIRECT_RATE * step)
-    add_outer(network.hidden, step, HIDDEN_RATE * slopes)
-    weight = _sample_weight(answers)
+    """Take one natural-gradient step on the log loss."""
+    network = course.network
+    direction = product(x, network.covariance)
+    curvature = max(chance * (1 - chance), p.least_curvature)
+    variance = abs(total(direction * x))
+    step = direction * ((correct - chance) / (1 + curvature * variance))
+    store(network.direct, load(network.direct) + p.direct_rate * step)
+    add_outer(network.hidden, step, p.hidden_rate * gradient)
+    weight = _sample_weight(course.answers)
     if weight:
         # The same vector on both sides keeps the covariance exactly symmetric.
-        explained = direction * math.sqrt(weight * curvature / (1 + weight * curvature * doubt))
+        explained = direction * math.sqrt(weight * curvature / (1 + weight * curvature * variance))
         add_outer(network.covariance, explained, -1 * explained)
-    _drift(network, answers)
+    # Each input in turn forgets a little, so that learning neither stops nor wanders.
+    k, decay = course.answers % INPUTS, INPUTS * p.network_decay
+    network.covariance[k, k] += decay * (p.network_variance - network.covariance[k, k])
+    for unit in range(HIDDEN):
+        network.hidden[k, unit] *= 1 - decay
 
 
 @formula
@@ -101,22 +118,14 @@ def _sample_weight(answers: int) -> int:
 
 
 @formula
-def _drift(network: Record, answers: int) -> None:
-    """Forget a little of one input, each in turn, so that learning neither stops nor wanders."""
-    k = answers % INPUTS
-    network.covariance[k, k] += DRIFT * (PRIOR_VARIANCE - network.covariance[k, k])
-    for unit in range(HIDDEN):
-        network.hidden[k, unit] *= 1 - DRIFT
+def learn_student(p: Record, student: Record, gradient: Vector, error: float) -> None:
+    """Move a student's embedding, which decays as they change."""
+    kept = (1 - p.student_embedding_decay) * load(student.embedding)
+    store(student.embedding, kept + p.student_embedding_rate * error * gradient)
 
 
 @formula
-def learn_student(student: Record, slopes: Vector, error: float) -> None:
-    """Move a student's embedding, which fades as they change."""
-    store(student.embedding, 0.9988 * load(student.embedding) + 0.05 * error * slopes)
-
-
-@formula
-def learn_material(material: Record, slopes: Vector, error: float) -> None:
+def learn_item(p: Record, item: Record, gradient: Vector, error: float) -> None:
     """Move the embedding of a question or topic, by less as it settles."""
-    rate = 0.08 / math.sqrt(1 + material.answers / 50)
-    store(material.embedding, load(material.embedding) + rate * error * slopes)
+    rate = p.item_embedding_rate / math.sqrt(1 + item.answers / p.item_settling_answers)
+    store(item.embedding, load(item.embedding) + rate * error * gradient)

@@ -1,39 +1,37 @@
-"""What the tracer remembers. In every record, zeros mean that nothing has been seen."""
+"""What the tracer remembers. In every record, zeros mean that nothing has been seen.
+
+A *residual* is an outcome less its forecast. A *topic* is a set of tags, and an *item* is a
+question or a topic.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.engine.native import Record, structure
+from hedgerow.exams.experts.gaussian import EFFECT, slopes
 
-INPUTS = 64
-HIDDEN = 16
-READINESS, DEMANDS = 16, 14
-"""The lengths of the two vectors of regressors in `regression`."""
+INPUTS, HIDDEN = 64, 16
+STUDENT_FEATURES, ATTEMPT_FEATURES = 16, 14
 LAGS = 6
 PATTERNS = 16
 """Codes for up to three outcomes: a leading 1, then a bit for each. 0 is none."""
-ROUTES = 8
+BUCKETS = 8
 """A question tells this many predecessors apart, by their place in the course."""
 
-
-# A Gaussian belief. `explained` is the share of the prior variance that answers have removed.
-EFFECT = structure(mean="f4", explained="f4")
-SLOPES = structure(mean=("f4", READINESS), explained=("f4", READINESS))
-
 # A student's history on one question or tag. There are millions, so every byte counts.
-TRACE = structure(
-    effect=EFFECT,
+HISTORY = structure(
+    skill=EFFECT,
     tries="u2",
     pattern="u1",
     # The student's count of answers, and their clock, after the first and the latest try.
     first_step="i4",
     step="i4",
     hours="f4",
-    # Right and wrong answers, fading quickly and then slowly.
+    # Right and wrong answers, decaying quickly and then slowly.
     tallies=("f4", 4),
-    mastery="f4",
-    surprise="f4",
+    retention="f4",
+    residual="f4",
 )
 
 CLOCK = structure(latest="f8", earlier="f8", hours="f4", pause="f4", started="?")
@@ -41,41 +39,37 @@ CLOCK = structure(latest="f8", earlier="f8", hours="f4", pause="f4", started="?"
 STUDENT = structure(
     ability=EFFECT,
     form=EFFECT,
-    slopes=structure(mean=("f4", DEMANDS), explained=("f4", DEMANDS)),
+    slopes=slopes(ATTEMPT_FEATURES),
     embedding=("f4", HIDDEN),
     clock=CLOCK,
-    # The latest surprises, newest first. A surprise is an outcome less its forecast.
-    lags=("f4", LAGS),
-    # Moving averages: see `history.note_student`.
-    trends=("f4", 7),
+    lags=("f4", LAGS),  # the latest residuals, newest first
+    trends=("f4", 7),  # moving averages: see `features.update_student`
     answers="i4",
-    sitting="i4",
+    session_answers="i4",
     last_topic="u8",
-    last_route="u1",
+    last_bucket="u1",
     last_right="u1",
 )
 
 TAG = structure(ease=EFFECT, answers="i8")
 
-# Questions and topics are both material. A topic is a set of tags.
-MATERIAL = structure(
+ITEM = structure(
     after_pattern=(EFFECT, PATTERNS),
-    slopes=SLOPES,
+    slopes=slopes(STUDENT_FEATURES),
     embedding=("f4", HIDDEN),
     answers="i8",
-    surprise="f4",
+    residual="f4",
 )
 
-# How students do on arriving from elsewhere, after a wrong answer and after a right one.
-ARRIVAL = structure(after=(EFFECT, 2), answers="f4")
+# How students do on coming from another item, after a wrong answer and after a right one.
+TRANSITION = structure(after=(EFFECT, 2), answers="f4")
 
 QUESTION = structure(
     ease=EFFECT,
-    material=MATERIAL,
-    arrivals=(ARRIVAL, ROUTES),
-    # By how much its squared surprises exceed what the forecasts implied.
-    excess_noise="f4",
-    route="u1",
+    common=ITEM,
+    transitions=(TRANSITION, BUCKETS),
+    overdispersion="f4",  # by how much its squared residuals exceed what the forecasts implied
+    bucket="u1",
 )
 
 NETWORK = structure(
@@ -85,7 +79,12 @@ NETWORK = structure(
 )
 
 COURSE = structure(
-    network=NETWORK, slopes=SLOPES, ease=EFFECT, answers="i8", questions="i8", surprise="f4"
+    network=NETWORK,
+    slopes=slopes(STUDENT_FEATURES),
+    ease=EFFECT,
+    answers="i8",
+    questions="i8",
+    residual="f4",
 )
 
 
@@ -97,15 +96,15 @@ class Rows(NamedTuple):
     question: Record
     topic: Record
     transition: Record
-    """The arrival at this topic from the topic of the student's previous answer."""
-    trace: Record
-    """The student's history on this question."""
+    """To this topic, from that of the student's previous answer."""
+    history: Record
+    """The student's, on this question."""
 
 
 class TagRows(NamedTuple):
-    """The tables of tags and of students' traces on them, and the rows of one answer's tags."""
+    """The tables of tags and of students' histories on them, and the rows of one answer's tags."""
 
     tags: np.ndarray
-    traces: np.ndarray
+    histories: np.ndarray
     tag_rows: np.ndarray
-    trace_rows: np.ndarray
+    history_rows: np.ndarray

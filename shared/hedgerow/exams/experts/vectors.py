@@ -133,6 +133,17 @@ def sqrt(typing: Any, values: Any) -> Any:
 
 
 @instructions
+def positive_part(typing: Any, values: Any) -> Any:
+    """Each element, or zero if it is negative."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        zeros = args[0].type(None)
+        return builder.select(builder.fcmp_ordered(">", args[0], zeros), args[0], zeros)
+
+    return values(values), emit
+
+
+@instructions
 def product(typing: Any, left: Any, matrix: Any) -> Any:
     """The row vector `left` times a record's matrix field."""
     height, width = matrix.shape

@@ -3,8 +3,8 @@ import pytest
 from numba import njit
 from numba.core.errors import TypingError
 
-from hedgerow.exams.experts.tracer.history import soft_log1p
-from hedgerow.exams.experts.tracer.vectors import (
+from hedgerow.exams.experts.tracer.features import soft_log1p
+from hedgerow.exams.experts.vectors import (
     add_outer,
     load,
     product,
