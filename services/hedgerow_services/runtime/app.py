@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import logging
+import math
 import signal
+import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -39,6 +41,7 @@ KAFKA_START_SECONDS = 30
 STOP_SECONDS = 10
 FETCH = {"max_partition_fetch_bytes": 2 << 20, "fetch_max_bytes": 8 << 20, "fetch_max_wait_ms": 250}
 FETCH_RECORDS = 50_000
+LONGEST_REST_SECONDS = 0.1
 
 
 def run(service: Service, config: Config, routes: Sequence[Route | Solver] = ()) -> None:
@@ -86,6 +89,7 @@ class Replica:
         self._failure: BaseException | None = None
         self._is_open = asyncio.Event()
         self._has_committed = asyncio.Event()
+        self._resting_until = 0.0
         for route in routes:
             metrics.declare(route.source)
 
@@ -131,7 +135,10 @@ class Replica:
     async def _feed(self, app: BatchApp) -> None:
         """Each partition in turn gives its agent a batch, unless the commits are behind."""
         while not self.ended.is_set():
-            await self._fetch()
+            await self._fetch(0 if self._unread() else 100)
+            # A batch and a commit cost much the same however few their events, so few wait.
+            while (rest := self._rest()) > 0:
+                await self._fetch(math.ceil(1000 * rest))
             for worker in list(self.workers.values()):
                 while self._uncommitted_bytes() >= COMMIT_BYTES:
                     self._has_committed.clear()
@@ -139,10 +146,20 @@ class Replica:
                 if worker.unread and not self.ended.is_set():
                     await app.deliver(worker.unread)
 
-    async def _fetch(self) -> None:
+    def _unread(self) -> list[Batch]:
+        return [worker.unread for worker in self.workers.values() if worker.unread]
+
+    def _rest(self) -> float:
+        """Seconds until it is worth taking a few more records."""
+        if not (unread := self._unread()) or any(batch.is_large for batch in unread):
+            return 0
+        is_committing = self._is_open.is_set() and self._uncommitted_bytes()
+        return 0.001 if is_committing else self._resting_until - time.monotonic()
+
+    async def _fetch(self, wait: int) -> None:
+        """Add what comes within so many milliseconds to each worker's unread batch."""
         consumer = self._context.consumer
         places = [place for place, worker in self.workers.items() if worker.has_room]
-        wait = 0 if any(worker.unread for worker in self.workers.values()) else 100
         if not places:
             await asyncio.sleep(wait / 5000)
             return
@@ -160,7 +177,8 @@ class Replica:
                 and (reached := await consumer.position(place)) != worker.fetched
             ):
                 worker.fetched, worker.end = reached, consumer.last_stable_offset(place) or 0
-                worker.unread = Batch(place, found.get(place, []), reached, worker.end)
+                records = [*(worker.unread.records if worker.unread else ()), *found.get(place, ())]
+                worker.unread = Batch(place, records, reached)
 
     def _take(self, batch: Batch) -> None:
         """An agent's work, unless the partition was interrupted while the batch was on its way."""
@@ -205,7 +223,13 @@ class Replica:
             for output in step.outbox.outputs
         ]
         offsets = {worker.place: steps[-1].end for worker, steps in due.items()}
+        start = time.monotonic()
         await writer.commit(outputs, offsets)
+        # A first stage gives each later one about as long with its batch. Sooner commits would
+        # only queue up behind that one, and take the processor from it.
+        later = max(worker.later_stages for worker in due)
+        now = time.monotonic()
+        self._resting_until = now + min(LONGEST_REST_SECONDS, later * (now - start))
         for worker, steps in due.items():
             worker.confirm(steps)
         self._has_committed.set()

@@ -25,9 +25,11 @@ class Batch:
     records: list[Record]
     next: int
     """The offset to read next, which is past any markers and aborted records."""
-    end: int
-    """The offset up to which the partition's transactions are decided."""
     taken: asyncio.Future = field(init=False)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.records) > 200 or sum(len(r.value or b"") for r in self.records) > 1 << 17
 
 
 class _Decoded(faust.Schema):

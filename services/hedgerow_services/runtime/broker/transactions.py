@@ -4,11 +4,11 @@ Both are librdkafka's. One transaction covers all of a replica's partitions, and
 if the group has since moved on (KIP-447).
 """
 
+import _thread
 import asyncio
 import logging
 import math
 import socket
-import threading
 import time
 import uuid
 import zlib
@@ -220,5 +220,6 @@ async def _in_thread(call: Callable[..., T], *arguments: object) -> T:
             result.set_exception(error)
 
     result.set_running_or_notify_cancel()
-    threading.Thread(target=run, daemon=True).start()
+    # `Thread.start` would wait for it to begin.
+    _thread.start_new_thread(run, ())
     return await asyncio.wait_for(asyncio.wrap_future(result), 2 * REQUEST_SECONDS)

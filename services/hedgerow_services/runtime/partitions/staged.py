@@ -56,6 +56,7 @@ class StageWorker(PartitionWorker):
     def __init__(self, context: Context, route: Route, partition: int) -> None:
         super().__init__(context, route.source, partition)
         self.route = route
+        self.later_stages = len(DOMAINS[route.kind].stages) - 1 if route.is_first else 0
         self.state: State | None = None
         self.saved_at = time.monotonic()
         """When Redis was last known to hold all that was committed."""
@@ -96,7 +97,7 @@ class StageWorker(PartitionWorker):
             state.last = Fingerprint.of(records[-1])
         state.offset, self.state = stop, state
         if stop < batch.next:
-            self.unread = Batch(self.place, batch.records[len(records) :], batch.next, batch.end)
+            self.unread = Batch(self.place, batch.records[len(records) :], batch.next)
         if not is_silent:
             self.queue(
                 Step(start, Committed(stop, self._provenance(state).note()), outbox, records)

@@ -108,6 +108,8 @@ class PartitionWorker(ABC):
         self.unread: Batch | None = None
         """What it has fetched and not yet taken."""
         self.end = 0
+        """The offset up to which the partition's transactions are decided."""
+        self.later_stages = 0
         self._interrupted = asyncio.Event()
         self._interrupted.set()
 
@@ -125,7 +127,7 @@ class PartitionWorker(ABC):
 
     @property
     def has_room(self) -> bool:
-        return self.fetched is not None and self.unread is None
+        return self.fetched is not None and not (self.unread and self.unread.is_large)
 
     @property
     def lag(self) -> int:
