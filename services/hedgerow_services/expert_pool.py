@@ -55,7 +55,7 @@ def _imported(name: str) -> type[Expert]:
 
 def _suited(expert: type[Expert], kinds: list[str], settings: Settings) -> list[str]:
     """The kinds of event whose examples it can take. On another, it would fail every event."""
-    failures = {}
+    failures, kinds = {}, [kind for kind in kinds if DOMAINS[kind].examples]
     for kind in kinds:
         *earlier, pool, _ = map(load, DOMAINS[kind].stages)
         rows = decode_json(kind, list(map(msgspec.json.encode, DOMAINS[kind].examples)))
