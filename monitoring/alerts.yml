@@ -41,6 +41,22 @@ groups:
           summary: A correction on {{ $labels.topic }} found no event, so a mistake may still be learned.
           action: Read it with `hedgerow topic rejects`. Check its id and stream; if it is too old, the reject names the cure.
 
+      - alert: HedgerowStreamBudget
+        expr: max by (topic) (hedgerow_streams / hedgerow_streams_limit) > 0.8 < 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A partition of {{ $labels.topic }} has used four fifths of its budget of streams.
+          action: Look for junk with `hedgerow streams list`, or raise HEDGEROW_PARTITION_STREAMS if memory allows.
+
+      - alert: HedgerowPartitionFull
+        expr: max by (topic) (hedgerow_streams / hedgerow_streams_limit) >= 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A partition of {{ $labels.topic }} rejects the events of new streams.
+          action: Free junk with `hedgerow streams reset`, or raise HEDGEROW_PARTITION_STREAMS. Then send the rejects again.
+
       # Only a new field is news: many producers always send a few of their own.
       - alert: HedgerowUnreadField
         expr: |

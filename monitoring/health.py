@@ -55,6 +55,17 @@ def pipeline() -> Dashboard:
             },
         ),
         lines(
+            "Live streams",
+            "Of each kind of event, in all partitions. `hedgerow streams list` names them.",
+            {"{{topic}}": "sum by (topic) (hedgerow_streams)"},
+        ),
+        lines(
+            "Budget of streams",
+            "How much of it the fullest partition has used. At 100% it rejects new streams.",
+            {"{{topic}}": "max by (topic) (hedgerow_streams / hedgerow_streams_limit)"},
+            "percentunit",
+        ),
+        lines(
             "Checkpoint age",
             "A new owner would have to recompute this much.",
             {"{{topic}}": "max by (topic) (hedgerow_checkpoint_age_seconds)"},

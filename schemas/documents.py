@@ -12,6 +12,7 @@ from hedgerow.dpp.messages import Program
 from hedgerow.engine import replies
 from hedgerow.engine.domain import load
 from hedgerow.engine.events import Correction
+from hedgerow_services.runtime.commands import StreamCommand, StreamReply
 from hedgerow_services.runtime.config import Config
 from hedgerow_services.runtime.records import FORMAT
 from hedgerow_services.runtime.topics import topics
@@ -23,7 +24,7 @@ HEADERS = {
     "properties": {
         "hedgerow-format": {"const": FORMAT.decode(), "description": "Optional on input."},
         "hedgerow-run": {"type": "string", "description": "Absent from live records."},
-        "hedgerow-control": {"enum": ["open", "close"]},
+        "hedgerow-control": {"enum": ["open", "close", "command", "piece"]},
     },
 }
 ARROW = {
@@ -38,9 +39,9 @@ def carried():
     for domain in DOMAINS.values():
         closing = [replies.Closed] if domain.replayable else []
         others = [Correction, replies.Opening] if domain.replayable else []
-        found[domain.topics[0]] = [domain.event, *others, *closing]
+        found[domain.topics[0]] = [domain.event, *others, *closing, StreamCommand]
         found[domain.topics[-1]] = [load(domain.reply), *closing]
-    return found | {"programs": [Program], "rejects": [replies.Reject]}
+    return found | {"programs": [Program], "rejects": [replies.Reject], "streams": [StreamReply]}
 
 
 def _types():

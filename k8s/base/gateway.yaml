@@ -28,7 +28,7 @@ spec:
             preStop:
               sleep: {seconds: 5}
           resources:
-            requests: {cpu: 100m, memory: 256Mi}
+            requests: {cpu: 100m, memory: 448Mi}
             limits: {memory: 1Gi}
 ---
 apiVersion: v1

@@ -3,15 +3,17 @@
 import time
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
+from pathlib import Path
 from random import uniform
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
 import urllib3
 
+from hedgerow.atomic import replacing
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.decode import as_events, plain, python_fields, without_blanks
 from hedgerow.engine.domain import Domain, load
@@ -95,6 +97,10 @@ class Client:
             raise AttributeError(f"a client has no {name!r}; the domains are {', '.join(DOMAINS)}")
         return load(DOMAINS[name].remote)(self, DOMAINS[name])
 
+    @property
+    def streams(self) -> "Streams":
+        return Streams(self)
+
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *DOMAINS]
 
@@ -144,10 +150,10 @@ class Client:
         return msgspec.json.decode(response.data)
 
     def _request(
-        self, method: str, path: str, on_retry: str = "", **options: Any
+        self, method: str, path: str, on_retry: str = "", once: bool = False, **options: Any
     ) -> urllib3.BaseHTTPResponse:
         url, may_have_arrived = f"{self._url}/v1/{path}", False
-        for attempt in range(self._retries + 1):
+        for attempt in range(1 if once else self._retries + 1):
             if attempt:
                 time.sleep(min(FIRST_WAIT * 2 ** (attempt - 1), LONGEST_WAIT) * uniform(1, 1.25))
             try:
@@ -182,6 +188,47 @@ def _server_sent(response: urllib3.BaseHTTPResponse) -> Iterator[dict[str, str]]
         *events, rest = (rest + chunk).split(b"\n\n")
         for event in events:
             yield dict(line.partition(": ")[::2] for line in event.decode().split("\n"))
+
+
+class Streams:
+    """As `hedgerow streams`. `kind` is a domain, such as "answers".
+
+    A change is never sent twice, since the second could undo the events that came between.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def list(self, kind: str) -> Sequence[Json]:
+        """Each live `stream`, with its `events` and `settings`."""
+        return msgspec.json.decode(self._request("GET", kind).data)["streams"]
+
+    def save(self, kind: str, stream: str, path: str | Path) -> None:
+        """Export a stream as a state file."""
+        with replacing(path) as file:
+            file.write(self._request("GET", f"{kind}/export", fields={"stream": stream}).data)
+
+    def load(self, kind: str, path: str | Path) -> Sequence[Json]:
+        """Import a state file, whose streams replace the live ones of their names."""
+        return self._change(f"{kind}/import", Path(path).read_bytes(), "application/octet-stream")
+
+    def reset(self, kind: str, stream: str) -> None:
+        """Erase a stream."""
+        self._change(f"{kind}/reset", msgspec.json.encode({"stream": stream}))
+
+    def set(self, kind: str, stream: str, **settings: Any) -> Json:
+        """Change some of a stream's settings, and give them all. `None` unsets one."""
+        body = msgspec.json.encode({"stream": stream, "settings": plain(settings)})
+        return self._change(f"{kind}/set", body)[0]["settings"]
+
+    def _change(self, path: str, body: bytes, type: str = "application/json") -> Sequence[Json]:
+        return msgspec.json.decode(self._request("POST", path, type, body=body).data)["streams"]
+
+    def _request(
+        self, method: str, path: str, type: str = "application/json", **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        options |= {"headers": self._client._headers | {"Content-Type": type}, "timeout": 600}
+        return self._client._request(method, f"streams/{path}", once=method == "POST", **options)
 
 
 class Remote:

@@ -192,3 +192,30 @@ tests:
               action: &down The last line of its log names the cause. Events wait in Kafka meanwhile.
           - exp_labels: {severity: critical, service: dpp}
             exp_annotations: {summary: No replica of dpp answers., action: *down}
+
+  # One partition of answers fills, while the other, and trades, have room.
+  - interval: 1m
+    input_series:
+      - {series: 'hedgerow_streams{topic="answers", partition="0"}', values: 850x9 1000x10}
+      - {series: 'hedgerow_streams{topic="answers", partition="1"}', values: 3x20}
+      - {series: 'hedgerow_streams{topic="trades", partition="0"}', values: 700x20}
+      - {series: 'hedgerow_streams_limit{topic="answers", partition="0"}', values: 1000x20}
+      - {series: 'hedgerow_streams_limit{topic="answers", partition="1"}', values: 1000x20}
+      - {series: 'hedgerow_streams_limit{topic="trades", partition="0"}', values: 1000x20}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: HedgerowPartitionFull}
+      - eval_time: 7m
+        alertname: HedgerowStreamBudget
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: answers}
+            exp_annotations:
+              summary: A partition of answers has used four fifths of its budget of streams.
+              action: Look for junk with `hedgerow streams list`, or raise HEDGEROW_PARTITION_STREAMS if memory allows.
+      - {eval_time: 13m, alertname: HedgerowStreamBudget}
+      - eval_time: 13m
+        alertname: HedgerowPartitionFull
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: answers}
+            exp_annotations:
+              summary: A partition of answers rejects the events of new streams.
+              action: Free junk with `hedgerow streams reset`, or raise HEDGEROW_PARTITION_STREAMS. Then send the rejects again.

@@ -24,6 +24,7 @@ from hedgerow_services.gateway.posting import Post, PostOptions, Receipt, split
 from hedgerow_services.gateway.problems import Refused, Rejection, answering, json_response
 from hedgerow_services.gateway.replies import Reply, ReplyRouter
 from hedgerow_services.gateway.routes import AskRoute, ask_routes, followed
+from hedgerow_services.gateway.streams import StreamRoutes
 from hedgerow_services.runtime.broker.publisher import ProducerRecord, Publisher
 from hedgerow_services.runtime.broker.tails import Tail
 from hedgerow_services.runtime.config import Config
@@ -61,6 +62,7 @@ class Gateway:
         app.add_routes(
             web.get(f"/{p.__name__}", p) for p in (self.metrics, self.health, self.ready)
         )
+        app.add_routes(StreamRoutes(self._publisher, self._bodies).routes())
         app.add_routes(documentation_routes(self._access.has_tokens))
         app.cleanup_ctx.append(self._connection)
         return app

@@ -10,7 +10,7 @@ from aiohttp import web
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.domain import Domain
 from hedgerow.engine.events import Correction
-from hedgerow_services.gateway import limits
+from hedgerow_services.gateway import limits, streams
 from hedgerow_services.gateway.bodies import JSON, JSON_LINES
 from hedgerow_services.gateway.following import EVENT_STREAM, FollowOptions
 from hedgerow_services.gateway.posting import PostOptions, Receipt
@@ -68,11 +68,12 @@ def document(has_token: bool) -> Json:
     routes, topics = ask_routes(), followed()
     events = [domain.event for domain in DOMAINS.values()]
     types = [*events, *topics.values(), *(route.type for route in routes), Receipt, Problem]
-    types.append(Correction)
+    types += [Correction, streams.Listing, streams.Named, streams.NewSettings]
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     paths = {f"/v1/{name}": {"post": _posting(domain)} for name, domain in DOMAINS.items()}
     paths |= {route.path: {"post": _asking(route)} for route in routes}
     paths |= {f"/v1/{topic}": {"get": _following(topic, type)} for topic, type in topics.items()}
+    paths |= _streams()
     return {
         "openapi": "3.1.0",
         "info": {"title": "Hedgerow", "version": version("hedgerow"), "description": _ABOUT},
@@ -147,6 +148,33 @@ def _following(topic: str, type: type) -> Json:
             {200: (each, _content({"type": "string"}, None, EVENT_STREAM))}, _FOLLOW_FAILURES
         ),
     }
+
+
+def _streams() -> Json:
+    kind: Json = {"name": "kind", "in": "path", "required": True, "example": "advice"}
+    kind["schema"] = {"enum": list(DOMAINS)}
+    named, file = {"stream": "EXAMPLE"}, _content({"format": "binary"}, None, streams.STATE_FILE)
+    setting = _content(_ref(streams.NewSettings), named | {"settings": {"rule": "fixed-share"}})
+    failures = _POST_FAILURES | {404: "There is no such stream", 422: "A service refused it"}
+    operations = {
+        "": ("get", "List the live streams", None),
+        "/export": ("get", "Get a stream as a state file", None),
+        "/import": ("post", "Replace live streams with those of a state file", file),
+        "/set": ("post", "Change a stream's settings, or give a new stream its own", setting),
+        "/reset": ("post", "Erase a stream", _content(_ref(streams.Named), named)),
+    }
+    paths = {}
+    for action, (method, summary, body) in operations.items():
+        exports = action == "/export"
+        reply = file if exports else _content(_ref(streams.Listing))
+        operation = {
+            "tags": ["streams"],
+            "summary": summary,
+            "parameters": [kind, *(_query(streams.Named, named) if exports else ())],
+            "responses": _responses({200: ("Every service has done it", reply)}, failures),
+        } | ({"requestBody": {"required": True, "content": body}} if body else {})
+        paths[streams.PATH + action] = {method: operation}
+    return paths
 
 
 def _query(options: type, example: Json) -> list[Json]:

@@ -44,6 +44,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     session_seconds: Annotated[float, Meta(ge=1, le=300)] = 10
     checkpoint_seconds: Annotated[float, Meta(gt=0, le=3600)] = 5
     partition_streams: Annotated[int, Meta(ge=1)] | None = None
+    abandoned_days: Annotated[int, Meta(ge=0)] = 180
     metric_streams: Annotated[int, Meta(ge=0)] = 100
 
     token: str | None = None

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from hedgerow.domains import DOMAINS
 from hedgerow.engine.events import TEXT
 from hedgerow_services.runtime.hosting.processor import Processor
 from hedgerow_services.runtime.partitions.staged import StageWorker
@@ -46,13 +47,19 @@ class PartitionGauges(Collector):
         age = GaugeMetricFamily(
             "hedgerow_checkpoint_age_seconds", "Since Redis last held all commits", labels=place
         )
+        held = GaugeMetricFamily("hedgerow_streams", "Live streams", labels=place)
+        most = GaugeMetricFamily("hedgerow_streams_limit", "The budget of them", labels=place)
         for worker in self._workers.values():
             labels = [worker.source, str(worker.partition)]
             lag.add_metric(labels, worker.lag)
             ready.add_metric(labels, worker.is_ready)
             if isinstance(worker, StageWorker):
                 age.add_metric(labels, time.monotonic() - worker.saved_at)
-        yield from (lag, ready, age)
+                if worker.route.is_first and worker.state:
+                    usual = DOMAINS[worker.route.kind].most_streams
+                    held.add_metric(labels, len(worker.state.processor.store.streams))
+                    most.add_metric(labels, worker.context.config.partition_streams or usual)
+        yield from (lag, ready, age, held, most)
         yield from self._stream_gauges()
 
     def _stream_gauges(self) -> Iterator[GaugeMetricFamily]:

@@ -47,7 +47,7 @@ class Tags(NamedTuple):
     format: bytes = FORMAT
     run: bytes = b""
     control: bytes = b""
-    """`open` or `close`."""
+    """`open`, `close`, `command` or `piece`."""
     scope: bytes = b""
     """Between services: whose state the batch belongs to, and its settings."""
     forwarded: bytes = b""

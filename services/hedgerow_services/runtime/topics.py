@@ -29,6 +29,7 @@ def topics() -> dict[str, Topic]:
     return found | {
         "programs": Topic("dpp", False, "Whole programs in the belief language"),
         "rejects": Topic(None, False, "Each event that could not be used, with the reason"),
+        "streams": Topic(None, False, "The replies to commands about streams, keyed by their id"),
     }
 
 

@@ -18,7 +18,7 @@ from hedgerow.engine.loop import Loop, Step
 from hedgerow.engine.record import EventType
 from hedgerow.engine.repeats import Repeats
 from hedgerow.engine.state import Store, text_keys
-from hedgerow.engine.state.streams import copy_stream, reset_stream
+from hedgerow.engine.state.streams import copy_streams, reset_streams
 
 Rows = dict[str, pa.Array]
 """Columns of equal length, by name."""
@@ -69,6 +69,8 @@ class LoopStage:
     events: ClassVar[EventType]
     is_first: ClassVar[bool] = False
     """Whether its events come from users, and so must be checked."""
+    lapses: ClassVar[bool] = False
+    """Of a first stage: whether the services may free a stream that has been silent for months."""
     spreads: ClassVar[bool] = False
     """Whether it spreads each wide ask over rows, with `parts`."""
     envelope: ClassVar[tuple[str, ...]] = (
@@ -128,14 +130,14 @@ class LoopStage:
         loop.run(len(batch), inputs.table, inputs.table[:0])
         return _rejects(self, loop, batch)[0]
 
-    def reset(self, stream: str) -> None:
-        """Erase all that is known of one stream."""
-        reset_stream(self.state, int(text_keys([stream])[0]))
+    def reset(self, *streams: str) -> None:
+        """Erase all that is known of these streams."""
+        reset_streams(self.state, text_keys(list(streams)))
 
-    def adopt(self, other: Self, stream: str, same_settings: bool = True) -> None:
-        """Replace a stream with another stage's. Under other settings, keep what still applies."""
+    def adopt(self, other: Self, *streams: str, same_settings: bool = True) -> None:
+        """Replace streams with another stage's. Under other settings, keep what still applies."""
         left_out = None if same_settings else self.outdated(other)
-        copy_stream(other.state, self.state, int(text_keys([stream])[0]), left_out)
+        copy_streams(other.state, self.state, text_keys(list(streams)), left_out)
 
     def outdated(self, other: Self) -> set[str]:
         """The tables of a stage with other settings that mean nothing under this one's."""

@@ -42,6 +42,8 @@ _HANDED_ON = ("underlying", "expiry", "strike", "type", *_DERIVED)
 class IvStage(LoopStage):
     """Trades in; out come the accepted ones, with their clipped volatility as `outcome`."""
 
+    lapses = True
+
     events, is_first, gives = TRADE, True, _DERIVED
     columns = (*LoopStage.envelope, *_HANDED_ON, "price", "strikes", "extra")
 

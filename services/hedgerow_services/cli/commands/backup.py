@@ -28,7 +28,10 @@ def restore(
     file: Path,
     accept_gap: Annotated[
         bool,
-        typer.Option("--accept-gap", help="Even if Kafka lacks the records that came after it."),
+        typer.Option(
+            "--accept-gap",
+            help="Even if Kafka lacks the records that came after it, or has other partitions.",
+        ),
     ] = False,
 ) -> None:
     """Put a snapshot back into Redis, with the services stopped. They recompute the rest."""

@@ -121,7 +121,8 @@ def _describe(client: AdminClient, config: Config, names: list[str], seconds: fl
         found = ", ".join(f"{name} has {count}" for count, name in sorted(counts.items()))
         raise InputError(
             f"the partition count has changed or differs between topics ({found}), so a stream "
-            "could be learned in two partitions; give all the same count, then `hedgerow reset`"
+            "could be learned in two partitions; give all the same count, then `hedgerow "
+            "snapshot` and `hedgerow restore --accept-gap`"
         )
     ids = {name: _id_text(topic.topic_id) for name, topic in described.items()}
     return TopicSet(next(iter(counts)), ids)

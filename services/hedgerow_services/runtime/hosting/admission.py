@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import reduce
 
 import msgspec
@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.domain import Domain
-from hedgerow.engine.events import DEFAULT_STREAM, reject_for
+from hedgerow.engine.events import DEFAULT_STREAM, MAX_NAME, reject_for
 from hedgerow.engine.replies import Opening
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
@@ -27,6 +27,8 @@ MAX_RUNS = 32
 MAX_OPENED_SETTINGS = 32
 MAX_SETTINGS_BYTES = 1000
 """They travel in a header of each record between services."""
+MAX_NAME_BYTES = 4 * MAX_NAME
+"""A stage rejects the events of a stream with a longer name."""
 ABANDONED_MS = 24 * 3_600_000
 
 
@@ -35,8 +37,8 @@ class Admission:
         self, route: Route, store: StateStore, defaults: Settings, partition: int, partitions: int
     ) -> None:
         self._route, self._store = route, store
-        self._default_scope = Scope(defaults)
-        self._partition, self._partitions = partition, partitions
+        self.default_scope = Scope(defaults)
+        self.partition, self.partitions = partition, partitions
         self.most_streams: float = math.inf
 
     def open(self, record: Record, tags: Tags, outbox: Outbox) -> None:
@@ -45,9 +47,7 @@ class Admission:
         try:
             opening = msgspec.json.decode(record.value or b"", type=Opening)
             settings = parse_settings(values=opening.settings)
-            if len(msgspec.json.encode(settings)) > MAX_SETTINGS_BYTES:
-                raise InputError(f"the settings are over {MAX_SETTINGS_BYTES:,} bytes")
-            self._route.check(settings)
+            self.check(settings)
         except (InputError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             refusal: Refusal | None = Refusal("malformed", f"unusable opening record: {error}")
         else:
@@ -57,12 +57,30 @@ class Admission:
                 )
             else:
                 stream = opening.stream or DEFAULT_STREAM
-                if (home := partition_of(stream, self._partitions)) != self._partition:
+                if (home := partition_of(stream, self.partitions)) != self.partition:
                     outbox.forward(self._route, tags, home, [record.value or b""])
                     return
                 refusal = self._open_stream(stream, settings)
         if refusal:
             outbox.reject(tags, record.offset << ROW_BITS, refusal.reason, refusal.detail, stream)
+
+    def check(self, settings: Settings) -> None:
+        if len(msgspec.json.encode(settings)) > MAX_SETTINGS_BYTES:
+            raise InputError(f"the settings are over {MAX_SETTINGS_BYTES:,} bytes")
+        self._route.check(settings)
+
+    def no_room(self, streams: Collection[str], scope: Scope) -> Refusal | None:
+        """Why the partition cannot hold these streams with these settings, if it cannot."""
+        store = self._store
+        new = sum(stream not in store.streams for stream in streams)
+        if refusal := self._fullness(new) if new else None:
+            return refusal
+        if scope not in store.stream_scopes and len(store.stream_scopes) >= MAX_OPENED_SETTINGS:
+            detail = (
+                f"this partition's streams already have {MAX_OPENED_SETTINGS} different settings"
+            )
+            return Refusal("too large", detail)
+        return None
 
     def abandoned(self, now_ms: int) -> list[str]:
         """The runs whose sender seems to have died."""
@@ -93,6 +111,8 @@ class Admission:
             if isinstance(verdict, Scope):
                 if verdict.owner == LIVE and any(n not in self._store.streams for n in names):
                     rows = self._enrol(rows, tags, outbox)
+                for name in names if verdict.owner == LIVE else ():
+                    self._store.see(name or DEFAULT_STREAM)
                 if len(rows):
                     yield verdict, rows
             elif isinstance(verdict, int):
@@ -101,7 +121,7 @@ class Admission:
                 outbox.reject_rows(tags, kind, rows, verdict.reason, verdict.detail)
 
     def _verdict(self, stream: str, tags: Tags) -> Scope | Refusal | int:
-        if (home := partition_of(stream, self._partitions)) != self._partition:
+        if (home := partition_of(stream, self.partitions)) != self.partition:
             # A run's closing record could overtake an event that was forwarded.
             return self._misplaced(stream, home) if tags.run else home
         run = self._store.runs.get(run_name(tags))
@@ -109,7 +129,7 @@ class Admission:
             return Refusal("unknown run", "the run was not opened, or has been closed")
         if run and not run.live:
             return Scope(run.settings, run_name(tags), opened=True)
-        scope = self._store.streams.get(stream, self._default_scope)
+        scope = self._store.streams.get(stream, self.default_scope)
         if run and run.settings != scope.settings:
             return _other_settings(stream, scope.settings, run.settings)
         return scope
@@ -119,32 +139,34 @@ class Admission:
         domain, refused = DOMAINS[self._route.kind], []
         streams, changes = rows[domain.stream], pc.invert(_is_query(domain, rows))
         for stream in streams.filter(changes).unique().to_pylist():
-            if (stream or DEFAULT_STREAM) in self._store.streams:
+            name = stream or DEFAULT_STREAM
+            if name in self._store.streams or len(name.encode()) > MAX_NAME_BYTES:
                 continue
             if self._fullness():
                 refused.append(stream)
             else:
-                self._store.place(stream or DEFAULT_STREAM, self._default_scope)
+                self._store.place(name, self.default_scope)
         if not refused or not (refusal := self._fullness()):
             return rows
         is_refused = pc.and_(changes, pc.is_in(streams, pa.array(refused, streams.type)))
         outbox.reject_rows(tags, domain.name, rows.filter(is_refused), *astuple(refusal))
         return rows.filter(pc.invert(is_refused))
 
-    def _fullness(self) -> Refusal | None:
-        if len(self._store.streams) < self.most_streams:
+    def _fullness(self, new: int = 1) -> Refusal | None:
+        if len(self._store.streams) + new <= self.most_streams:
             return None
         return Refusal(
             "too large",
             f"the stream is new, and its partition may hold only {self.most_streams:,}; check the "
-            "stream's name, or raise HEDGEROW_PARTITION_STREAMS",
+            "stream's name, free others with `hedgerow streams reset`, or raise "
+            "HEDGEROW_PARTITION_STREAMS",
         )
 
     def _misplaced(self, stream: str, home: int) -> Refusal:
         return Refusal(
             "wrong partition",
             f"the stream {stream[:100]!r} (the event's `{DOMAINS[self._route.kind].stream}`) is "
-            f"learned in partition {home}, not {self._partition}; key the record by the stream's "
+            f"learned in partition {home}, not {self.partition}; key the record by the stream's "
             "name, with the murmur2 partitioner (kcat needs -X partitioner=murmur2_random)",
         )
 
@@ -160,14 +182,9 @@ class Admission:
         if known := self._store.streams.get(stream):
             same = known.settings == settings
             return None if same else _other_settings(stream, known.settings, settings)
-        if refusal := self._fullness():
-            return refusal
         scope = Scope(settings, opened=True)
-        if len({scope, *self._store.stream_scopes}) > MAX_OPENED_SETTINGS:
-            detail = (
-                f"this partition's streams already have {MAX_OPENED_SETTINGS} different settings"
-            )
-            return Refusal("too large", detail)
+        if refusal := self.no_room([stream], scope):
+            return refusal
         self._store.place(stream, scope)
         return None
 

@@ -14,8 +14,10 @@ from polars.exceptions import PanicException
 
 from hedgerow.domains import DOMAINS
 from hedgerow.errors import InputError
+from hedgerow_services.runtime.commands import COMMAND, PIECE
 from hedgerow_services.runtime.config import Config, describe_settings
 from hedgerow_services.runtime.hosting.admission import Admission, run_name
+from hedgerow_services.runtime.hosting.commanding import Commands
 from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
 from hedgerow_services.runtime.hosting.reading import LONG_RECORD, inner_portions, input_portions
 from hedgerow_services.runtime.hosting.store import Scope, StateStore
@@ -34,6 +36,7 @@ from hedgerow_services.runtime.steps import steps
 log = logging.getLogger(__name__)
 
 COMMIT_BYTES = 8 << 20
+_DAY_MS = 86_400_000
 
 
 class StageFault(Exception):
@@ -49,6 +52,7 @@ class Processor:
         self._source = config.topic(route.source)
         self._origin = config.topic(DOMAINS[route.kind].topics[0])
         self.admission = Admission(route, self.store, self._defaults, partition, partitions)
+        self._commands = Commands(route, self.store, self.admission, config.abandoned_days)
 
     def process(
         self, records: Sequence[Record], careful: bool = False, seconds: float = math.inf
@@ -61,7 +65,10 @@ class Processor:
         outbox = Outbox(self._origin, self._partition, self._route.kind)
         deadline = time.monotonic() + seconds
         take = self._take_input if self._route.is_first else self._take_inner
-        for tags, group in groupby(records, lambda record: Tags.of(record.headers)):
+        groups = groupby(records, lambda r: (Tags.of(r.headers), r.timestamp // _DAY_MS))
+        for (tags, date), group in groups:
+            if self._route.is_first and self.store.begin_day(date):
+                self._commands.sweep(outbox)
             for offset in take(list(group), tags, outbox, careful):
                 outbox.last_offset = offset
                 if outbox.size >= COMMIT_BYTES or time.monotonic() >= deadline:
@@ -72,7 +79,8 @@ class Processor:
         self, records: list[Record], tags: Tags, outbox: Outbox, careful: bool
     ) -> Iterator[int]:
         """Gives each offset after which it may be left."""
-        outbox.payloads = {record.offset: record.value for record in records}
+        # A reject repeats its record, but a piece of state is no event to mend.
+        outbox.payloads = {r.offset: r.value for r in records if tags.control != PIECE}
         if tags.format != FORMAT or tags.control:
             for record in records:
                 if refusal := self._control(record, tags, outbox):
@@ -101,9 +109,13 @@ class Processor:
             self.admission.open(record, tags, outbox)
         elif tags.format == FORMAT and tags.control == b"close" and tags.run:
             self._close(run_name(tags), outbox)
+        elif tags.format == FORMAT and tags.control in (COMMAND, PIECE) and not tags.run:
+            return self._commands.take_input(tags, record.value or b"", outbox)
         else:
-            detail = "hedgerow-format must be 1, and hedgerow-control open, or close with a run"
-            return Refusal("malformed", detail)
+            controls = "open, close with a run, or command without one"
+            return Refusal(
+                "malformed", f"hedgerow-format must be 1, and hedgerow-control {controls}"
+            )
         return None
 
     def _take_inner(
@@ -120,6 +132,11 @@ class Processor:
             detail = f"only services write to {source}; send events to {self._origin}"
             for record in records:
                 outbox.reject(tags, record.offset << ROW_BITS, "malformed", detail, topic=source)
+                yield record.offset
+        elif tags.control in (COMMAND, PIECE):
+            self._checked(_scope(tags.scope))
+            for record in records:
+                self._commands.take_inner(tags, record.value or b"", outbox)
                 yield record.offset
         else:
             scope = self._checked(_scope(tags.scope))

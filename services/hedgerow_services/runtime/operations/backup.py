@@ -16,9 +16,11 @@ from aiokafka import TopicPartition
 from kafka import KafkaAdminClient, OffsetAndMetadata, errors
 from kafka.admin import OffsetSpec
 from msgspec.structs import replace
+from redis import Redis
 
 from hedgerow.atomic import replacing
 from hedgerow.errors import InputError
+from hedgerow.settings import Settings
 from hedgerow_services.runtime.broker.admin import (
     TopicSet,
     Unreachable,
@@ -29,6 +31,8 @@ from hedgerow_services.runtime.broker.admin import (
 from hedgerow_services.runtime.broker.clients import reading
 from hedgerow_services.runtime.broker.truncation import find_cut
 from hedgerow_services.runtime.config import Config
+from hedgerow_services.runtime.hosting.store import StateStore
+from hedgerow_services.runtime.operations.moving import repartitioned
 from hedgerow_services.runtime.partitions.checkpoints import (
     Checkpoint,
     CheckpointKey,
@@ -87,6 +91,17 @@ def restore(config: Config, path: Path, accept_gap: bool) -> tuple[int, int]:
     with admin(config) as client:
         _require_stopped(client, config)
         committed = _committed(client, config)
+    for header in headers.values():
+        header.check_format("the snapshot", "or a later one")
+    if counts := {h.provenance.partitions for h in headers.values()} - {layout.partitions}:
+        if not accept_gap:
+            raise InputError(
+                f"the snapshot is of {counts.pop()} partitions, and the topics have "
+                f"{layout.partitions}; --accept-gap moves its streams to these, without any "
+                "events that were learned after it"
+            )
+        _repartition(config, layout, path, committed)
+        return len(headers), len(headers)
     fitted, starts, gaps = asyncio.run(_fit(config, layout, headers, committed))
     if gaps and not accept_gap:
         raise InputError(
@@ -106,13 +121,6 @@ async def _fit(
     config: Config, layout: TopicSet, headers: dict[Place, Header], committed: Offsets
 ) -> tuple[dict[Place, Header], Offsets, list[Place]]:
     """The headers as they suit the logs, the offsets to commit, and the partitions with a gap."""
-    for header in headers.values():
-        header.check_format("the snapshot", "or a later one")
-        if header.provenance.partitions != layout.partitions:
-            raise InputError(
-                f"the snapshot is of {header.provenance.partitions} partitions, "
-                f"and the topics have {layout.partitions}"
-            )
     fitted, starts, gaps = dict(headers), Offsets(), []
     logs = {place: TopicPartition(config.topic(place[0]), place[1]) for place in headers}
     async with reading(config, list(logs.values()), fetch_max_wait_ms=10) as consumer:
@@ -136,36 +144,77 @@ async def _fit(
     return fitted, starts, gaps
 
 
+def _repartition(config: Config, layout: TopicSet, path: Path, committed: Offsets) -> None:
+    """Unread events will be forwarded to their new partitions. Unread batches cannot be."""
+    made: dict[Place, Checkpoint] = {}
+    starts = Offsets()
+    with admin(config) as client:
+        oldest = _offsets(client, config, layout, OffsetSpec.EARLIEST)
+        ends = _offsets(client, config, layout, OffsetSpec.LATEST)
+
+    def checkpoints_of(source: str) -> dict[int, Checkpoint]:
+        return {partition: checkpoint for (_, partition), checkpoint in _read(path, source)}
+
+    for source, stores in repartitioned(checkpoints_of, layout.partitions):
+        for partition, store in enumerate(stores):
+            place = source, partition
+            unread = max(oldest[place], min(committed.get(place, (0, None))[0], ends[place]))
+            offset = ends[place] if topics()[source].inner else unread
+            origin = Provenance(layout.partitions, settings=_defaults(store))
+            starts[place] = offset, origin
+            made[place] = Checkpoint(Header(layout.ids[source], offset, origin), store.snapshot())
+    with admin(config) as client, checkpoints(config) as redis:
+        _commit(client, config, starts)
+        _delete_checkpoints(redis, config)
+        for place, checkpoint in made.items():
+            key = CheckpointKey(redis, config, *place)
+            if not key.replace(*checkpoint, even_if_later=True):
+                raise InputError(f"{key.name} changed during the restore; run it again")
+
+
+def _defaults(store: StateStore) -> Settings | None:
+    return next((scope.settings for scope in store.stages if not scope.opened), None)
+
+
 def reset(config: Config) -> None:
     """Forget all state, and have the services go on from the topics' ends."""
     layout = ensure_topics(config)
     with admin(config) as client, checkpoints(config) as store:
         _require_stopped(client, config)
         store.ping()
-        places = itertools.product(stage_topics(), range(layout.partitions))
-        logs = {TopicPartition(config.topic(source), n): (source, n) for source, n in places}
-        ends = client.list_partition_offsets(
-            dict.fromkeys(logs, OffsetSpec.LATEST), "read_committed"
-        )
         starts: Offsets = {
-            logs[log]: (end.offset, Provenance(layout.partitions, first=end.offset))
-            for log, end in ends.items()
+            place: (end, Provenance(layout.partitions, first=end))
+            for place, end in _offsets(client, config, layout, OffsetSpec.LATEST).items()
         }
         _commit(client, config, starts)
-        for source in stage_topics():
-            for key in store.scan_iter(f"{config.topic(source)}:*"):
-                store.unlink(key)
+        _delete_checkpoints(store, config)
 
 
-def _read(path: Path) -> Iterable[tuple[Place, Checkpoint]]:
+def _offsets(
+    client: KafkaAdminClient, config: Config, layout: TopicSet, which: OffsetSpec
+) -> dict[Place, int]:
+    places = itertools.product(stage_topics(), range(layout.partitions))
+    logs = {TopicPartition(config.topic(source), n): (source, n) for source, n in places}
+    found = client.list_partition_offsets(dict.fromkeys(logs, which), "read_committed")
+    return {logs[log]: each.offset for log, each in found.items()}
+
+
+def _delete_checkpoints(store: Redis, config: Config) -> None:
+    for source in stage_topics():
+        for key in store.scan_iter(f"{config.topic(source)}:*"):
+            store.unlink(key)
+
+
+def _read(path: Path, only: str | None = None) -> Iterable[tuple[Place, Checkpoint]]:
     try:
         with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():
                 source, _, partition = name.partition("/")
                 if source not in stage_topics():
                     raise ValueError(f"it holds {name!r}")
-                checkpoint = msgspec.msgpack.decode(archive.read(name), type=Checkpoint)
-                yield (source, int(partition)), checkpoint
+                if only in (None, source):
+                    checkpoint = msgspec.msgpack.decode(archive.read(name), type=Checkpoint)
+                    yield (source, int(partition)), checkpoint
     except (zipfile.BadZipFile, zlib.error, ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a snapshot, or is damaged: {error}") from error
 

@@ -12,8 +12,9 @@ from hedgerow.engine.domain import load
 from hedgerow.engine.pool import ADVICE, awake_advice
 from hedgerow_services.runtime.broker.admin import Unreachable, current_layout
 from hedgerow_services.runtime.broker.clients import reader
+from hedgerow_services.runtime.commands import PIECE
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.records import Record, is_arrow
+from hedgerow_services.runtime.records import Record, Tags, is_arrow
 from hedgerow_services.runtime.unfolding import read_bounded
 
 
@@ -35,7 +36,9 @@ async def lines(config: Config, topic: str, follow: bool) -> AsyncGenerator[byte
 def _lines(topic: str, record: Record) -> Iterator[bytes]:
     value = record.value or b""
     try:
-        if is_arrow(value):
+        if Tags.of(record.headers).control == PIECE:
+            yield msgspec.json.encode(f"{len(value):,} bytes of state")
+        elif is_arrow(value):
             events = [event for batch in read_bounded(value) for event in _events(topic, batch)]
             yield from (msgspec.json.encode(event, enc_hook=str) for event in events)
         else:

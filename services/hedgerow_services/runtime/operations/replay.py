@@ -23,15 +23,14 @@ from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings
 from hedgerow_services.runtime.broker.admin import (
     Unreachable,
-    admin,
     ensure_topics,
-    running_services,
 )
 from hedgerow_services.runtime.config import Config, load_config
 from hedgerow_services.runtime.operations.collecting import Collector
+from hedgerow_services.runtime.operations.streams import require_services
 from hedgerow_services.runtime.records import MAX_RECORD_BYTES, ROW_BITS, Tags
 from hedgerow_services.runtime.steps import write_steps
-from hedgerow_services.runtime.topics import partition_of, topics
+from hedgerow_services.runtime.topics import partition_of
 
 BATCH_ROWS = 4096
 TICK_SECONDS = 0.01
@@ -64,7 +63,7 @@ def replay(
     schema = Pipeline(kind, settings, explain=True).process(nothing).rows.schema
     due = _due_seconds(events, speed)
     homes = _homes(events.column(DOMAINS[kind].stream), ensure_topics(config).partitions)
-    _require_services(config, kind)
+    require_services(config, kind)
     run = f"replay-{uuid.uuid4().hex[:12]}"
     partitions = np.unique(homes).tolist()
     sender = _Sender(config, kind, run, partitions)
@@ -151,14 +150,3 @@ def _due_seconds(events: pa.Table, speed: float | None) -> np.ndarray:
     if np.isnan(seconds).all():
         raise InputError("--speed needs a log with times")
     return np.nan_to_num(np.fmax.accumulate(seconds - np.nanmin(seconds))) / speed
-
-
-def _require_services(config: Config, kind: str) -> None:
-    with admin(config) as client:
-        running = running_services(client, config)
-    for service in (topics()[topic].reader for topic in DOMAINS[kind].topics[:-1]):
-        if service not in running:
-            raise InputError(
-                f"no {service} service runs on {config.kafka}: "
-                f"start it with `make up` or `hedgerow serve {service}`"
-            )

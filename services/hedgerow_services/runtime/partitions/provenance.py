@@ -44,8 +44,8 @@ class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.partitions != partitions:
             raise InputError(
                 f"the partition count of {topic} has changed from {self.partitions} to "
-                f"{partitions}, so a stream could be learned in two partitions; move to new "
-                f"topics with HEDGEROW_PREFIX, {AFRESH}"
+                f"{partitions}, so a stream could be learned in two partitions; move the streams "
+                f"with `hedgerow snapshot` and `hedgerow restore --accept-gap`, {AFRESH}"
             )
         if self.settings not in (None, defaults):
             assert self.settings

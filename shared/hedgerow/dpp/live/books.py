@@ -212,6 +212,13 @@ class BookStore:
             self.streams[name] = Stream(name)
         return self.streams[name]
 
+    def replace(self, name: str, stream: Stream | None, books: dict[int | None, Book]) -> None:
+        self.changed_streams.add(name)
+        self.changed_books.update((name, expiry) for expiry in (*self.books.pop(name, ()), *books))
+        self.streams.pop(name, None)
+        if stream:
+            self.streams[name], self.books[name] = stream, books
+
     def snapshot(self) -> dict[str, bytes]:
         books = [(name, expiry) for name, each in self.books.items() for expiry in each]
         return self.ids.snapshot() | self._parts(self.streams, books)
@@ -237,8 +244,11 @@ class BookStore:
     def _parts(
         self, streams: Iterable[str], books: Iterable[tuple[str, int | None]]
     ) -> dict[str, bytes]:
-        parts = {_STREAM + name: msgspec.msgpack.encode(self.streams[name]) for name in streams}
+        parts = {}
+        for name in streams:
+            stream = self.streams.get(name)
+            parts[_STREAM + name] = msgspec.msgpack.encode(stream) if stream else b""
         for name, expiry in books:
-            book = self.books[name].get(expiry)
+            book = self.books.get(name, {}).get(expiry)
             parts[f"{_BOOK}{expiry}/{name}"] = msgspec.msgpack.encode(book) if book else b""
         return parts

@@ -1,6 +1,6 @@
 """The DPP stage: quotes and asks in, beliefs and programs out."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
@@ -56,6 +56,18 @@ class BeliefStage:
 
     def check(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return self._intake.check(with_quotes(batch)[0])
+
+    def reset(self, *streams: str) -> None:
+        """Erase these underlyings' books and standing queries."""
+        self._intake.reset(*streams)
+        for name in streams:
+            self.state.replace(name, None, {})
+
+    def adopt(self, other: Self, *streams: str) -> None:
+        """Take these underlyings over from a stage that will not be used again."""
+        self._intake.adopt(other._intake, *streams)
+        for name in streams:
+            self.state.replace(name, other.state.streams.get(name), other.state.books.get(name, {}))
 
     def process(self, batch: pa.RecordBatch) -> Output:
         batch, quotes = with_quotes(batch)

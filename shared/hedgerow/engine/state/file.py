@@ -32,8 +32,8 @@ def save(path: str | Path, saved: Saved) -> None:
         file.write(body)
 
 
-def load(path: str | Path, kind: str) -> Saved:
-    """The contents of a whole state file of this kind."""
+def load(path: str | Path, kind: str | None = None) -> Saved:
+    """The contents of a whole state file, which must be of this kind if one is given."""
     with Path(path).open("rb") as file:
         header = file.read(_HEADER.size)
         if len(header) < _HEADER.size or not header.startswith(_SIGNATURE):
@@ -48,6 +48,6 @@ def load(path: str | Path, kind: str) -> Saved:
         saved = msgspec.msgpack.decode(body, type=Saved)
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    if saved.kind != kind:
+    if kind not in (None, saved.kind):
         raise InputError(f"{path} holds state for {saved.kind}, not for {kind}")
     return saved

@@ -1,4 +1,4 @@
-"""Moving one stream's rows between stores, whose other streams are left as they are."""
+"""Moving some streams' rows between stores, whose other streams are left as they are."""
 
 from collections.abc import Collection
 
@@ -8,30 +8,31 @@ from hedgerow.engine.state.store import Store
 from hedgerow.engine.state.table import Rows, Table
 
 
-def reset_stream(store: Store, stream: int) -> None:
-    """Erase all that is known of a stream."""
-    owners = store.owners_in(stream)
+def reset_streams(store: Store, streams: np.ndarray) -> None:
+    """Erase all that is known of the streams with these keys."""
+    owners = _owners(store, streams)
     for table in store.everything().values():
         if table is not store.streams:
             table.erase(table.owned_by(owners))
-    if len(rows := store.streams.owned_by(owners)):
-        for rewound in store.on_rewind:
+    rows = store.streams.owned_by(owners)
+    for rewound in store.on_rewind:
+        for stream in store.streams.keys[rows].tolist():
             rewound(stream)
-        store.streams.erase(rows)
+    store.streams.erase(rows)
 
 
-def copy_stream(
-    source: Store, target: Store, stream: int, left_out: Collection[str] | None
+def copy_streams(
+    source: Store, target: Store, streams: np.ndarray, left_out: Collection[str] | None
 ) -> None:
-    """Replace a stream in `target` with that in `source`.
+    """Replace streams in `target` with those in `source`, in one pass over each.
 
-    If their settings differ, name the tables that no longer apply in `left_out`. Then the stream's
+    If their settings differ, name the tables that no longer apply in `left_out`. Then the streams'
     past is left out too, as is any table that `target` lacks.
     """
     for prepare in (*source.before_saving, *target.before_saving):
         prepare()
-    reset_stream(target, stream)
-    owners, whole = source.owners_in(stream), left_out is None
+    reset_streams(target, streams)
+    owners, whole = _owners(source, streams), left_out is None
     names = [n for n in source.tables if n in target.tables and n not in (left_out or ())]
     moves = {name: _places(source.tables[name], target.tables[name], owners) for name in names}
 
@@ -51,10 +52,14 @@ def copy_stream(
             copies.records["row"] = numbers[copies.records["row"]]
             relink(copies.records["record"], table)
             _put(home.journal, copies)
-    if not whole:
+    for stream in () if whole else streams.tolist():
         target.end_history(stream)
     for restored in target.on_restore:
         restored()
+
+
+def _owners(store: Store, streams: np.ndarray) -> np.ndarray:
+    return np.concatenate([streams, *map(store.owners_in, streams.tolist())])
 
 
 def _places(table: Table, home: Table, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
