@@ -63,6 +63,11 @@ class Replay:
         return self.pipeline.aggregator.rule.game
 
     @property
+    def has_one_game(self) -> bool:
+        """Whether each loss is the `game`'s, on one forecast."""
+        return True
+
+    @property
     def used(self) -> pa.Table:
         """`table`, without the optional columns that no event used."""
         kept = [
@@ -141,6 +146,10 @@ class Replay:
     def numbers(self, name: str) -> np.ndarray:
         """A column of `table`, with NaN where it is missing."""
         return array(self.table[name].combine_chunks())
+
+    def losses(self, name: str) -> np.ndarray:
+        """The loss on each event of the forecasts in a column."""
+        return losses(self.game, self.numbers("outcome"), self.numbers(name))
 
 
 def replay(

@@ -90,15 +90,15 @@ def test_answers(browser, tmp_path):
         curves = series(page, "Loss by length of history")
         assert list(curves) == ["Hedgerow", "constant experts", "constant and tag experts"]
         assert curves["Hedgerow"][0] == pytest.approx(replay.summary["mean_loss"])
-        median = (replay.forecasts["forecast"] - replay.forecasts["outcome"]).abs().median()
-        assert rows(page, "Against the baselines")[0][-1] == format_cell(median)
+        measures = [replay.summary[name] for name in ("mean_loss", "mean_absolute_error")]
+        assert rows(page, "Against the baselines")[0][2:4] == list(map(format_cell, measures))
 
 
 def test_table_1_from_the_command(cli, browser, tmp_path):
     table = resources.files("hedgerow") / "samples/table1.csv"
     cli("dpp", table, "--ask", "P(S > 2540)", "--report", tmp_path / "r.html", check=True)
     with opened(browser, tmp_path / "r.html", PHONE) as page:
-        (title,) = charts(page)
+        title, _ = charts(page)
         assert {"Lower", "Upper", "Kernel method"} < series(page, title).keys()
         assert page.inner_text("#result") == "P(S > 2540) lies between 0.46 and 0.64."
 
@@ -116,7 +116,7 @@ def test_names_of_experts_stay_text(browser, tmp_path):
     log = pl.DataFrame(dict(zip([*HOSTILE, "outcome"], values, strict=True)))
     replay = reported(log, tmp_path / "r.html")
     with opened(browser, tmp_path / "r.html") as page:
-        assert charts(page) == ALWAYS
+        assert charts(page) == ["Forecast against outcome", *ALWAYS]
         legend = section(page, "Weights over time").locator(".legendtext").all_text_contents()
         assert sorted(legend) == sorted(HOSTILE)
         assert {row[0] for row in rows(page, "The best experts in hindsight")} == set(HOSTILE)
@@ -133,11 +133,11 @@ def test_names_of_students_questions_and_tags_stay_text(browser, tmp_path):
     with opened(browser, tmp_path / "r.html", PHONE) as page:
         assert len(charts(page)) == 6
         labels = section(page, "Mastery of the class").locator(".ytick").all_text_contents()
-        assert {label[:20] for label in labels if label} == {name[:20] for name in HOSTILE}
+        assert {label[:12] for label in labels if label} == {name[:12] for name in HOSTILE}
         assert set(page.locator("option").all_text_contents()) == set(HOSTILE)
         for title in ("The hardest questions", "The hardest tags"):
             assert rows(page, title)[0] == ["<script>", "10", "0"]
             assert {row[0] for row in rows(page, title)} == set(HOSTILE)
-        assert [row[:3] for row in rows(page, "Rejects")] == [["out of range", "1", "49"]]
+        assert [row[:3] for row in rows(page, "Rejects")] == [["out of range", "1", "record 50"]]
     write_table(replay.forecasts, tmp_path / "out.csv")
     assert pl.read_csv(tmp_path / "out.csv")["student"][2] == "'=1+1"

@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 from tests.reports.reported import reported, watched
 
 from hedgerow.reports import history as history_module
+from hedgerow.reports.experts import passed_down
 from hedgerow.reports.mixture import best_mixture
 from hedgerow.reports.replays import write_report
 from hedgerow.simulation import simulate_answers, simulate_trades
@@ -111,3 +112,15 @@ def test_a_log_that_ends_in_a_long_run_of_asks_has_no_book_to_draw(monkeypatch, 
     text = (tmp_path / "r.html").read_text()
     assert "Cumulative adjusted loss" in text
     assert "Volatility against strike" not in text
+
+
+def test_a_mixers_weight_goes_to_the_experts_that_it_mixes():
+    a, b, c = np.random.default_rng(0).random((3, 200))
+    mixed = 0.7 * a + 0.3 * b
+    log = pl.DataFrame({"a": a, "b": b, "c": c, "mixed": mixed, "outcome": mixed})
+    replay, history = watched(log)
+    sample = history.sample()
+    mixes = np.array([role.member == "mixed" for role in history.roles])
+    sample = sample._replace(shares=mixes[sample.roles].astype(float))
+    shares = np.bincount(sample.roles, passed_down(replay.game, sample, mixes)) / 200
+    assert shares == pytest.approx([0.7, 0.3, 0, 0], abs=1e-3)

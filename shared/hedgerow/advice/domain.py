@@ -29,5 +29,6 @@ ADVICE = Domain(
     noun="steps",
     stages=("hedgerow.advice.stages:AdviceAggregator",),
     topics=("advice", "forecasts"),
+    report="hedgerow.advice.report:sections",
     most_streams=20_000,
 )

@@ -23,6 +23,7 @@ STUDENTS, TAGS = MAX_ASKED, 40
 CURVES, CURVE_POINTS, CURVE_HALF_LIFE = 5, 40, 4
 # Ranking adds this many answers at the overall rate, or one wrong answer would make the hardest.
 PRIOR_ANSWERS = 20
+MIXERS = ("tracer network",)
 
 
 def sections(replay: Replay) -> Iterator[Section]:

@@ -43,6 +43,15 @@ def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
             )
             yield cells.drop(unread).collect()
 
+    def line_numbers(places: np.ndarray, count: int) -> np.ndarray:
+        if count == rows:
+            return above + 1 + places
+        # Some quoted cells run over several lines.
+        lines = itertools.islice(text.lines(), above, None)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        ends = [0, *(reader.line_num for _ in itertools.islice(reader, places.max(initial=0)))]
+        return above + 1 + np.take(ends, places, mode="clip")
+
     return Sheet(
         names,
         rows,
@@ -53,6 +62,7 @@ def delimited_sheet(text: Text, known: Set[str]) -> Sheet:
         may_group_with_points=separator == ";",
         has_header=above > 0,
         lines=text.lines,
+        line_numbers=line_numbers,
     )
 
 

@@ -50,10 +50,18 @@ class Origin(NamedTuple):
     padding: np.ndarray
     """The places of the rows that have no number, such as blank ones."""
 
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        return np.delete(np.arange(self.rows + len(self.padding)), self.padding)[rows]
+
+    def locate(self, rows: np.ndarray) -> list[str]:
+        if self.sheet.line_numbers is None:
+            return [f"record {row + 1}" for row in rows]
+        lines = self.sheet.line_numbers(self.places(rows), self.rows + len(self.padding))
+        return [f"line {line}" for line in lines]
+
     def cells(self, rows: np.ndarray) -> pl.DataFrame:
         """The rows with these numbers, which are in order."""
-        places = np.delete(np.arange(self.rows + len(self.padding)), self.padding)[rows]
-        found = []
+        places, found = self.places(rows), []
         for piece in self.sheet.read(range(len(self.sheet.names))):
             found.append(piece[places[places < len(piece)]])
             places = places[places >= len(piece)] - len(piece)
@@ -81,6 +89,17 @@ class Log:
     note: str
     """What was recognised and assumed, in one line."""
     origins: list[Origin] = field(repr=False)
+
+    def locate(self, rows: Sequence[int]) -> list[str]:
+        """Where a reader finds these rows: on a line of CSV, or else as a record, both from 1."""
+        wanted, found = np.asarray(rows, np.int64), [""] * len(rows)
+        for origin in self.origins:
+            own = np.flatnonzero((wanted >= 0) & (wanted < origin.rows))
+            file = f"{Path(origin.name).name}, " if len(self.origins) > 1 else ""
+            for at, place in zip(own, origin.locate(wanted[own]), strict=True):
+                found[at] = file + place
+            wanted = wanted - origin.rows
+        return found
 
     def cells(self, rows: Sequence[int] | np.ndarray | None = None) -> pl.DataFrame:
         """Some rows, or all, with the columns and values that their sources have."""

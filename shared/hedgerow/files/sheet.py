@@ -50,6 +50,8 @@ class Sheet(NamedTuple):
     """For the note, if the rows are not as the file has them."""
     lines: Callable[[], Iterator[str]] | None = None
     """Gives the lines of a text file, which may turn out to be no table."""
+    line_numbers: Callable[[np.ndarray, int], np.ndarray] | None = None
+    """Given some places and the count of all rows, the line, from 1, on which each starts."""
 
 
 class Expected(NamedTuple):

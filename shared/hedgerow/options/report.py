@@ -22,24 +22,40 @@ from hedgerow.reports.charts import (
     points,
     spread,
 )
-from hedgerow.reports.page import Grid, Section
+from hedgerow.reports.page import Grid, Menu, Section
 from hedgerow.reports.replays import rivals
 
-# The book that is drawn is chosen among this many trades at the end of the log.
-LATEST = 200_000
+# The books that are drawn are chosen among this many trades at the end of the log.
+LATEST, BOOKS, ALL_POINTS = 200_000, 40, 40_000
 MOST_POINTS, BY_STRIKE, WITH_SMILE, FLAGGED = 3000, 1000, 200, 10
+MIXERS = ("gate", "quoted gate")
 _MARKS = {"call": (BLUE, "triangle-up"), "put": (ORANGE, "circle")}
 
 
-def sections(replay: Replay) -> Iterator[Section]:
+def sections(replay: Replay) -> Iterator[Section | Menu]:
     yield _adjusted_loss(replay)
-    book = _busiest_book(replay)
-    if len(book):
-        name = f"{book['underlying'][0]}, expiring {book['expiry'][0]:%Y-%m-%d}"
-        yield from _smile(replay, book.tail(WITH_SMILE), name)
-        yield _by_number(book, name)
-        yield _by_strike(book.tail(BY_STRIKE), name)
+    underlyings: dict[str, list[pl.DataFrame]] = {}
+    books = _busiest_books(replay)
+    for book in books:
+        underlyings.setdefault(book["underlying"][0], []).append(book)
+    if books:
+        most = min(MOST_POINTS, ALL_POINTS // len(books))
+        options = {name: list(_underlying(replay, own, most)) for name, own in underlyings.items()}
+        yield Menu("Underlying", options)
     yield _flagged(replay)
+
+
+def _underlying(replay: Replay, books: list[pl.DataFrame], most: int) -> Iterator[Section | Menu]:
+    """The first book is shown first, and the others follow by date."""
+    expiries = {}
+    for book in [books[0], *sorted(books[1:], key=lambda book: book["expiry"][0])]:
+        name = f"{book['underlying'][0]}, expiring {book['expiry'][0]:%Y-%m-%d}"
+        expiries[f"{book['expiry'][0]:%Y-%m-%d %H:%M} ({len(book):,} trades)"] = [
+            *_smile(replay, book.tail(WITH_SMILE), name),
+            _by_number(book, name, most),
+            _by_strike(book.tail(BY_STRIKE), name),
+        ]
+    yield Menu("Expiry", expiries)
 
 
 def _adjusted_loss(replay: Replay) -> Section:
@@ -59,20 +75,20 @@ def _adjusted_loss(replay: Replay) -> Section:
     )
 
 
-def _busiest_book(replay: Replay) -> pl.DataFrame:
-    """The trades of the busiest book, preferring one with a week left when the log ends."""
+def _busiest_books(replay: Replay) -> list[pl.DataFrame]:
+    """The trades of each, the busiest first, preferring those with a week left at the log's end."""
     start = max(0, len(replay.table) - LATEST)
     columns = ["time", "underlying", "expiry", "strike", "type", "forward", "outcome", "forecast"]
     trades = pl.DataFrame(replay.table.select(columns).slice(start))
     trades = trades.with_row_index("number", start + 1).drop_nulls("outcome")
     if trades.is_empty():
-        return trades
+        return []
     days_left = (pl.col("expiry") - trades["time"].last()).dt.total_seconds() / 86400
     # In its last days a smile moves too fast to be seen against earlier trades.
     appeal = pl.col("len") * days_left.clip(0, 7)
     books = trades.group_by("underlying", "expiry", maintain_order=True).len()
-    busiest = books.sort(appeal, "len", maintain_order=True).tail(1)
-    return trades.join(busiest, on=["underlying", "expiry"], how="semi", maintain_order="left")
+    busiest = books.sort(appeal, "len", descending=True, maintain_order=True).head(BOOKS)
+    return [trades.filter(underlying=name, expiry=expiry) for name, expiry, _ in busiest.rows()]
 
 
 def _smile(replay: Replay, trades: pl.DataFrame, name: str) -> Iterator[Section]:
@@ -102,8 +118,8 @@ def _smile(replay: Replay, trades: pl.DataFrame, name: str) -> Iterator[Section]
     )
 
 
-def _by_number(book: pl.DataFrame, name: str) -> Section:
-    drawn = book[spread(len(book), MOST_POINTS)]
+def _by_number(book: pl.DataFrame, name: str, most: int) -> Section:
+    drawn = book[spread(len(book), most)]
     forecasts = points(
         "forecasts",
         drawn["number"].to_numpy(),
@@ -153,19 +169,26 @@ def _volatility_axis(trades: pl.DataFrame) -> dict[str, Any]:
 def _flagged(replay: Replay) -> Section:
     rows = np.flatnonzero(replay.numbers("flagged") == 1)
     worst = rows[np.argsort(-replay.numbers("loss")[rows], kind="stable")[:FLAGGED]]
+    places = replay.log.locate(replay.table["row"].take(worst).to_pylist())
     table = [
         (
-            trade["row"],
+            place,
+            f"{trade['time']:%Y-%m-%d %H:%M:%S}",
             f"{trade['underlying']} {trade['expiry']:%Y-%m-%d} {trade['strike']:g} {trade['type']}",
             f"{trade['outcome']:.2%}",
+            f"{trade['forecast']:.2%}",
+            f"{trade['outcome'] - trade['forecast']:+.2%}",
             f"{trade['low']:.2%} to {trade['high']:.2%}",
         )
-        for row in worst
+        for row, place in zip(worst, places, strict=True)
         for trade in replay.table.slice(row, 1).to_pylist()
     ]
     return Section(
         "Flagged trades",
         f"The 90% intervals covered {replay.summary['coverage']:.1%} of the trades, and "
         f"{len(rows):,} fell far outside them.{' These had the largest errors.' if table else ''}",
-        table=Grid(("Row", "Contract", "Volatility", "Interval"), table),
+        table=Grid(
+            ("In the file", "Time, UTC", "Contract", "Volatility", "Forecast", "Error", "Interval"),
+            table,
+        ),
     )

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ LINE_STYLES = (
     (PINK, "dashdot"),
     (GREY, "longdash"),
 )
-LONGEST_LABEL = 40
+LONGEST_LABEL = 44
 
 
 def chart(series: Iterable[Series], x: str | dict[str, Any], y: str | dict[str, Any]) -> Chart:
     """A figure. Each axis is a title, or the result of `axis`."""
     return {
-        "data": list(series),
+        "data": labelled(series),
         "layout": {
             # Counts and strikes read best as 20k, and small losses as 2e-6.
             "xaxis": (axis(x) if isinstance(x, str) else x) | {"exponentformat": "B"},
@@ -101,10 +102,36 @@ def bulk(values: np.ndarray) -> list[float]:
     return [float(near.min() - margin), float(near.max() + margin)]
 
 
+def dates(times: np.ndarray) -> np.ndarray:
+    """As text, since Plotly would show numbers in the reader's zone."""
+    return np.datetime_as_string(times, "s")
+
+
 def shortened(name: str, most: int = LONGEST_LABEL) -> str:
-    """As a label, in which Plotly would read tags."""
-    return html.escape(name if len(name) <= most else name[: most - 1] + "…", quote=False)
+    """As a label, in which Plotly would read tags. A long name keeps both of its ends."""
+    if len(name) > most:
+        name = f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+    return html.escape(name, quote=False)
+
+
+def labelled(series: Iterable[Series]) -> list[Series]:
+    """With names that fit in a legend, and still differ.
+
+    >>> names = [f"{'a' * 30} {middle} {'z' * 30}" for middle in ("north", "south")]
+    >>> labelled({"name": name} for name in names)[1]["name"]
+    'aaaaaaaaaaaa…aaaaaaa south zzzzzzzzzzzzzzzz…'
+    """
+    series = list(series)
+    names = [html.unescape(each["name"]) for each in series]
+    labels: list[str] = []
+    for name in names:
+        label = shortened(name)
+        if twins := [other for other in names if other != name and shortened(other) == label]:
+            start = [a == b for a, b in zip_longest(name, twins[0])].index(False) - 8
+            label = shortened(f"{name[:12]}…{name[start : start + 30]}…")
+        labels.append(f"{label} ({len(labels) + 1})" if label in labels else label)
+    return [each | {"name": label} for each, label in zip(series, labels, strict=True)]
 
 
 def _series(name: str, x: np.ndarray, y: np.ndarray, **options: Any) -> Series:
-    return {"name": shortened(name), "x": x, "y": y, **options}
+    return {"name": html.escape(name, quote=False), "x": x, "y": y, **options}

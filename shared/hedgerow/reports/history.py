@@ -48,15 +48,19 @@ class Sample(NamedTuple):
     counts: np.ndarray
     outcomes: np.ndarray
     losses: np.ndarray
+    streams: np.ndarray
+    """Per step, its stream's row among the registry's learners."""
     roles: np.ndarray
     """Per piece of advice, an index into `History.roles`."""
     advice: np.ndarray
     shares: np.ndarray
 
     def below(self, rate: float) -> "Sample":
-        steps = self.draws < rate
+        return self.where(self.draws < rate)
+
+    def where(self, steps: np.ndarray) -> "Sample":
         entries = np.repeat(steps, self.counts)
-        return Sample(*(each[steps] for each in self[:5]), *(each[entries] for each in self[5:]))
+        return Sample(*(each[steps] for each in self[:6]), *(each[entries] for each in self[6:]))
 
     def steps(self) -> Steps:
         unused = np.empty(0)
@@ -105,12 +109,14 @@ class History:
             foreseen = self._advice * self._events / max(self._seen + events, 1)
             self.rate = min(self.rate, SAMPLE_ADVICE / foreseen)
         if len(steps):
+            firsts = entries["row"][starts_of(steps["count"])[:-1]]
             sample = Sample(
                 draws=steps["draw"],
                 places=self._seen + steps["index"],
                 counts=steps["count"],
                 outcomes=steps["outcome"],
                 losses=steps["loss"],
+                streams=aggregator.registry.experts.records["stream"][firsts],
                 roles=self._roles_of(aggregator, entries),
                 advice=entries["advice"],
                 shares=entries["share"],

@@ -1,6 +1,6 @@
 """A page of sections, written as one HTML file that needs no network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +31,16 @@ class Section(NamedTuple):
     """What a reader may pick as the chart's `data`, by name."""
 
 
-def write_page(path: str | Path, title: str, result: str, sections: Sequence[Section]) -> None:
+class Menu(NamedTuple):
+    """Sets of sections, of which the reader sees one at a time."""
+
+    label: str
+    options: Mapping[str, Sequence["Section | Menu"]]
+
+
+def write_page(
+    path: str | Path, title: str, result: str, sections: Sequence[Section | Menu], caution: str = ""
+) -> None:
     """Write the page. All text is escaped, so it may hold users' names for things."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True
@@ -39,7 +48,7 @@ def write_page(path: str | Path, title: str, result: str, sections: Sequence[Sec
     environment.filters |= {"cell": format_cell, "json": _json}
     plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     page = environment.get_template("page.html").render(
-        title=title, result=result, sections=sections, plotly=plotly
+        title=title, result=result, caution=caution, sections=sections, plotly=plotly
     )
     with replacing(path) as file:
         file.write(page.encode())
