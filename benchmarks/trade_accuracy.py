@@ -1,9 +1,10 @@
 """The accuracy of the default preset on the real logs of trades, and what each family adds.
 
-python -m benchmarks.trade_accuracy [FOLDER_OF_LOGS]
+python -m benchmarks.trade_accuracy
 """
 
-import sys
+import math
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -11,11 +12,12 @@ import numba
 import polars as pl
 
 import hedgerow
-from hedgerow.family import read
+from hedgerow import family
 from hedgerow.files import read_log
 from hedgerow.options import presets
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.prints import Prints
+from hedgerow.options.experts.quoted import Quoted
 from hedgerow.options.experts.smile import Smile
 from hedgerow.options.experts.vicinities import Vicinities
 from hedgerow.simulation import simulate_trades
@@ -25,8 +27,11 @@ LOGS = {
     "txo": "txo_2021-08.csv",
     "btc": "btc_2022-12.csv",
     "vix": "cboe_vix_2016-06-01.csv",
+    "btc 2025": "deribit_btc_2025-04.csv.gz",
     "one contract": "deribit_one_contract.csv",
 }
+QUOTED = ["bid", "ask", "mark", "side", "size"]
+BASELINES = ["naive", "smoothed", "regression", "mid", "mark"]
 
 
 class SleepingPrints(Prints):
@@ -35,7 +40,7 @@ class SleepingPrints(Prints):
     @staticmethod
     @numba.njit
     def advise(state, trade, out):
-        trade.tape = read(state.tapes, trade.contract)
+        trade.tape = family.read(state.tapes, trade.contract)
 
 
 def vicinities(store):
@@ -48,17 +53,33 @@ POOLS = {
     "Smile, prints": [Smile, Prints],
     "Smile, gate": [Smile, SleepingPrints, Gate],
     "Smile, prints, gate": [Smile, Prints, Gate],
-    "The same, and all the paper's vicinities": [vicinities, Smile, Prints, Gate],
+    "Smile, prints, gate, quoted": [Smile, Prints, Gate, Quoted],
+    "The same, and all the paper's vicinities": [vicinities, Smile, Prints, Gate, Quoted],
 }
 
 
-def errors(run, forecast="forecast"):
-    """The squared and the absolute error of a column, each over naive's."""
-    scored = run.forecasts.drop_nulls("loss").drop_nans("loss")
-    ours, naive = (scored[name] - scored["outcome"] for name in (forecast, "baseline:naive"))
-    return (
-        f"{(ours**2).mean() / (naive**2).mean():.3f}, {ours.abs().mean() / naive.abs().mean():.3f}"
-    )
+@cache
+def read(name):
+    return read_log(FOLDER / LOGS[name])
+
+
+def ratios(trades, against="naive", forecast="forecast"):
+    """The squared and the absolute error of a column over a baseline's, where both have one."""
+    both = trades.drop_nulls(["outcome", forecast, f"baseline:{against}"])
+    ours, theirs = (both[name] - both["outcome"] for name in (forecast, f"baseline:{against}"))
+    return (ours**2).mean() / (theirs**2).mean(), ours.abs().mean() / theirs.abs().mean()
+
+
+def errors(trades, against="naive", forecast="forecast"):
+    return "{:.3f}, {:.3f}".format(*ratios(trades, against, forecast))
+
+
+def strongest(trades):
+    """The baseline that is hardest to beat, by the product of the two ratios."""
+    given = [
+        b for b in BASELINES if trades.get_column(f"baseline:{b}", default=pl.Series()).count()
+    ]
+    return max(given, key=lambda baseline: math.prod(ratios(trades, baseline)))
 
 
 def with_pool(families, trades):
@@ -70,7 +91,7 @@ def scaled(trades, price, time):
     """The same prices in other units, on a clock that runs `time` times as slowly."""
     start = trades["time"].min()
     return trades.with_columns(
-        pl.col("strike", "spot", "forward", "price") * price,
+        pl.col("strike", "spot", "forward", "price", "bid", "ask", "mark") * price,
         pl.col("iv") / time**0.5,
         pl.col("rate", "dividend_yield") / time,
         *((start + (pl.col(name) - start) * time).alias(name) for name in ("time", "expiry")),
@@ -78,6 +99,7 @@ def scaled(trades, price, time):
 
 
 VARIANTS = {
+    "Without quotes, marks, side and size": lambda trades: trades.drop(QUOTED),
     "Every tenth trade": lambda trades: trades.gather_every(10),
     "Second half only": lambda trades: trades.tail(len(trades) // 2),
     "Calls only": lambda trades: trades.filter(type="call"),
@@ -94,40 +116,41 @@ def table(title, columns, rows):
 
 def headline(trades):
     run = hedgerow.replay(trades)
-    baselines = (errors(run, f"baseline:{name}") for name in ("smoothed", "regression"))
+    forecasts, summary = run.forecasts, run.summary
     # Left to itself `paper` infers no forwards, and would be scored on other volatilities.
     paper = hedgerow.replay(
-        run.forecasts.select("time", "expiry", "strike", "type", "forward", iv="outcome"), "paper"
+        forecasts.select("time", "expiry", "strike", "type", "forward", iv="outcome"), "paper"
     )
-    summary = run.summary
+    rival = strongest(forecasts)
     return (
         f"{summary['scored']:,}",
-        errors(run),
-        errors(paper),
-        *baselines,
+        errors(forecasts),
+        errors(paper.forecasts),
+        f"{errors(forecasts, rival)} of {rival}",
         f"{summary['coverage']:.1%}",
     )
 
 
-def main(folder=FOLDER):
-    logs = {
-        name: pl.DataFrame(read_log(Path(folder) / file).events).drop("row", "problem")
-        for name, file in LOGS.items()
-    }
-    logs["simulated"] = pl.DataFrame(read_log(simulate_trades(20_000)).events).drop(
-        "row", "problem"
-    )
-    columns = ["Scored", "`default`", "`paper`", "Smoothed", "Regression", "Coverage"]
+def main():
+    logs = {name: read(name) for name in LOGS} | {"simulated": read_log(simulate_trades(20_000))}
+    logs = {name: frame(log) for name, log in logs.items()}
+    columns = ["Scored", "`default`", "`paper`", "Against the strongest baseline", "Coverage"]
     table("Log", columns, ((name, headline(trades)) for name, trades in logs.items()))
     table("Pool", logs, (
-        (name, [errors(with_pool(families, trades)) for trades in logs.values()])
+        (name, [errors(with_pool(families, trades).forecasts) for trades in logs.values()])
         for name, families in POOLS.items()
     ))  # fmt: skip
     table("Variant", logs, (
-        (name, [errors(hedgerow.replay(vary(trades))) for trades in logs.values()])
+        (name, [errors(hedgerow.replay(vary(trades)).forecasts) for trades in logs.values()])
         for name, vary in VARIANTS.items()
     ))  # fmt: skip
 
 
+def frame(log):
+    return pl.DataFrame(log.events).drop(
+        "row", "problem", "strikes", "deltas", "expiries", "bounds"
+    )
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

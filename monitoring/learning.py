@@ -43,7 +43,7 @@ def trades() -> Dashboard:
     )
     outliers = lines(
         "Flagged trades",
-        "The share of trades that were far outside their interval.",
+        "The share of trades that were far outside their interval, and outside their quotes.",
         {f"last {RECENT}": f"{stream.recent(flagged)} / {stream.recent('intervals')}"},
         "percentunit",
     )
@@ -86,8 +86,8 @@ def _board(stream: Stream, title: str, particular: list[Panel]) -> Dashboard:
     ).override_by_query("B", [DASHED])
     adjusted = lines(
         "Adjusted loss",
-        "The learner's total loss less that of each baseline and of the reference, on the same "
-        "events. Where a line falls, the learner is the better.",
+        "The learner's total loss less that of each baseline, such as the mid or the mark, and of "
+        "the reference, on the same events. Where a line falls, the learner is the better.",
         {"{{against}}": stream.total("adjusted_loss", "against")},
     )
     weights = lines(

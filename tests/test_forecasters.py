@@ -99,7 +99,7 @@ def test_what_is_no_expert_is_refused(expert, cause):
         hedgerow.ExamForecaster(experts=[expert])
 
 
-def test_a_smile_has_the_forecast_and_price_at_any_strike():
+def test_a_smile_has_a_volatility_and_price_at_any_strike():
     forecaster = hedgerow.VolForecaster()
     assert forecaster.smile(BOOK) == []
     for strike, vol in [(110, 0.22), (90, 0.3), (100, 0.25)] * 3:
@@ -108,7 +108,7 @@ def test_a_smile_has_the_forecast_and_price_at_any_strike():
     assert [point["strike"] for point in seen] == [90, 90, 100, 100, 110, 110]
 
     (point,) = forecaster.smile(BOOK, strikes=np.array([95.0]), type="put", rate=0.05)
-    assert point["iv"] == forecaster.predict(BOOK, strike=95, type="put", rate=0.05)
+    assert 0.25 < point["iv"] < 0.3
     assert point["low"] < point["iv"] < point["high"]
     terms = {"strike": 95, "years": 1, "is_call": False, "forward": 100, "rate": 0.05}
     assert point["price"] == pytest.approx(option_price(point["iv"], **terms))

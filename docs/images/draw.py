@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.reports.browser import chromium, opened, section
 
 PICTURES = {
-    "trades.html": {"smile": "The forecast smile", "adjusted-loss": "Cumulative adjusted loss"},
+    "trades.html": {"smile": "The fair smile", "adjusted-loss": "Cumulative adjusted loss"},
     "answers.html": {"history": "Loss by length of history", "calibration": "Calibration"},
     "table1.html": {"bounds": "The probability that the price at expiry, S, ends above c"},
 }

@@ -34,6 +34,12 @@ kernel = _compiler()
 # For a step of the event loop. It allocates nothing, and so can do without reference counts.
 tight = _compiler(_nrt=False)
 
+# For a kernel that allocates, and that a step calls. It would inherit the step's lack of counts.
+allocating = _compiler(_nrt=True)
+
+# For a kernel whose sums may be taken in any order, so that they vectorise.
+summing = _compiler(fastmath={"reassoc", "contract"})
+
 # For a helper that numba itself must inline, such as one that returns records of several types.
 inline = _compiler(inline="always")
 

@@ -62,12 +62,11 @@ class Forecaster:
     def replay(self, source: Any, **options: Any) -> "Replay":
         """Learn a whole log, far faster. `columns` and `assume` are as for `hedgerow.replay`."""
         # The file readers take a while to import, and a live program may never need them.
-        from hedgerow.files import read_log
+        from hedgerow.files import Log, read_log
         from hedgerow.replaying import replay_log
 
-        result = replay_log(
-            read_log(source, kind=self.kind, **options), self._pipeline, goes_on=True
-        )
+        log = source if isinstance(source, Log) else read_log(source, kind=self.kind, **options)
+        result = replay_log(log, self._pipeline, goes_on=True)
         result.check_usable()
         return result
 

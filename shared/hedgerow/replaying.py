@@ -19,7 +19,7 @@ from hedgerow.atomic import locked
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.columns import array, lengths
 from hedgerow.engine.domain import Domain, load
-from hedgerow.engine.events import ADVICE, CORRECTIONS, REJECTS, TEXT
+from hedgerow.engine.events import ADVICE, CORRECTIONS, FLAGGED, REJECTS, TEXT
 from hedgerow.engine.pool import Recruit
 from hedgerow.engine.record import BASELINE
 from hedgerow.engine.state.store import EPOCH
@@ -113,6 +113,12 @@ class Replay:
             "skipped": sum(self.log.skipped.values()),
             "mean_loss": _mean(ours),
             "baselines": {name: mean for name, mean in means.items() if mean is not None},
+            # Ours over each baseline's, on the events that it has a forecast for.
+            "loss_ratios": {
+                name: (_mean(ours[f == f]) or 0.0) / mean
+                for name, f in rivals.items()
+                if (mean := means[name])
+            },
             "mean_absolute_error": _mean(np.abs(self.numbers("forecast") - outcomes)),
             "baseline_absolute_errors": {
                 name: _mean(np.abs(f - outcomes))
@@ -126,7 +132,8 @@ class Replay:
         if {"low", "high", "flagged"} <= set(self.table.column_names):
             inside = (self.numbers("low") <= outcomes) & (outcomes <= self.numbers("high"))
             summary["coverage"] = _mean(inside[scored])
-            summary["flagged"] = int(self.numbers("flagged").sum())
+            unusable = pl.Series(self.reject_table["detail"]).str.starts_with(FLAGGED)
+            summary["flagged"] = int(self.numbers("flagged").sum() + unusable.sum())
         return summary | (load(self.domain.measures)(self) if self.domain.measures else {})
 
     def check_usable(self) -> None:

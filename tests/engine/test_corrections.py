@@ -49,7 +49,8 @@ def corrected(kind, sent, accepted):
             del log[event["id"]]
         elif row in accepted:
             cleared = outcomes if outcomes.keys() & event.keys() else {}
-            log[event["id"]] = log[event["id"]] | cleared | event | {"kind": None}
+            old = log[event["id"]]
+            log[event["id"]] = old | cleared | event | {"kind": old.get("kind")}
     return list(log.values())
 
 

@@ -129,7 +129,7 @@ def test_no_advice_sees_its_own_outcome_or_a_later_one(case):
             for event in events[first:]
         ]
         after, _ = outputs(setup, events[:first] + later)
-        revealing = pl.exclude("outcome", "loss", "price", "flagged")
+        revealing = pl.exclude("outcome", "loss", "price", "flagged", "^severity_.*$")
         assert_same(
             *(
                 [f.filter(pl.col("row") <= first).select(revealing) for f in fs]
@@ -160,8 +160,8 @@ def test_an_ask_gets_the_forecast_that_its_event_would(case):
     setup, events, _ = case
     forecasts = outputs(setup, events)[0][-2].filter(pl.col("loss").is_not_null())
     for row, forecast in forecasts.select("row", "forecast").sample(12, seed=1).rows():
-        # A venue's volatility is on the forward from spot, but an ask takes that of parity.
-        if "target" not in events[row] and not {"iv", "spot"} <= events[row].keys():
+        # A venue's volatility is on the forward that it gives, but an ask may take parity's.
+        if "target" not in events[row] and not {"iv", "forward"} <= events[row].keys():
             ask = events[row] | dict.fromkeys(logs.OUTCOMES[setup["kind"]])
             assert outputs(setup, [*events[:row], ask])[0][-2]["forecast"][-1] == forecast
 

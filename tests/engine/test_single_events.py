@@ -51,7 +51,8 @@ def test_a_trade_is_explained_as_a_replay_explains_it():
     forecaster, last = hedgerow.VolForecaster(), log.row(-1, named=True)
     forecaster.replay(log[:-1])
     replayed = hedgerow.replay(log, explain=True).table.drop_columns("row").to_pylist()[-1]
-    assert forecaster.explain(last) == replayed | {"outcome": None, "loss": None, "flagged": False}
+    unknown = dict.fromkeys(["outcome", "loss", "severity_widths", "severity_ticks"])
+    assert forecaster.explain(last) == replayed | unknown | {"flagged": False}
     assert forecaster.explain(last)["time"].tzinfo == UTC
 
 

@@ -75,7 +75,7 @@ def test_every_way_in_reads_a_spelling_alike(kind, field, canonical, spellings):
         ("time", "soon", "not ISO 8601"),
         ("time", 1e300, "not ISO 8601"),
         ("type", "straddle", "'straddle', not call or put"),
-        ("kind", "smiles", "not smile"),
+        ("kind", "smiles", "not quote"),
         ("strikes", "1;two", "`strikes` has an item that is 'two'"),
     ],
 )

@@ -251,8 +251,8 @@ def test_with_no_spot_the_forward_comes_from_earlier_calls_and_puts():
     trades = case("no-spot-trades")
     moved = trades.with_columns(trades["price"].scatter(3, "9"))
     assert table(moved)["forward"][:4].equals(table(trades)["forward"][:4])
-    with pytest.raises(InputError, match=r"--assume forward=.*'size'"):
-        read_log(trades.gather_every(2))
+    with pytest.raises(InputError, match=r"--assume forward=.*'level'"):
+        read_log(trades.gather_every(2).rename({"size": "level"}))
     assert set(table(trades.gather_every(2), assume={"forward": "100"})["forward"]) == {100}
 
 

@@ -67,6 +67,8 @@ class Parity(LoopStage):
 
     def infer(self, trades):
         columns = {name: trades[name] for name in trades.keys() - {"is_call", "learns"}}
+        columns |= {"owner": trades["book"], "premium": trades["price"]}
+        columns |= dict.fromkeys(["spot", "forward"], trades["carried"])
         columns |= {"low": 1.0 * trades["is_call"], "high": 1.0 * trades["learns"]}
         rows = self.process(to_arrow(columns)).rows
         return array(rows["forward"]), equals(rows["forward_source"], "parity")

@@ -17,7 +17,7 @@ OUTCOMES = {"trades": ("price", "iv"), "answers": ("correct",), "advice": ("outc
 
 
 def trades(random, count):
-    """Two underlyings, books that expire on the way, junk, late and mistyped times, and repeats."""
+    """Two underlyings, books that expire on the way, junk, mistyped times, repeats and quotes."""
     for time in np.sort(random.uniform(0, 12 * DAY, count)):
         expiry = (time // (2 * DAY) + random.integers(1, 4)) * 2 * DAY
         time += random.choice([0, -3000, -5 * DAY, 400 * DAY], p=[0.9, 0.06, 0.03, 0.01])
@@ -26,7 +26,7 @@ def trades(random, count):
         vol = 0.4 + 0.001 * (strike - 100) ** 2 + random.standard_t(2) * 0.01
         terms = {"strike": strike, "years": (expiry - time) / 365 / DAY, "is_call": is_call}
         price = float(np.nan_to_num(option_price(vol, forward=spot + 0.2, **terms)))
-        yield {
+        trade = {
             "id": f"t{random.integers(10 * count)}",
             "underlying": random.choice(["A", "B"]),
             "time": START + time,
@@ -34,8 +34,19 @@ def trades(random, count):
             "strike": strike,
             "type": "call" if is_call else "put",
             random.choice(["spot", "forward"]): spot,
-            **({"iv": vol} if random.random() < 0.3 else {"price": round(price, 2)}),
         }
+        outcome = {"iv": vol} if random.random() < 0.3 else {"price": round(price, 2)}
+        quotes = {"bid": round(0.98 * price, 2), "ask": round(1.03 * price + 0.01, 2)}
+        dividend = {"kind": "dividend", "ex_date": START + expiry - DAY, "dividend": 0.1}
+        yield [
+            trade | outcome,
+            trade | outcome | quotes | {"side": random.choice(["buy", "sell"]), "size": 2.0},
+            trade | {"iv": vol, "price": price, "mark": 1.01 * price},
+            trade | outcome | {"style": "american", "rate": 0.05},
+            trade | quotes | {"kind": "quote"},
+            trade | quotes | {"kind": "quote", "spot": None, "forward": None},
+            {name: trade[name] for name in ("id", "underlying", "time")} | dividend,
+        ][random.choice(7, p=[0.5, 0.15, 0.1, 0.07, 0.12, 0.05, 0.01])]
 
 
 def answers(random, count):

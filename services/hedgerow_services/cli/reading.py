@@ -20,6 +20,13 @@ ColumnOption = Annotated[
     ),
 ]
 
+DividendsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE|DATE=CASH,...",
+        help="A table of ex_date, dividend and underlying, or as in 2030-01-10=1.5.",
+    ),
+]
 AssumeOption = Annotated[
     list[str] | None,
     typer.Option(

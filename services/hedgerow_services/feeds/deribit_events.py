@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import polars as pl
@@ -25,6 +25,9 @@ class Print(msgspec.Struct):
     price: float
     index_price: float
     iv: float | None = None
+    mark_price: float | None = None
+    direction: Literal["buy", "sell"] | None = None
+    amount: float | None = None
 
 
 class Ticker(msgspec.Struct):
@@ -69,20 +72,27 @@ class Translator:
         return quotes
 
     def _trade(self, trade: Print, contract: dict[str, Any]) -> Trade:
-        """Only a ticker from before the trade gives its mark, since a later one has seen it."""
+        """Only a ticker from before the trade gives its quotes, since a later one has seen it."""
         tickers = self._tickers.get(trade.instrument_name, ())
         earlier = [t for t in tickers if 0 < trade.timestamp - t.timestamp <= _MARK_LIFE_MS]
-        forward = reference = None
+        forward = reference = bid = ask = None
         if earlier and (ticker := earlier[-1]).index_price > 0:
             forward = trade.index_price * ticker.underlying_price / ticker.index_price
             reference = ticker.mark_iv / 100 if ticker.mark_iv else None
+            bid, ask = ticker.best_bid_price, ticker.best_ask_price
+        unit = _cash_per_unit(contract, forward or trade.index_price)
         return Trade(
             id=trade.trade_id,
             time=trade.timestamp / 1000,
             spot=trade.index_price,
             forward=forward,
-            price=trade.price * _cash_per_unit(contract, forward or trade.index_price),
+            price=trade.price * unit,
             iv=None if trade.iv is None else trade.iv / 100,
+            bid=bid * unit if bid else None,
+            ask=ask * unit if ask else None,
+            mark=trade.mark_price * unit if trade.mark_price else None,
+            side=trade.direction,
+            size=trade.amount,
             reference=reference,
             **contract,
         )

@@ -68,6 +68,8 @@ class Domain:
     """The class that gives `hedgerow.Client` this domain's methods."""
     wide_kinds: tuple[str, ...] = ()
     """The kinds of event that ask many things at once."""
+    takes: tuple[str, ...] = ()
+    """Other domains whose files its reader can merge with its own."""
     settings: tuple[str, ...] = ()
     """The settings that apply to this domain alone."""
     stages: tuple[Lazy, ...]

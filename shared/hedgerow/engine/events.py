@@ -36,6 +36,9 @@ REJECTS = pa.schema({"row": pa.int64(), "stream": TEXT, "id": TEXT, "reason": TE
 CANCELLED = "cancelled: "
 """Begins the `problem` of an event that says that it did not stand, such as a busted trade."""
 
+FLAGGED = "flagged: "
+"""Begins the `detail` of a reject that is also an outlier."""
+
 Time = Annotated[float | str, Meta(description="ISO 8601 (UTC unless stated), or epoch seconds")]
 Name = Annotated[str, Meta(max_length=MAX_NAME)] | int
 Extra = Annotated[dict[str, Any] | str, Meta(description="Further fields, for your own experts")]

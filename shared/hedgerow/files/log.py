@@ -153,8 +153,13 @@ def read_log(
         with blaming(name_of(source)):
             parts.append(_read_part(source, rows, request))
             first, last = (parts[at].reader.domain.name for at in (0, -1))
-            if last != first:
+            taker = next(
+                (a for a, b in [(first, last), (last, first)] if b in DOMAINS[a].takes), None
+            )
+            if last != first and not taker:
                 raise InputError(f"it has {last}, and {parts[0].origin.name} has {first}")
+        if taker:
+            return read_log(sources, kind=taker, columns=columns, assume=assume)
         rows += parts[-1].origin.rows
     if not parts:
         raise InputError("there is nothing to read: name at least one file")
@@ -226,7 +231,7 @@ def _cells(sheet: Sheet, match: Match, request: Request, name: str) -> tuple[Cel
     cells.note(layout.name, layout.remark, sheet.remark, *notes)
     title = re.search(layout.title, f"{name}\n{sheet.title}")
     for role, text in ((title.groupdict() if title else {}) | request.constants).items():
-        if role not in raw:
+        if role not in raw and text is not None:
             raw[role] = pl.repeat(_constant(text, role, reader), rows, eager=True).alias(role)
         elif role in request.constants:
             cells.note(f"{role} is read from {raw[role].name!r}, and not assumed")

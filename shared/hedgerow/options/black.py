@@ -1,4 +1,4 @@
-"""Black-Scholes prices of European options."""
+"""Black-Scholes prices."""
 
 import math
 from typing import Any
@@ -10,14 +10,17 @@ from hedgerow.compiled import kernel, lanewise
 from hedgerow.options.black_formula import moneyness, share
 from hedgerow.options.black_inputs import (
     BLOCK,
+    Dividends,
     Terms,
     as_columns,
     as_scalars,
     block_at,
     carry,
+    is_plain,
     shaped,
     spot_and_payout,
 )
+from hedgerow.options.events import SECONDS_PER_YEAR
 
 
 def option_price(
@@ -30,6 +33,8 @@ def option_price(
     spot: ArrayLike | None = None,
     rate: ArrayLike = 0.0,
     dividend_yield: ArrayLike = 0.0,
+    style: ArrayLike = "european",
+    dividends: Dividends = (),
 ) -> Any:
     """The price at a volatility. Arguments are as for `implied_vol`, of which this is the inverse.
 
@@ -40,6 +45,13 @@ def option_price(
     """
     spot, payout = spot_and_payout(forward, spot, rate, dividend_yield)
     arguments = is_call, vol, strike, years, spot, rate, payout
+    if not is_plain(style, dividends):
+        # American prices are built on this module.
+        from hedgerow.options.american import convert, schedule
+
+        paid = schedule(dividends, SECONDS_PER_YEAR)
+        prices = convert(False, arguments, forward is not None, style, paid)[0]
+        return shaped(prices, prices.shape)
     if scalars := as_scalars(*arguments):
         return _price_one(*scalars)
     shape, vols, terms = as_columns(*arguments)

@@ -62,6 +62,14 @@ def mills(z: float) -> float:
 
 
 @lanewise
+def normal_cdf(x: float) -> float:
+    """Φ(x)."""
+    z = min(abs(x), 40.0)
+    tail = exp(-0.5 * z * z - LOG_SQRT_TAU) * mills(z)
+    return 1.0 - tail if x > 0 else tail
+
+
+@lanewise
 def _difference_series(h: float, t: float, ratio: float) -> float:
     """R(h - t) - R(h + t) = 2·Σ M[k]·t^k/k! over odd k, given `ratio` = R(h).
 

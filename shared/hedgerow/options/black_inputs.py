@@ -1,5 +1,6 @@
 """Turns a caller's scalars and arrays into the blocks of options that the kernels work on."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from hedgerow.fastmath import LN2, exp, small_expm1
 
 # Options worked on together: few enough for the first-level cache.
 BLOCK = 256
+
+Dividends = Collection[tuple[float, float]]
+"""For each cash dividend, the years until the share goes ex, and the amount."""
 
 
 class Terms(NamedTuple):
@@ -45,6 +49,11 @@ def spot_and_payout(
     if spot is not None and forward is None:
         return spot, dividend_yield
     raise InputError("give either forward= or spot=")
+
+
+def is_plain(style: ArrayLike, dividends: Dividends) -> bool:
+    """Whether Black's formula is all that is needed."""
+    return isinstance(style, str) and style == "european" and not len(dividends)
 
 
 def as_scalars(is_call: ArrayLike, *numbers: Any) -> tuple[Any, ...] | None:

@@ -28,14 +28,16 @@ class Clock(Step):
     counted = True
 
     def __init__(self, store: Store) -> None:
-        self.state = bind(clocks=store.table("clocks", [*_CLOCK, ("doubted", "i8")], former=_CLOCK))
+        self.state = bind(
+            clocks=store.table("clocks", [*_CLOCK, ("straggled", "i8")], former=_CLOCK)
+        )
 
     @staticmethod
     @tight
     def advise(state: Record, trade: Record, out: Record) -> None:
         clock = read(state.clocks, trade.stream_key)
         trade.horizon = _horizon(clock)
-        if clock.doubted and trade.time < trade.horizon:
+        if clock.straggled and trade.time < trade.horizon:
             trade.horizon = trade.time - GRACE
         if trade.expiry < trade.horizon:
             refuse(trade, "expired", "the book expired over a day ago")
@@ -43,8 +45,10 @@ class Clock(Step):
     @staticmethod
     @tight
     def learn(state: Record, trade: Record) -> None:
+        if trade.owner == trade.stream_key:
+            return
         clock = write(state.clocks, trade.stream_key, trade.stream_key)
-        clock.doubted = trade.time < trade.horizon
+        clock.straggled = trade.time < trade.horizon
         if trade.expiry < trade.horizon:
             return
         clock.horizon = trade.horizon
@@ -90,6 +94,8 @@ class Books(Step):
     @staticmethod
     @tight
     def learn(state: Record, trade: Record) -> None:
+        if trade.owner == trade.stream_key:
+            return
         row = claim(state.streams, trade.stream_key, trade.stream_key, 1)
         stream = records(state.streams)[row]
         stream.horizon, stream.earliest = trade.horizon, min(stream.earliest, trade.expiry)
@@ -98,6 +104,14 @@ class Books(Step):
             book.expiry, book.stream = trade.expiry, row
         if stream.earliest < stream.horizon:
             state.due = trade.unfinished = True
+
+    def live(self, stream: int, after: float) -> tuple[np.ndarray, np.ndarray]:
+        """The keys and expiries of a stream's books that expire after this time, in order."""
+        keys = self._store.owners_in(stream)
+        books = self._books.records[self._books.find(keys)]
+        kept = np.flatnonzero((books["stream"] > 0) & (books["expiry"] > after))
+        kept = kept[np.argsort(books["expiry"][kept])]
+        return keys[kept], books["expiry"][kept]
 
     def finish(self, _: int = 0) -> None:
         if not self.state["due"]:

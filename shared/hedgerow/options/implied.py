@@ -7,11 +7,14 @@ from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
 from hedgerow.options.black_inputs import (
+    Dividends,
     as_columns,
     as_scalars,
+    is_plain,
     shaped,
     spot_and_payout,
 )
+from hedgerow.options.events import SECONDS_PER_YEAR
 from hedgerow.options.implied_kernels import INVALID, OK, STATUSES, black_vol, solve, solve_one
 
 __all__ = [
@@ -34,18 +37,22 @@ def implied_vol(
     spot: ArrayLike | None = None,
     rate: ArrayLike = 0.0,
     dividend_yield: ArrayLike = 0.0,
+    style: ArrayLike = "european",
+    dividends: Dividends = (),
 ) -> Any:
-    """The volatility at which a European option has this price, or NaN if there is none.
+    """The volatility at which an option has this price, or NaN if there is none.
 
     Arguments are scalars or arrays that broadcast together. Give `forward` or `spot`. The price
     is discounted at `rate`, and a spot grows at `rate - dividend_yield`, both continuously.
+    `style` may be "american". `dividends` are in cash, as pairs of years from now and amount.
 
     >>> round(implied_vol(3, strike=60, years=0.25, is_call=True, spot=60, rate=0.02), 6)
     0.238689
     >>> implied_vol([15, 25], strike=80, years=1, is_call=True, forward=100).round(4)
     array([   nan, 0.3527])
     """
-    return _invert(is_call, price, strike, years, forward, spot, rate, dividend_yield)[0]
+    terms = forward, spot, rate, dividend_yield, style, dividends
+    return _invert(is_call, price, strike, years, *terms)[0]
 
 
 def implied_vol_and_status(
@@ -58,6 +65,8 @@ def implied_vol_and_status(
     spot: ArrayLike | None = None,
     rate: ArrayLike = 0.0,
     dividend_yield: ArrayLike = 0.0,
+    style: ArrayLike = "european",
+    dividends: Dividends = (),
 ) -> tuple[Any, Any]:
     """`implied_vol`, and for each price an index into `STATUSES` that says why it has none.
 
@@ -65,7 +74,8 @@ def implied_vol_and_status(
     >>> vol, STATUSES[status]
     (nan, 'below intrinsic')
     """
-    return _invert(is_call, price, strike, years, forward, spot, rate, dividend_yield)
+    terms = forward, spot, rate, dividend_yield, style, dividends
+    return _invert(is_call, price, strike, years, *terms)
 
 
 def _invert(
@@ -77,13 +87,17 @@ def _invert(
     spot: ArrayLike | None,
     rate: ArrayLike,
     dividend_yield: ArrayLike,
+    style: ArrayLike,
+    dividends: Dividends,
 ) -> tuple[Any, Any]:
     spot, payout = spot_and_payout(forward, spot, rate, dividend_yield)
     arguments = is_call, price, strike, years, spot, rate, payout
-    if (scalars := as_scalars(*arguments)) and abs(scalars[-2]) <= 1 >= abs(scalars[-1]):
+    plain = is_plain(style, dividends)
+    if plain and (scalars := as_scalars(*arguments)) and abs(scalars[-2]) <= 1 >= abs(scalars[-1]):
         return solve_one(*scalars)
     shape, prices, terms = as_columns(*arguments)
-    vol, status = solve(prices, terms)
+    if plain:
+        vol, status = solve(prices, terms)
     # A rate of 5 was meant as 5%, and would give a wrong volatility.
     for name, given, rates in (
         ("rate", rate, terms.rate),
@@ -94,5 +108,12 @@ def _invert(
                 raise InputError(
                     f"{name} is a fraction from -1 to 1, such as 0.05, not {rates[0]:g}"
                 )
-            vol[np.abs(rates) > 1], status[np.abs(rates) > 1] = np.nan, INVALID
+            if plain:
+                vol[np.abs(rates) > 1], status[np.abs(rates) > 1] = np.nan, INVALID
+    if not plain:
+        from hedgerow.options.american import convert, schedule
+
+        paid = schedule(dividends, SECONDS_PER_YEAR)
+        vol, status = convert(True, arguments, forward is not None, style, paid)
+        shape = vol.shape
     return shaped(vol, shape), shaped(status, shape)

@@ -5,6 +5,7 @@ from hedgerow.engine.state import Store
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.naive import Naive, Smoothed
 from hedgerow.options.experts.prints import Prints
+from hedgerow.options.experts.quoted import Quoted
 from hedgerow.options.experts.regression import SmileRegression
 from hedgerow.options.experts.smile import Smile
 from hedgerow.options.experts.vicinities import Vicinities
@@ -25,4 +26,5 @@ def pool(store: Store, settings: Settings) -> list[Family]:
         Smile(store),
         Prints(store),
         Gate(store),
+        Quoted(store),
     ]

@@ -1,31 +1,45 @@
 """Files of trades, and tables of option prices that only want their implied volatilities."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from hedgerow.dpp.quotes import reading as quotes
+from hedgerow.engine.decode import decode_mapping
 from hedgerow.engine.events import NUMBER
 from hedgerow.errors import InputError
-from hedgerow.files import Log
-from hedgerow.files.cells import Cells, Columns, as_text
+from hedgerow.files import Log, read_log
+from hedgerow.files.cells import Cells, Columns, as_text, folded
 from hedgerow.files.layout import Layout, Reader, cancelling
 from hedgerow.files.numbers import divided, median, read_numbers
 from hedgerow.files.sheet import listed
 from hedgerow.options import contracts
 from hedgerow.options.domain import TRADES
 from hedgerow.options.events import PLACEHOLDER_VOL
+from hedgerow.options.symbols import us_style
 
 _TYPICAL_VOL_LIMIT = 4.0
 """Most of a log's volatilities are below this as fractions, and above it in percent."""
 _TYPICAL_RATE_LIMIT = 0.25
 _PAIR_SECONDS, _FORWARD_SECONDS = 60, 900
 """How close a call and a put must trade to imply a forward, and for how long it then holds."""
+_SAMPLE_ROWS, _FEW_ROWS, _FEW_PAIRS = 1500, 100, 10
 
 _TERMS = (*contracts.NAMED, "time / date", "expiry / symbol")
 _LEVEL = "spot forward / spot_bid"
+_RATES = {
+    "rate": "rate interest_rate risk_free_rate risk_free rf r",
+    "dividend_yield": "dividend_yield div_yield q",
+}
+_PRICES = ("price", "bid", "ask", "mark")
+_ASKED_AND_DIVIDENDS = ("strikes", "deltas", "expiries", "bounds", "ex_date", "dividend")
 _PLAIN = Layout(
     "trades",
     contracts.CONTRACT
@@ -33,13 +47,18 @@ _PLAIN = Layout(
         "id": "id trade_id",
         "price": "price trade_price option_price premium",
         "iv": "iv implied_vol implied_volatility volatility",
-        "rate": "rate interest_rate risk_free_rate risk_free rf r",
-        "dividend_yield": "dividend_yield div_yield q",
+        **_RATES,
         "reference": "reference mark_iv",
         "spot_bid": "underlying_bid",
         "spot_ask": "underlying_ask",
-        "strikes": "strikes",
         "extra": "extra",
+        "style": "style exercise_style",
+        "bid": "bid bid_price best_bid best_bid_price",
+        "ask": "ask ask_price best_ask best_ask_price offer best_offer",
+        "mark": "mark mark_price",
+        "side": "side direction aggressor aggressor_side taker_side",
+        "size": "size trade_size amount quantity qty",
+        **{name: name for name in _ASKED_AND_DIVIDENDS},
     }
     | cancelling(TRADES),
     needs=(*_TERMS, _LEVEL, "price iv"),
@@ -74,17 +93,39 @@ _LAYOUTS = (
 )
 
 
+# A file of quotes may stand beside the trades. Alone, it is for dpp unless trades are asked for.
+_QUOTES = tuple(
+    replace(
+        layout,
+        columns={**layout.columns, **_RATES},
+        assume={**layout.assume, "are_quotes": True},
+        last_resort=True,
+    )
+    for layout in quotes.READER.layouts
+)
+
+
 def _read_trades(cells: Cells) -> Columns:
-    columns = contracts.read_contracts(cells)
+    if cells.assume.get("are_quotes"):
+        columns = quotes.READER.read(cells)
+        columns["kind"] = pl.repeat("quote", cells.rows, eager=True)
+    else:
+        _ignore_other_words(cells, "side", "style")
+        cells.ignore(*(() if "ex_date" in cells else ["dividend"]))
+        columns = contracts.read_contracts(cells) | cells.words("side") | cells.words("style")
     units = {"iv": "iv", "reference": "iv", "rate": "rates", "dividend_yield": "rates"}
     # Reading a number takes its own percent sign into account.
     bare = [role for role in units if role in cells and not _says_percent(cells.columns[role])]
-    levels = ("strike", "spot", "forward", "price", "spot_bid", "spot_ask", "years", "days")
+    levels = ("strike", "spot", "forward", *_PRICES, "spot_bid", "spot_ask", "years", "days")
     columns |= read_numbers(cells, *levels, *units)
     if "spot" not in columns and "spot_bid" in columns:
         columns["spot"] = (columns["spot_bid"] + columns.get("spot_ask", columns["spot_bid"])) / 2
     columns |= {role: _as_fractions(cells, columns[role], units[role]) for role in bare}
-    columns |= contracts.in_cash(cells, columns, ["price"] if "price" in columns else [])
+    if cells.assume.get("are_quotes"):
+        return columns
+    columns |= contracts.in_cash(cells, columns, [role for role in _PRICES if role in columns])
+    if "style" not in columns and cells.assume.get("us_listed") and "underlying" in columns:
+        columns["style"] = us_style(columns["underlying"])
     if (vols := columns.get("iv")) is not None and not cells.assume.get("iv_is_final"):
         absent = (vols <= PLACEHOLDER_VOL).fill_null(False)
         priced = absent & (columns["price"].is_not_null() if "price" in columns else False)
@@ -93,6 +134,20 @@ def _read_trades(cells: Cells) -> Columns:
             cells.note(f"{count:,} volatilities of about 0 are worked out from their prices")
             columns["iv"] = vols.set(priced, None)
     return columns
+
+
+def _ignore_other_words(cells: Cells, *roles: str) -> None:
+    """A `side` that says "call" or "long" is not ours. In one that is, "unknown" says nothing."""
+    for role in (role for role in roles if role in cells and role not in cells.stated):
+        column = cells.columns[role]
+        words = as_text(column).unique()
+        known = words.filter(folded(words).is_in(list(cells.vocabulary.words[role])))
+        if known.is_empty():
+            cells.ignore(role)
+        elif role == "side":
+            cells.columns[role] = as_text(column).set(
+                ~as_text(column).is_in(known.to_list()).fill_null(True), None
+            )
 
 
 def _says_percent(column: pl.Series) -> bool:
@@ -120,6 +175,11 @@ def _as_fractions(cells: Cells, column: pl.Series, name: str) -> pl.Series:
 
 
 def _across_rows(cells: Cells, columns: Columns) -> Columns:
+    if cells.assume.get("are_quotes"):
+        columns = quotes.READER.regroup(cells, columns)
+        # A quote with a trade's time may have seen the trade, so it comes after.
+        later = {"sort_time": columns["time"].dt.offset_by("1us")} if "time" in columns else {}
+        return columns | later
     level = columns.get("spot", columns.get("forward"))
     if level is None:
         return columns | {"forward": _parity_forwards(cells, columns)}
@@ -132,13 +192,25 @@ def _across_rows(cells: Cells, columns: Columns) -> Columns:
                 f"add --column underlying=NAME with one of {listed(cells.unread)}, or --assume "
                 "underlying=NAME if there is only one"
             )
+    if {"forward", "price"} <= columns.keys() and "iv" not in columns and cells.rows > _FEW_ROWS:
+        pairs = _pairs({role: column[:_SAMPLE_ROWS] for role, column in columns.items()})[1]
+        gaps = (pairs["implied"] - pairs["forward"]).drop_nulls()
+        if len(gaps) > _FEW_PAIRS and abs(gap := median(gaps)) > median(pairs["price"]) / 5:
+            cells.note(
+                f"put-call parity disagrees with {level.name}, and puts the forward about "
+                f"{abs(gap):.3g} {'higher' if gap > 0 else 'lower'}"
+            )
     return columns
 
 
-def _parity_forwards(cells: Cells, columns: Columns) -> pl.Series:
-    """For a log with no spot, each trade's forward by put-call parity among earlier trades."""
+def _pairs(columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The trades in order, and those that complete a pair, with their `implied` forward."""
     book = [role for role in ("underlying", "expiry") if role in columns]
-    roles = [role for role in (*book, "time", "strike", "type", "price", "rate") if role in columns]
+    roles = [
+        role
+        for role in (*book, "time", "strike", "type", "price", "rate", "forward")
+        if role in columns
+    ]
     trades = pl.DataFrame({"rate": None, "price": None} | {role: columns[role] for role in roles})
     trades = trades.with_row_index().sort("time", maintain_order=True)
 
@@ -150,9 +222,17 @@ def _parity_forwards(cells: Cells, columns: Columns) -> pl.Series:
     growth = (pl.col("rate").cast(float).fill_null(0) * years).exp()
     pairs = (
         trades.drop_nulls(["time", "price"])
-        .with_columns(forward=pl.col("strike") + call_less_put("price") * growth)
+        .with_columns(implied=pl.col("strike") + call_less_put("price") * growth)
         .filter(call_less_put("time").abs() <= pl.duration(seconds=_PAIR_SECONDS))
-        .select(*book, "time", pl.col("forward").rolling_median(5, min_samples=1).over(book))
+    )
+    return trades, pairs
+
+
+def _parity_forwards(cells: Cells, columns: Columns) -> pl.Series:
+    """For a log with no spot, each trade's forward by put-call parity among earlier trades."""
+    book, (trades, pairs) = [r for r in ("underlying", "expiry") if r in columns], _pairs(columns)
+    pairs = pairs.select(
+        *book, "time", forward=pl.col("implied").rolling_median(5, min_samples=1).over(book)
     )
     # Strictly earlier, or a trade's own price would reach its forecast.
     rule = {"tolerance": f"{_FORWARD_SECONDS}s", "allow_exact_matches": False}
@@ -174,7 +254,7 @@ def _parity_forwards(cells: Cells, columns: Columns) -> pl.Series:
 
 READER = Reader(
     TRADES,
-    (*_LAYOUTS, replace(_PLAIN, needs=(*_TERMS, "price"), last_resort=True)),
+    (*_LAYOUTS, replace(_PLAIN, needs=(*_TERMS, "price"), last_resort=True), *_QUOTES),
     _read_trades,
     contracts.ASSUMPTIONS,
     unsummed=("type",),
@@ -232,7 +312,8 @@ def _check_carry(cells: Cells, columns: Columns) -> None:
 
 
 def _as_prices(trades: Layout) -> Layout:
-    unused = ("extra", "iv", "reference", "id", "kind", "order", "strikes", "cancelled", "status")
+    unused = {"extra", "iv", "reference", "id", "kind", "order", "cancelled", "status"}
+    unused |= {"side", "size", *_PRICES[1:], *_ASKED_AND_DIVIDENDS}
     columns = {role: names for role, names in trades.columns.items() if role not in unused}
     needs = (
         *contracts.NAMED,
@@ -258,7 +339,7 @@ PRICES = Reader(
 """The same files, read for their prices alone, with a row out for every row in."""
 
 
-def with_implied_vols(log: Log) -> pl.DataFrame:
+def with_implied_vols(log: Log, dividends: Any = None) -> pl.DataFrame:
     """The cells of a log that `PRICES` has read, then `iv` and `status`.
 
     A column that already has one of those names is kept as `input iv` or `input status`.
@@ -284,6 +365,8 @@ def with_implied_vols(log: Log) -> pl.DataFrame:
         rate=rate,
         dividend_yield=payout.zip_with(events["forward"].is_null(), rate),
     )
+    if dividends is not None or (events["style"] == "american").any():
+        vols, codes = _with_exercise(events, dividends)
     unreadable = events["problem"].is_not_null().to_numpy()
     cells = _make_way(_make_way(log.cells(), "iv"), "status")
     return cells.with_columns(
@@ -292,7 +375,106 @@ def with_implied_vols(log: Log) -> pl.DataFrame:
     )
 
 
+def _with_exercise(events: pl.DataFrame, dividends: Any) -> tuple[np.ndarray, np.ndarray]:
+    from hedgerow.options.american import convert, schedule
+
+    paid = _dividends(events, {} if dividends is None else dividends)
+    if len(paid) and events["time"].null_count() == len(events):
+        raise InputError("dividends need each price's time and expiry, not its years or days")
+    vols, codes = np.empty(len(events)), np.empty(len(events), np.uint8)
+    seconds = pl.col("^time|ex_date$").dt.epoch("us") / 1e6
+    rows = events.with_row_index().with_columns(
+        seconds.fill_null(0),
+        pl.col("rate", "dividend_yield").fill_null(0),
+        is_call=pl.col("type").eq("call").cast(float),
+        level=pl.coalesce("forward", "spot"),
+    )
+    for (name,), own in rows.group_by(pl.col("underlying").fill_null("")):
+        pairs = paid.filter(pl.col("underlying").fill_null("") == name).select(seconds, "dividend")
+        terms = own.select("is_call", "price", "strike", "years", "level", "rate", "dividend_yield")
+        vols[own["index"]], codes[own["index"]] = convert(
+            True,
+            tuple(terms),
+            own["forward"].is_not_null().to_numpy(),
+            own["style"].fill_null("european").to_list(),
+            schedule(pairs.rows()),
+            own["time"].to_numpy(),
+        )
+    return vols, codes
+
+
 def _make_way(cells: pl.DataFrame, name: str) -> pl.DataFrame:
     if name not in cells.columns:
         return cells
     return _make_way(cells, f"input {name}").rename({name: f"input {name}"})
+
+
+_DIVIDENDS = Reader(
+    TRADES,
+    (
+        Layout(
+            "dividends",
+            {
+                "underlying": "underlying symbol ticker root",
+                "ex_date": "ex_date ex_dividend_date date time",
+                "dividend": "dividend dividends amount cash_amount",
+            },
+            needs=("ex_date", "dividend"),
+            assume=contracts.DATED,
+        ),
+    ),
+    assumptions=contracts.ASSUMPTIONS,
+    in_time_order=False,
+)
+
+
+def _dividends(events: pl.DataFrame, source: Any) -> pl.DataFrame:
+    """The `underlying`, `ex_date` and `dividend` of each in a file, a frame, a dict or a text."""
+    if isinstance(source, str) and "=" in source and not Path(source).exists():
+        source = dict(pair.partition("=")[::2] for pair in source.split(","))
+    if isinstance(source, Mapping):
+        if not source:
+            return events.select("underlying", "ex_date", "dividend").clear()
+        source = pl.DataFrame({"ex_date": map(str, source), "dividend": map(str, source.values())})
+    elif isinstance(source, str) and not Path(source).exists():
+        raise InputError(f"dividends are a file, or as in 2030-01-10=1.50, and not {source!r}")
+    paid = pl.DataFrame(read_log(source, kind=_DIVIDENDS).events)
+    is_sound = pl.col("ex_date").is_not_null() & pl.col("dividend").is_between(0, 1e30).fill_null(
+        False
+    )
+    for row, problem in paid.filter(~is_sound).select("row", "problem").head(1).rows():
+        raise InputError(
+            f"dividend {row + 1}: {problem or 'it needs a date, and an amount of zero or more'}"
+        )
+    names = events["underlying"].unique()
+    if paid["underlying"].null_count():
+        if len(names) > 1:
+            raise InputError(
+                "the log has several underlyings: give dividends in a file that names them"
+            )
+        paid = paid.with_columns(pl.col("underlying").fill_null(pl.lit(names.first(), pl.String)))
+    elif len(names) and not paid["underlying"].is_in(names.to_list()).any():
+        raise InputError(f"no dividend is for an underlying of the log, such as {names[0]!r}")
+    return paid.select("underlying", "ex_date", "dividend")
+
+
+def with_dividends(log: Log, source: Any) -> Log:
+    """The log with an event for each dividend at its start. Their rows come after the last."""
+    if log.kind != TRADES.name:
+        raise InputError(f"dividends are for trades, not for {log.kind}")
+    events = pl.DataFrame(log.events.select(["time", "underlying", "ex_date", "dividend"]))
+    paid = _dividends(events, source).with_row_index("row", log.rows).to_dicts()
+    start = {"kind": "dividend", "time": events["time"].min()}
+    first = pa.Table.from_pylist([each | start for each in paid], log.events.schema)
+    return replace(log, events=pa.concat_tables([first, log.events]))
+
+
+def read_trades(
+    source: Any, dividends: Any = None, until: str | None = None, **options: Any
+) -> Log:
+    """Trades and quotes as one log, with any dividends, and without what comes after `until`."""
+    log = source if isinstance(source, Log) else read_log(source, kind=TRADES.name, **options)
+    if until is not None:
+        (end,) = decode_mapping(TRADES, {"time": until})["time"]
+        log = replace(log, events=log.events.filter(pc.field("time") <= end))
+    return log if dividends is None else with_dividends(log, dividends)

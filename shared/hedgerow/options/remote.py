@@ -1,11 +1,38 @@
 """`VolForecaster`'s own methods, through a gateway."""
 
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 from hedgerow.client import Event, Remote
+from hedgerow.engine.decode import python_fields
+from hedgerow.options.events import POINT
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class RemoteTrades(Remote):
+    def quote(self, event: Event = None, /, **fields: Any) -> None:
+        """Learn a contract's `bid` and `ask`, or its `mark`. With none, its quote is withdrawn."""
+        self._send(python_fields(self._domain, event, fields, ask=True) | {"kind": "quote"})
+
+    def dividend(self, event: Event = None, /, **fields: Any) -> None:
+        """Learn of a cash `dividend` and its `ex_date`. It replaces one with the same date."""
+        self._send(python_fields(self._domain, event, fields, ask=True) | {"kind": "dividend"})
+
+    def surface(self, event: Event = None, /, **fields: Any) -> "pl.DataFrame":
+        """Fair values and Greeks at `expiries`, and `strikes` or `deltas`, or at all those seen."""
+        import polars as pl
+        import pyarrow as pa
+
+        return pl.DataFrame(
+            pa.Table.from_pylist(self._points("surface", event, fields), pa.schema(POINT))
+        )
+
     def smile(self, book: Event = None, /, **fields: Any) -> list[dict[str, Any]]:
-        """The volatility, its interval and the price at each of `strikes`, or of those seen."""
-        return self.ask("smile", book, **fields)["smile"]
+        """The rows of `surface` for one `expiry`."""
+        return self._points("smile", book, fields)
+
+    def _points(self, name: str, event: Event, fields: dict[str, Any]) -> list[dict[str, Any]]:
+        points = self.ask(name, event, **fields)[name]
+        return [point | {"expiry": datetime.fromisoformat(point["expiry"])} for point in points]

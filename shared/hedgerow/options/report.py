@@ -69,7 +69,8 @@ def _adjusted_loss(replay: Replay) -> Section:
         "Cumulative adjusted loss",
         "Hedgerow's total loss less another forecaster's, so it gains where a curve falls. Naive "
         "is the last volatility at the strike, smoothed is a moving average of it, and regression "
-        "fits a smile to a sliding window of trades. Errors, here and in the table above, are in "
+        "fits a smile to a sliding window of trades. Mid and mark are those before each trade, "
+        "where the log has them. Errors, here and in the table above, are in "
         "volatility as a fraction, so 0.01 is one point.",
         chart(series, "Trade number", "Difference in total squared error"),
     )
@@ -93,27 +94,25 @@ def _busiest_books(replay: Replay) -> list[pl.DataFrame]:
 
 def _smile(replay: Replay, trades: pl.DataFrame, name: str) -> Iterator[Section]:
     last = trades.row(-1, named=True)
-    ask = {field: last[field] for field in ("time", "underlying", "expiry", "forward")}
-    ask |= {"kind": "smile", "strikes": trades["strike"].unique().sort().to_list()}
+    ask = {field: last[field] for field in ("time", "underlying", "expiry")}
+    ask |= {"kind": "smile", "type": "call", "strikes": trades["strike"].unique().sort().to_list()}
     reply = replay.pipeline.process(decode_mapping("trades", ask)).rows
     # A book that has expired is forgotten, and the ask is rejected.
-    if len(reply["smile"]) == 0:
+    if len(reply["smile"].flatten()) == 0:
         return
-    smile = pl.DataFrame(reply["smile"].flatten().to_pylist()).drop_nulls("iv")
-    smile = smile.filter((pl.col("type") == "call") == (pl.col("strike") >= last["forward"]))
+    smile = pl.DataFrame(reply["smile"].flatten().to_pylist())
     strikes, vols, low, high = (
         smile[c].cast(float).to_numpy() for c in ("strike", "iv", "low", "high")
     )
     series = [
         band("90% interval", strikes, low, high),
         *_calls_and_puts(trades, "strike"),
-        line("forecast", strikes, vols, line={"color": "#1c2430"}),
+        line("fair", strikes, vols, line={"color": "#1c2430"}),
     ]
     yield Section(
-        "The forecast smile",
+        "The fair smile",
         f"{name}, after its last trade at {last['time']:%Y-%m-%d %H:%M} UTC, with its last "
-        f"{len(trades):,} trades. The curve is for puts below the forward, "
-        f"{last['forward']:,.6g}, and for calls above it.",
+        f"{len(trades):,} trades. The forward is {smile['forward'][0]:,.6g}.",
         chart(series, _strike_axis(trades), _volatility_axis(trades)),
     )
 
@@ -168,7 +167,7 @@ def _volatility_axis(trades: pl.DataFrame) -> dict[str, Any]:
 
 def _flagged(replay: Replay) -> Section:
     rows = np.flatnonzero(replay.numbers("flagged") == 1)
-    worst = rows[np.argsort(-replay.numbers("loss")[rows], kind="stable")[:FLAGGED]]
+    worst = rows[np.argsort(-replay.numbers("severity_widths")[rows], kind="stable")[:FLAGGED]]
     places = replay.log.locate(replay.table["row"].take(worst).to_pylist())
     table = [
         (
@@ -179,16 +178,44 @@ def _flagged(replay: Replay) -> Section:
             f"{trade['forecast']:.2%}",
             f"{trade['outcome'] - trade['forecast']:+.2%}",
             f"{trade['low']:.2%} to {trade['high']:.2%}",
+            trade["severity_widths"],
+            trade["severity_ticks"],
         )
         for row, place in zip(worst, places, strict=True)
         for trade in replay.table.slice(row, 1).to_pylist()
     ]
+    headings = "In the file", "Time, UTC", "Contract", "Volatility", "Forecast", "Error", "Interval"
+    unpriced = replay.summary["flagged"] - len(rows)
     return Section(
         "Flagged trades",
         f"The 90% intervals covered {replay.summary['coverage']:.1%} of the trades, and "
-        f"{len(rows):,} fell far outside them.{' These had the largest errors.' if table else ''}",
-        table=Grid(
-            ("In the file", "Time, UTC", "Contract", "Volatility", "Forecast", "Error", "Interval"),
-            table,
-        ),
+        f"{len(rows):,} fell far outside them.{' These were the furthest.' if table else ''}"
+        + (f" Another {unpriced:,} had a price with no volatility." if unpriced else ""),
+        table=Grid((*headings, "Half-widths", "Ticks"), table),
     )
+
+
+def surface_sections(surface: pl.DataFrame) -> Iterator[Section]:
+    """For each expiry of a surface, its smile, and its prices between any bounds."""
+    surface = surface.filter((pl.col("type") == "call") == (pl.col("strike") >= pl.col("forward")))
+    for (name, expiry), book in surface.group_by("underlying", "expiry", maintain_order=True):
+        title, first = f"{name}, expiring {expiry:%Y-%m-%d}", book.row(0, named=True)
+        columns = book.sort("strike").select(
+            "strike", "iv", "low", "high", "price", "lower", "upper"
+        )
+        strikes, vols, low, high, prices, lower, upper = columns.to_numpy().T.copy()
+        series = [band("90% interval", strikes, low, high), line("fair", strikes, vols)]
+        yield Section(
+            f"{title}: volatility",
+            f"The forward is {first['forward']:,.6g} ({first['forward_source']}). It rests on "
+            f"{first['observations']:,} trades and quotes, the latest {first['age']:,.0f} s old.",
+            chart(series, "Strike", axis("Implied volatility, annualised", tickformat=".1~%")),
+        )
+        if book["upper"].count():
+            proved = band("proved by the quotes", strikes, lower, upper)
+            yield Section(
+                f"{title}: prices and bounds",
+                "Puts below the forward, and calls above it. A price outside the band could be "
+                "arbitraged against the quotes.",
+                chart([proved, line("fair", strikes, prices)], "Strike", "Price"),
+            )

@@ -1,15 +1,20 @@
-"""A trade as the steps of its three stages see it.
+"""A trade as the steps of its three stages see it. A quote and an ask use the same record.
 
 `outcome` is its volatility, clipped to `MAX_VOL`. It, `price` and `iv` are for `learn` alone:
 advice on a trade may use those of earlier trades only. Live trades can be out of order, and a time
 can be mistyped.
 """
 
-from hedgerow.engine.native import structure
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.compiled import formula
+from hedgerow.engine.native import Record, bind, structure
 from hedgerow.engine.record import TEXT, EventType
+from hedgerow.options.black import black_price
 from hedgerow.options.domain import TRADES
 
-SECONDS_PER_YEAR = 365 * 86400.0
 MAX_VOL = 5.0
 
 # What the smile filter knew of the trade. Sizes are shares of the volatility.
@@ -19,7 +24,7 @@ VIEW = structure(
     vega="f8",  # the price of a unit of log volatility
     leverage="f8",
     wing="f8",
-    unrest="f8",
+    error_size="f8",
     seconds="f8",
 )
 # `surprise` is the print's distance from its fair value, in standard errors.
@@ -35,22 +40,61 @@ TAPE = structure(
 # The smile's members, and then the prints', which the gate weighs.
 FAIR, CURVE, CARRIED, LAST_VOL, LAST_PRICE, OTHER_PRICE, NEAREST_TICK = range(7)
 CANDIDATES = 7
+MID, MARK = "baseline:mid", "baseline:mark"
 
 TRADE = EventType(
     TRADES,
     baselines=("naive", "smoothed", "regression"),
     renamed={"forward": "given_forward"},
     book="u8",  # the key of the underlying and expiry, which owns what goes when it expires
-    years="f8",
+    contract="u8",
     is_call="?",
+    is_quote="?",
+    years="f8",
     forward="f8",
     forward_source=TEXT,
     carried="f8",  # the forward that was given, or that spot and carry give
     discount="f8",
+    premium="f8",  # the price, had the option been European
+    exercise="f8",  # the part of its quotes that pays for early exercise
+    tick="f8",
     horizon="f8",  # books that expired before this time take no trades
+    # Its own quotes, or else those that stand, and their volatilities.
+    **dict.fromkeys(["best_bid", "best_ask", "quote_age", "bid_vol", "ask_vol", MID, MARK], "f8"),
     # What families leave for those after them.
-    contract="u8",
     filtered=VIEW,
     tape=TAPE,
     candidates=("f8", CANDIDATES),
+    gated="f8",
+    severity_widths="f8",
+    severity_ticks="f8",
 )
+
+
+class Curve(NamedTuple):
+    """A family's view of a book's smile, at ascending strikes that are shares of the forward."""
+
+    strikes: np.ndarray
+    vols: np.ndarray
+    errors: np.ndarray
+    """The standard deviation of a print about each, as a share of it."""
+
+
+def held(parameters: NamedTuple) -> np.ndarray:
+    """A model's parameters as a record in its step's state, where they can be changed."""
+    return bind(**{name: np.asarray(v, float) for name, v in parameters._asdict().items()})
+
+
+@formula
+def cash_price(trade: Record, vol: float) -> float:
+    """Of the European option."""
+    undiscounted = black_price(vol, trade.strike, trade.years, trade.is_call, trade.forward)
+    return trade.discount * undiscounted
+
+
+@formula
+def pose(work: Record, lane: int, trade: Record, price: float, discount: float) -> None:
+    """Put a price of the trade's option in one of `lanes`."""
+    work.price[lane], work.strike[lane], work.years[lane] = price, trade.strike, trade.years
+    work.is_call[lane], work.forward[lane] = trade.is_call, trade.forward
+    work.discount[lane] = discount

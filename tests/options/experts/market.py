@@ -12,12 +12,12 @@ from hedgerow.engine.loop import Step
 from hedgerow.engine.pool import PoolStage
 from hedgerow.engine.state import combine
 from hedgerow.options.black import option_price
+from hedgerow.options.events import SECONDS_PER_YEAR
 from hedgerow.options.experts.gate import Gate
 from hedgerow.options.experts.prints import Prints
 from hedgerow.options.experts.smile import Smile
 from hedgerow.options.implied import implied_vol
 from hedgerow.options.stages import Contract, TradePool
-from hedgerow.options.trades import SECONDS_PER_YEAR
 
 START = 1.7e9
 

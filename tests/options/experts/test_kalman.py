@@ -15,14 +15,16 @@ def belief():
 
 def test_an_observation_gives_the_gaussian_posterior(belief):
     mean, cov = belief
-    loadings, link, noise, seen = np.array([1.0, -0.5, 2.0]), np.empty(STATES), 0.3, 1.7
+    loadings, covariances, noise, seen = np.array([1.0, -0.5, 2.0]), np.empty(STATES), 0.3, 1.7
     row = np.r_[loadings, np.arange(FACTORS, STATES) == OWN]
     posterior = np.linalg.inv(np.linalg.inv(cov) + np.outer(row, row) / noise)
     expected = posterior @ (np.linalg.solve(cov, mean) + row * seen / noise)
 
-    doubt = kalman.project(cov, loadings, OWN, link)
-    assert doubt == pytest.approx(row @ cov @ row)
-    kalman.correct(mean, cov, link, seen - kalman.dot(mean, loadings) - mean[OWN], doubt + noise)
+    variance = kalman.project(cov, loadings, OWN, covariances)
+    assert variance == pytest.approx(row @ cov @ row)
+    kalman.correct(
+        mean, cov, covariances, seen - kalman.dot(mean, loadings) - mean[OWN], variance + noise
+    )
 
     np.testing.assert_allclose(mean, expected)
     np.testing.assert_allclose(cov, posterior, atol=1e-10)

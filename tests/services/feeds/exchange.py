@@ -35,6 +35,8 @@ class Exchange:
             "price": 0.05,
             "mark_price": 0.051,
             "iv": 55.0,
+            "direction": "sell",
+            "amount": 0.3,
             "index_price": 60_000.0,
         }
         self.trades.append(trade)

@@ -53,6 +53,7 @@ def test_trades_marks_and_quotes_arrive_in_cash(deploy, exchange):
     assert trade == {
         **{"id": "0", "underlying": "BTC", "expiry": EXPIRY, "strike": 70_000, "type": "call"},
         **{"spot": 60_000, "forward": 61_000, "price": 3050, "iv": 0.55, "reference": 0.5},
+        **{"ask": 30_500, "mark": pytest.approx(3111), "side": "sell", "size": 0.3},
     }
     assert "public/test" in exchange.calls
     assert samples(feed, "hedgerow_feed_events_total", kind="quotes") == [3]

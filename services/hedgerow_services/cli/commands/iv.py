@@ -5,7 +5,13 @@ from typing import Annotated
 import typer
 
 from hedgerow.atomic import check_destinations
-from hedgerow_services.cli.reading import AssumeOption, ColumnOption, OutOption, pairs
+from hedgerow_services.cli.reading import (
+    AssumeOption,
+    ColumnOption,
+    DividendsOption,
+    OutOption,
+    pairs,
+)
 
 
 def iv(
@@ -13,6 +19,7 @@ def iv(
     out: OutOption,
     column: ColumnOption = None,
     assume: AssumeOption = None,
+    dividends: DividendsOption = None,
 ) -> None:
     """Copy a table of option prices, adding each row's implied volatility and status."""
     from hedgerow.files import check_table_path, read_log, write_table
@@ -21,7 +28,7 @@ def iv(
     check_table_path(out)
     check_destinations([file], {"out": out})
     log = read_log(file, kind=PRICES, columns=pairs(column), assume=pairs(assume))
-    table = with_implied_vols(log)
+    table = with_implied_vols(log, dividends)
     write_table(table, out)
 
     typer.echo(log.note, err=True)

@@ -11,6 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow_services.cli.reading import (
     AssumeOption,
     ColumnOption,
+    DividendsOption,
     FilesArgument,
     JsonOption,
     pairs,
@@ -42,6 +43,7 @@ def replay(
     kind: Annotated[str | None, typer.Option(help="The domain, if the columns fit two.")] = None,
     column: ColumnOption = None,
     assume: AssumeOption = None,
+    dividends: DividendsOption = None,
     out: Annotated[Path | None, _file("The forecasts: .csv, .parquet or .jsonl.")] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add leading experts to --out.")
@@ -82,6 +84,10 @@ def replay(
         check_table_path(path)
 
     log = read_log(files, kind=kind, columns=pairs(column), assume=pairs(assume))
+    if dividends is not None:
+        from hedgerow.options.reading import with_dividends
+
+        log = with_dividends(log, dividends)
     history = History(len(log.events)) if report else None
     # The state is saved last, so that after any failure the same command can be run again.
     with resuming(log.kind, chosen, state, explain=explain) as pipeline:
@@ -152,7 +158,8 @@ def _print_scores(result: "Replay") -> None:
     rows = [["Hedgerow", f"{ours:.7g}", f"{summary['mean_absolute_error']:.5g}"]]
     for name, loss in summary["baselines"].items():
         error = summary["baseline_absolute_errors"][name]
-        rows.append([name, f"{loss:.7g}", f"{error:.5g}", f"{ours / loss:.3f}" if loss else ""])
+        ratio = f"{summary['loss_ratios'][name]:.3f}" if loss else ""
+        rows.append([name, f"{loss:.7g}", f"{error:.5g}", ratio])
     print_table(
         ["Forecaster", f"Mean {result.loss_name}", "Mean absolute error", "Our loss over it"], rows
     )

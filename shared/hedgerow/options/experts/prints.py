@@ -6,6 +6,7 @@ Prices are rebuilt from volatilities, so a log that has only those is served as 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +16,16 @@ from hedgerow.engine.native import Record, bind
 from hedgerow.engine.panels import panel
 from hedgerow.engine.state import Store, read, write
 from hedgerow.options.black import black_price
-from hedgerow.options.checks import pose
 from hedgerow.options.implied_kernels import lanes, solve_lanes
-from hedgerow.options.trades import FAIR, LAST_PRICE, LAST_VOL, MAX_VOL, TAPE
-
-# Two prices are one if they differ by less than this share of a print's noise.
-DISTINCT = 0.8
-# A step of up to this many ticks is one tick. A few longer ones in a row replace the tick.
-ONE_TICK = 1.5
-LONG_STEPS = 6.0
+from hedgerow.options.trades import FAIR, LAST_PRICE, LAST_VOL, MAX_VOL, TAPE, held, pose
 
 PRICES = 3
+
+
+class Parameters(NamedTuple):
+    distinct: float = 0.8  # the share of a print's noise by which two prices must differ
+    one_tick: float = 1.5  # a step of up to this many ticks is one tick
+    long_steps: float = 6.0  # this many longer ones in a row replace the tick
 
 
 class Prints(Family):
@@ -38,7 +38,11 @@ class Prints(Family):
     members = ("last volatility", "last price", "other price", "nearest tick")
 
     def __init__(self, store: Store) -> None:
-        self.state = bind(tapes=store.table("prints", TAPE), lanes=lanes(PRICES + 1))
+        self.state = bind(
+            parameters=held(Parameters()),
+            tapes=store.table("prints", TAPE),
+            lanes=lanes(PRICES + 1),
+        )
 
     @staticmethod
     @tight
@@ -72,7 +76,7 @@ class Prints(Family):
         )
         paid = _price(trade, vol)
         if tape.vol > 0:
-            _note_step(tape, abs(paid - tape.last.price), DISTINCT * view.noise * view.vega)
+            _note_step(state.parameters, tape, abs(paid - tape.last.price), view.noise * view.vega)
         tape.vol, tape.last.price, tape.last.time = vol, paid, trade.time
         if view.scale > 0:
             tape.last.surprise = abs(math.log(vol / trade.candidates[FAIR])) / view.scale
@@ -84,12 +88,12 @@ def _price(trade: Record, vol: float) -> float:
 
 
 @formula
-def _note_step(tape: Record, step: float, tolerance: float) -> None:
+def _note_step(p: Record, tape: Record, step: float, noise: float) -> None:
     """Learn from the distance between a print and the last."""
-    if not step > tolerance:
+    if not step > p.distinct * noise:
         tape.run += 1
         return
     tape.run, tape.other = 0.0, tape.last
     tape.long_steps += 1
-    if tape.tick == 0 or step < ONE_TICK * tape.tick or tape.long_steps >= LONG_STEPS:
+    if tape.tick == 0 or step < p.one_tick * tape.tick or tape.long_steps >= p.long_steps:
         tape.tick, tape.long_steps = step, 0.0

@@ -10,10 +10,12 @@ from hedgerow.engine.state import BLANK, Store, number_key, pair, read, write
 from hedgerow.engine.state.index import claim, records
 from hedgerow.engine.state.keys import scramble
 from hedgerow.options.ladder import Ladders, add_rung, rung_key, search
+from hedgerow.options.trades import Curve
 from hedgerow.settings import MAX_DIAMETER
 
 ALL, PUTS, CALLS = range(3)
 ANY, OWN = range(2)
+_LAST_VOL_ERROR = 0.05
 
 # The strikes around a trade's own, which is at the centre. `numbers` and `vols` are of the latest
 # trade from the centre out to each strike: in the row `ANY` of any type, and in `OWN` of its own.
@@ -37,6 +39,14 @@ class Vicinities(Ladders, Family):
         distinct = np.unique(diameters)
         listed = np.resize(distinct, MAX_DIAMETER)
         super().__init__(store, self.name, diameters=listed, count=len(distinct), window=WINDOW)
+
+    def curve(self, book: int, stream: int, years: float, forward: float) -> Curve | None:
+        """The latest volatility at each strike, for a pool with no smile filter."""
+        rungs = self._rungs.records[(self._rungs.owners == book)]
+        rungs = np.sort(rungs[rungs["strike"] > 0], order="strike")
+        vols = rungs["vol"][np.arange(len(rungs)), rungs["number"].argmax(axis=1)]
+        errors = np.full(len(vols), _LAST_VOL_ERROR)
+        return Curve(rungs["strike"] / forward, vols, errors) if len(vols) else None
 
     @staticmethod
     @tight

@@ -39,26 +39,26 @@ def revert(mean: np.ndarray, cov: np.ndarray, state: int, kept: float, variance:
 
 
 @formula
-def project(cov: np.ndarray, loadings: np.ndarray, state: int, link: np.ndarray) -> float:
-    """The variance of the observation's mean. `link` gets its covariance with each state."""
-    for other in range(len(link)):
+def project(cov: np.ndarray, loadings: np.ndarray, state: int, covariances: np.ndarray) -> float:
+    """The variance of the observation's mean. `covariances` gets those with each state."""
+    for other in range(len(covariances)):
         total = cov[state, other]
         for factor in range(len(loadings)):
             total += loadings[factor] * cov[factor, other]
-        link[other] = total
-    return max(dot(link, loadings) + link[state], 0.0)
+        covariances[other] = total
+    return max(dot(covariances, loadings) + covariances[state], 0.0)
 
 
 @formula
 def correct(
-    mean: np.ndarray, cov: np.ndarray, link: np.ndarray, error: float, variance: float
+    mean: np.ndarray, cov: np.ndarray, covariances: np.ndarray, error: float, variance: float
 ) -> None:
-    """Condition on an error of this variance. It uses up `link`, and keeps `cov` symmetric."""
+    """Condition on an error of this variance. It uses up `covariances`."""
     scale = 1 / math.sqrt(variance)
-    for state in range(len(link)):
-        link[state] *= scale
-        mean[state] += link[state] * error * scale
-    for state in range(len(link)):
-        gain = link[state]
-        for other in range(len(link)):
-            cov[state, other] -= gain * link[other]
+    for state in range(len(covariances)):
+        covariances[state] *= scale
+        mean[state] += covariances[state] * error * scale
+    for state in range(len(covariances)):
+        gain = covariances[state]
+        for other in range(len(covariances)):
+            cov[state, other] -= gain * covariances[other]

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from hedgerow.compiled import formula
-from hedgerow.options.experts.smile.curve import Greeks
-from hedgerow.options.experts.smile.state import (
+from hedgerow.engine.native import Record
+from hedgerow.options.experts.smile.model import (
     BASIS,
     BASIS_DRIFT,
     FORWARD_NOISE,
@@ -24,35 +24,10 @@ from hedgerow.options.experts.smile.state import (
     SOURCES,
     TICK_NOISE,
     VOL_NOISE,
+    Greeks,
 )
 
-# First guesses at the noise in a print, as standard deviations.
-VOL_GUESS = 0.0007  # of log volatility
-TICK_GUESS = 5e-05  # of the price, as a share of the forward
-PRICE_GUESS = 0.002  # of the price, as a share of itself
-FORWARD_GUESS = 0.0012  # of the forward, in widths
-# First guesses at drift, as standard deviations per unit of `clock`.
-LEVEL_GUESS = 0.0005
-SHAPE_GUESS = 0.00016
-OFFSET_GUESS = 0.00034
-# The basis drifts with each move of the forward, per width, and a little with time.
-BASIS_GUESS = 0.1
-BASIS_IDLE = 2e-06
-# How far a contract stands off the curve, at the money and further per unit of wing.
-OFFSET_SIZE_GUESS = 0.004
-OFFSET_WING = 0.8
-
-MAX_VARIANCE = 0.25
 MAX_MULTIPLE = 1e4
-MAX_SLOPE = 2.0
-
-# The learning rate is LAST_RATE + FIRST_RATE / √trades.
-FIRST_RATE = 0.9
-LAST_RATE = 0.03
-# The forecast matters more than its variance, so its slopes count for more than in a likelihood.
-PULL_WEIGHT = 5.0
-NOISE_PULL = 0.25
-PULL_FADE = 0.006
 
 
 @formula
@@ -66,97 +41,100 @@ def clock(seconds: float, years: float) -> float:
 
 
 @formula
-def set_drift(parts: np.ndarray, multiples: np.ndarray, elapsed: float, move: float) -> None:
+def set_drift(
+    p: Record, parts: np.ndarray, multiples: np.ndarray, elapsed: float, move: float
+) -> None:
     """The variance that the factors have gained since the book's last trade."""
-    parts[LEVEL_DRIFT] = min(LEVEL_GUESS**2 * multiples[LEVEL_DRIFT] * elapsed, MAX_VARIANCE)
-    parts[SHAPE_DRIFT] = min(SHAPE_GUESS**2 * multiples[SHAPE_DRIFT] * elapsed, MAX_VARIANCE)
-    motion = move * move + BASIS_IDLE * elapsed
-    parts[BASIS_DRIFT] = min(BASIS_GUESS**2 * multiples[BASIS_DRIFT] * motion, MAX_VARIANCE)
+    parts[LEVEL_DRIFT] = min(p.level_drift**2 * multiples[LEVEL_DRIFT] * elapsed, p.max_variance)
+    parts[SHAPE_DRIFT] = min(p.shape_drift**2 * multiples[SHAPE_DRIFT] * elapsed, p.max_variance)
+    motion = move * move + p.basis_idle * elapsed
+    parts[BASIS_DRIFT] = min(p.basis_drift**2 * multiples[BASIS_DRIFT] * motion, p.max_variance)
 
 
 @formula
-def set_offset(parts: np.ndarray, multiples: np.ndarray, elapsed: float, wing: float) -> float:
+def set_offset(
+    p: Record, parts: np.ndarray, multiples: np.ndarray, elapsed: float, wing: float
+) -> float:
     """The long-run variance of a contract's offset. Returns the share that outlasts `elapsed`."""
-    size = OFFSET_SIZE_GUESS**2 * multiples[OFFSET_SIZE]
-    parts[OFFSET_SIZE] = size * (1 + OFFSET_WING * wing) ** 2
-    return 1 / math.sqrt(1 + OFFSET_GUESS**2 * multiples[OFFSET_DRIFT] * elapsed / size)
+    size = p.offset_size**2 * multiples[OFFSET_SIZE]
+    parts[OFFSET_SIZE] = size * (1 + p.offset_wing * wing) ** 2
+    return 1 / math.sqrt(1 + p.offset_drift**2 * multiples[OFFSET_DRIFT] * elapsed / size)
 
 
 @formula
-def set_noise(parts: np.ndarray, multiples: np.ndarray, option: Greeks) -> float:
+def set_noise(p: Record, parts: np.ndarray, multiples: np.ndarray, option: Greeks) -> float:
     """The variance of a print about its fair value, by source and in all."""
-    parts[VOL_NOISE] = VOL_GUESS**2
-    parts[TICK_NOISE] = (TICK_GUESS / option.vega) ** 2
-    parts[PRICE_NOISE] = (PRICE_GUESS * option.price / option.vega) ** 2
-    parts[FORWARD_NOISE] = (FORWARD_GUESS * option.leverage) ** 2
+    parts[VOL_NOISE] = p.vol_noise**2
+    parts[TICK_NOISE] = (p.tick_noise / option.vega) ** 2
+    parts[PRICE_NOISE] = (p.price_noise * option.price / option.vega) ** 2
+    parts[FORWARD_NOISE] = (p.forward_noise * option.leverage) ** 2
     total = 0.0
     for source in range(LEVEL_DRIFT):
-        parts[source] = min(parts[source] * multiples[source], MAX_VARIANCE)
+        parts[source] = min(parts[source] * multiples[source], p.max_variance)
         total += parts[source]
     return total
 
 
 @formula
-def least_time_value(multiples: np.ndarray, payoff: float) -> float:
+def least_time_value(p: Record, multiples: np.ndarray, payoff: float) -> float:
     """Deep in the money, only prints whose noise lifts them above `payoff` have a volatility."""
-    return 0.5 * PRICE_GUESS * math.sqrt(multiples[PRICE_NOISE]) * payoff
+    return p.least_time_value * p.price_noise * math.sqrt(multiples[PRICE_NOISE]) * payoff
 
 
 @formula
 def adapt(
-    stream: np.record,
-    book: np.record,
-    contract: np.record,
-    parts: np.ndarray,
-    kept: float,
-    noise: float,
-    doubt: float,
+    p: Record,
+    stream: Record,
+    book: Record,
+    contract: Record,
+    forecast: Record,
     error: float,
     weight: float,
 ) -> None:
     """One gradient step on the log multiples, for a Student-t error of this `weight`.
 
-    A source acts on the error's variance, by its part in it, and on the forecast, by its pull:
-    errors that go on in the direction of recent corrections mean that the filter is too slow.
+    A source acts on the error's variance, by its part in it, and on the forecast, by its
+    sensitivity: errors in the direction of recent corrections mean that the filter is too slow.
     """
-    loadings, variance = book.loadings, noise + doubt
-    excess = (weight * error * error / variance - 1) / (2 * variance)
-    push = PULL_WEIGHT * weight * error / variance
-    level_pull, basis_pull = book.pulls[LEVEL], book.pulls[BASIS] * loadings[BASIS]
-    offset_pull, shape_pull, reach = contract.pull * kept, 0.0, 0.0
+    loadings, parts, kept = book.loadings, forecast.parts, forecast.kept
+    total = forecast.noise + forecast.variance
+    # The log likelihood's slopes in the error's variance, and in the forecast.
+    by_variance = (weight * error * error / total - 1) / (2 * total)
+    by_mean = p.forecast_weight * weight * error / total
+    level, basis = book.sensitivities[LEVEL], book.sensitivities[BASIS] * loadings[BASIS]
+    offset, shape, squares = contract.sensitivity * kept, 0.0, 0.0
     for factor in range(SKEW, BASIS):
-        shape_pull += book.pulls[factor] * loadings[factor]
-        reach += loadings[factor] ** 2
-    noise_slope = (
-        excess - NOISE_PULL * push * (level_pull + basis_pull + offset_pull + shape_pull) / noise
-    )
-    faded = 1 - kept * kept
+        shape += book.sensitivities[factor] * loadings[factor]
+        squares += loadings[factor] ** 2
+    against_noise = p.noise_sensitivity * (level + basis + offset + shape) / forecast.noise
+    by_noise, faded = by_variance - by_mean * against_noise, 1 - kept * kept
     renewed, reverted = parts[OFFSET_SIZE] * faded, book.means[contract.state] * faded
+    basis_part = parts[BASIS_DRIFT] * loadings[BASIS] ** 2
     slopes = (
-        parts[VOL_NOISE] * noise_slope,
-        parts[TICK_NOISE] * noise_slope,
-        parts[PRICE_NOISE] * noise_slope,
-        parts[FORWARD_NOISE] * noise_slope,
-        excess * min(parts[LEVEL_DRIFT], doubt) + push * level_pull,
-        excess * min(parts[SHAPE_DRIFT] * reach, doubt) + push * shape_pull,
-        excess * min(parts[BASIS_DRIFT] * loadings[BASIS] ** 2, doubt) + push * basis_pull / 2,
-        excess * renewed * (1 - faded) + push * (offset_pull - reverted),
-        excess * renewed * faded + push * reverted,
+        parts[VOL_NOISE] * by_noise,
+        parts[TICK_NOISE] * by_noise,
+        parts[PRICE_NOISE] * by_noise,
+        parts[FORWARD_NOISE] * by_noise,
+        by_variance * min(parts[LEVEL_DRIFT], forecast.variance) + by_mean * level,
+        by_variance * min(parts[SHAPE_DRIFT] * squares, forecast.variance) + by_mean * shape,
+        by_variance * min(basis_part, forecast.variance) + by_mean * basis / 2,
+        by_variance * renewed * (1 - faded) + by_mean * (offset - reverted),
+        by_variance * renewed * faded + by_mean * reverted,
     )
-    rate = LAST_RATE + FIRST_RATE / math.sqrt(stream.trades + 10)
+    rate = p.last_rate + p.first_rate / math.sqrt(stream.trades + p.rate_delay)
     for source in range(SOURCES):
-        step = rate * min(max(slopes[source], -MAX_SLOPE), MAX_SLOPE)
+        step = rate * min(max(slopes[source], -p.max_slope), p.max_slope)
         multiple = stream.multiples[source] * (1 + step + step * step / 2)
         stream.multiples[source] = min(max(multiple, 1 / MAX_MULTIPLE), MAX_MULTIPLE)
 
 
 @formula
-def track_pulls(
-    book: np.record, contract: np.record, link: np.ndarray, error: float, variance: float
+def track_sensitivities(
+    p: Record, book: Record, contract: Record, covariances: np.ndarray, error: float, total: float
 ) -> None:
-    """A pull is a fading sum of half corrections, since a gain goes as the root of its drift."""
-    half_step = error / variance / 2
+    """Each is a fading sum of half corrections, since a gain goes as the root of its drift."""
+    half_step, tracked = error / total / 2, book.sensitivities
     for factor in range(BASIS + 1):
-        gain = min(max(link[factor] * book.loadings[factor] / variance, 0.0) + PULL_FADE, 1.0)
-        book.pulls[factor] += link[factor] * half_step - gain * book.pulls[factor]
-    contract.pull += link[contract.state] * half_step
+        gain = max(covariances[factor] * book.loadings[factor] / total, 0.0) + p.sensitivity_fade
+        tracked[factor] += covariances[factor] * half_step - min(gain, 1.0) * tracked[factor]
+    contract.sensitivity += covariances[contract.state] * half_step

@@ -1,0 +1,181 @@
+"""One book's smile, fitted to its live quotes and to what the experts make of its trades."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.compiled import kernel
+from hedgerow.engine.native import Record
+from hedgerow.options import mixture
+from hedgerow.options.black import black_price
+from hedgerow.options.black_formula import normal_cdf
+from hedgerow.options.events import SECONDS_PER_YEAR
+from hedgerow.options.implied_kernels import black_vol
+from hedgerow.options.surveillance import NORMAL_QUANTILE
+from hedgerow.options.trades import Curve
+
+ENOUGH_QUOTES = 8
+"""With this many, a book that has not traded is fitted to its quotes alone."""
+_ENOUGH_PAIRS = 3
+_RATE_ERROR, _RATES = 0.05, (-0.1, 0.3)
+"""How far a rate that is fitted may be from the last book's, and its limits."""
+_CURVE_ROOM = 0.1
+"""Without quotes, the share of the curve's interval that the fit keeps within."""
+_MOVE_ERROR, _VOL_OF_VOL = 0.1, 1.5
+"""A quote moves with the underlying. It widens by this share of that, and as volatility drifts."""
+_LEAST_SPREAD = 1e-5
+"""In widths."""
+
+
+class Slice(NamedTuple):
+    """A book as of its latest event."""
+
+    forward: float
+    rate: float
+    by_quotes: bool
+    """Whether they gave the forward."""
+    law: mixture.Mixture
+    strikes: np.ndarray
+    errors: np.ndarray
+    """At each of those shares of the forward, the half-width of the interval of log volatility."""
+
+
+def fit_slice(
+    market: np.void,
+    years: float,
+    quotes: np.ndarray,
+    curve_at: Callable[[float], Curve | None],
+    usual_rate: float,
+) -> Slice | None:
+    """`quotes` are the book's live ones, in order of strike. None if there is nothing to fit."""
+    forward, rate = float(market["forward"]), -math.log(market["discount"]) / years
+    is_levelled = market["spot"] > 0 or market["given_forward"] > 0
+    by_quotes, rows = False, np.empty((0, 5))
+    if len(quotes):
+        is_fixed = market["has_rate"] or market["is_american"]
+        guess, error = (rate, 0.0) if is_fixed else (usual_rate, _RATE_ERROR)
+        rows = _prices(quotes, market, years)
+        implied, discount, pairs = _parity(rows, math.exp(-guess * years), error * years)
+        if by_quotes := implied > 0 and pairs >= (_ENOUGH_PAIRS if is_levelled else 1):
+            forward, rate = implied, -math.log(discount) / years
+            rate = rate if is_fixed else min(max(rate, _RATES[0]), _RATES[1])
+    if not forward > 0:
+        return None
+    rows = _time_values(rows, forward, math.exp(-rate * years))
+    if (market["trades"] or len(rows) < ENOUGH_QUOTES) and (curve := curve_at(forward)):
+        room = 1.0 if len(rows) else _CURVE_ROOM
+        rows = np.concatenate([rows, _curve_rows(*curve, years, room)])
+        rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    strikes, bids, asks, totals, errors = np.ascontiguousarray(rows.T)
+    sure = np.flatnonzero(errors < 1)
+    if not len(sure):
+        return None
+    nearest = np.sort(totals[sure[np.argsort(np.abs(np.log(strikes[sure])))[:5]]])
+    width = nearest[len(nearest) // 2]
+    least = _LEAST_SPREAD * width
+    law = mixture.fit(strikes, bids - least, asks + least, width)
+    # Where a strike has two quotes, the closer tells more.
+    firsts = np.flatnonzero(np.append(True, strikes[1:] != strikes[:-1]))
+    return Slice(
+        forward, rate, by_quotes, law, strikes[firsts], np.minimum.reduceat(errors, firsts)
+    )
+
+
+def aged(errors: np.ndarray, seconds: float) -> np.ndarray:
+    return np.sqrt(errors**2 + (NORMAL_QUANTILE * _VOL_OF_VOL) ** 2 * seconds / SECONDS_PER_YEAR)
+
+
+@kernel
+def _prices(quotes: np.ndarray, market: Record, years: float) -> np.ndarray:
+    """Rows of strike, bid, ask and whether it is a call: European, and as of the latest event."""
+    rows, forward = np.empty((len(quotes), 5)), market.forward
+    for i, quote in enumerate(quotes):
+        move, age = 0.0, abs(market.time - quote.time) / SECONDS_PER_YEAR
+        bid, ask, is_levelled = quote.bid - quote.exercise, quote.ask - quote.exercise, True
+        if quote.given_forward > 0 and market.given_forward > 0:
+            move = market.given_forward / quote.given_forward - 1
+        elif quote.spot > 0 and market.spot > 0:
+            move = market.spot / quote.spot - 1
+        else:
+            is_levelled = False
+        if forward > 0 and (move != 0 or age > 0):
+            mid = (bid + ask) / 2 / market.discount
+            vol = black_vol(mid, quote.strike, years, quote.is_call, forward / (1 + move))
+            total = vol * math.sqrt(years) if vol > 0 else 1e-9
+            d1 = math.log(forward / quote.strike) / total + total / 2
+            delta = forward * (normal_cdf(d1) - (not quote.is_call))
+            slack = (
+                forward * total * math.exp(-d1 * d1 / 2) * _VOL_OF_VOL * math.sqrt(age / math.tau)
+            )
+            unseen = 0.0 if is_levelled else (vol if vol > 0 else 1.0) * math.sqrt(age)
+            slack += abs(delta) * (_MOVE_ERROR * abs(move) + unseen)
+            bid, ask = bid + delta * move - slack, ask + delta * move + slack
+        rows[i, 0], rows[i, 1], rows[i, 2] = quote.strike, bid, ask
+        rows[i, 3], rows[i, 4] = quote.is_call, quote.bid > 0
+    return rows
+
+
+@kernel
+def _parity(rows: np.ndarray, discount: float, error: float) -> tuple[float, float, int]:
+    """The forward and the discount, by a robust regression of C - P on the strike.
+
+    `error` is the standard deviation of the discount that is given.
+    """
+    strikes, gaps, spreads, count = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows)), 0
+    for i in range(1, len(rows)):
+        put, call = rows[i - 1], rows[i]
+        if put[0] == call[0] and put[4] and call[4]:
+            strikes[count], gaps[count] = call[0], (call[1] + call[2] - put[1] - put[2]) / 2
+            spreads[count] = (call[2] - call[1] + put[2] - put[1]) / 2 + 1e-6 * call[0]
+            count += 1
+    forward, prior, weights = math.nan, discount, np.empty(count)
+    for iteration in range(12):
+        total = centre = level = square = product = 0.0
+        for i in range(count):
+            miss = (gaps[i] - discount * (forward - strikes[i])) / spreads[i] if iteration else 0.0
+            weights[i] = 1 / (spreads[i] ** 2 * (1 + miss * miss))
+            total += weights[i]
+            centre += weights[i] * strikes[i]
+            level += weights[i] * gaps[i]
+        centre, level = centre / total, level / total
+        for i in range(count):
+            square += weights[i] * (strikes[i] - centre) ** 2
+            product -= weights[i] * (strikes[i] - centre) * (gaps[i] - level)
+        discount = (prior + error**2 * product) / (1 + error**2 * square)
+        discount = discount if discount > prior / 2 else prior
+        forward = centre + level / discount
+    return forward, discount, count
+
+
+@kernel
+def _time_values(prices: np.ndarray, forward: float, discount: float) -> np.ndarray:
+    """Rows of strike, bid and ask as `mixture` takes them, and then total volatility and error."""
+    rows, count = np.empty((len(prices), 5)), 0
+    for price in prices:
+        strike = price[0] / forward
+        payoff = max(1 - strike if price[3] else strike - 1, 0.0)
+        bid, ask = price[1] / discount / forward - payoff, price[2] / discount / forward - payoff
+        # A quote that no law can meet would only bend the rest.
+        if ask > 0 and bid < min(strike, 1.0):
+            low = black_vol(bid, strike, 1.0, strike >= 1, 1.0)
+            high = black_vol(ask, strike, 1.0, strike >= 1, 1.0)
+            row, count = rows[count], count + 1
+            row[0], row[1], row[2], row[3] = strike, bid, ask, (low + high) / 2
+            row[4] = min(math.log(high / low) / 2, 1.0) if high >= low else 1.0
+    return rows[:count]
+
+
+@kernel
+def _curve_rows(
+    strikes: np.ndarray, vols: np.ndarray, errors: np.ndarray, years: float, room: float
+) -> np.ndarray:
+    rows = np.empty((len(strikes), 5))
+    for i, strike in enumerate(strikes):
+        error = min(NORMAL_QUANTILE * errors[i], 0.99)
+        rows[i, 0], rows[i, 3], rows[i, 4] = strike, vols[i] * math.sqrt(years), error
+        for side in range(2):
+            vol = vols[i] * math.exp((2 * side - 1) * room * error)
+            rows[i, 1 + side] = black_price(vol, strike, years, strike >= 1, 1.0)
+    return rows
