@@ -107,7 +107,7 @@ def main():
     parser.add_argument("--only", default="", help="the parameters to fit, such as Quoted")
     parser.add_argument("--logs", nargs="+", default=list(LOGS), choices=list(LOGS))
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--rows", type=int, default=5_000, help="of each log, to fit on")
+    parser.add_argument("--rows", type=int, default=2_500, help="of each log, to fit on")
     parser.add_argument("--leave-one-out", action="store_true")
     options, start = parser.parse_args(), defaults()
     if options.leave_one_out:

@@ -59,13 +59,20 @@ def live(proxy):
 
 def test_trades_are_forecast_as_the_embedded_forecaster_does(live):
     local, trades = hedgerow.VolForecaster(), events.trades(40)
-    with pytest.warns(UserWarning, match="no trade in"):
+    with pytest.warns(UserWarning, match="no trade or quote"):
         assert live.trades.predict(trades[0]) is None
     with pytest.raises(NotFound):
         live.trades.smile(trades[0])
     assert [live.trades.learn(trade) for trade in trades] == [local.learn(t) for t in trades]
     for call in ("predict", "explain", "smile"):
         assert getattr(live.trades, call)(trades[-1]) == getattr(local, call)(trades[-1])
+    now = {name: trades[-1][name] for name in ("underlying", "time")}
+    contract = now | {name: trades[-1][name] for name in ("expiry", "strike", "type")}
+    for forecaster in (live.trades, local):
+        forecaster.quote(contract, bid=0.9 * trades[-1]["price"], ask=1.1 * trades[-1]["price"])
+        forecaster.dividend(now, ex_date="2040-01-01", dividend=1.0)
+    assert live.trades.explain(contract) == local.explain(contract)
+    assert live.trades.surface(now, bounds=True).equals(local.surface(now, bounds=True))
 
 
 def test_answers_are_forecast_as_the_embedded_forecaster_does(live):

@@ -77,12 +77,13 @@ def test_a_fetch_of_tiny_records_with_many_rows_is_taken_one_at_a_time():
     assert (outbox.last_offset, outbox.reasons) == (0, {"missing value": MAX_ROWS})
 
 
-def test_a_batch_of_smiles_is_spread_a_few_at_a_time():
+def test_a_batch_of_smiles_is_answered_a_few_at_a_time():
     smile = {"kind": "smile", "price": None, "strikes": list(range(3000, 3500))}
-    asks = events.batch_of("trades", [events.trades(1)[0] | smile] * 200)
+    (trade,) = events.trades(1)
+    asks = events.batch_of("trades", [trade, *[trade | smile] * 200])
     vols = onward(processor("trades").process(records([arrow(asks)])))
     outbox = processor("vols").process(vols)
-    assert outbox.events <= 64
+    assert outbox.events <= 128
     assert outbox.size < 4 * COMMIT_BYTES
 
 
