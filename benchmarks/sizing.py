@@ -10,6 +10,7 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from tests.deployment.hosting import Host, wait_for_the_feed
 from tests.deployment.manifests import compose_containers
@@ -21,13 +22,17 @@ import hedgerow
 from benchmarks import timing
 from benchmarks.kafka_load import preload
 from hedgerow.domains import DOMAINS
+from hedgerow.engine.repeats import Repeats
+from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
 from hedgerow.simulation import simulate_answers, simulate_trades
 from hedgerow_services.aggregator import figures
 from hedgerow_services.runtime.topics import topics
 
-UNDERLYINGS, COURSES, STUDENTS, ANSWERS_EACH = 1000, 1000, 20_000, 100
-SENT, WARM_UP = 150_000, 2000
+UNDERLYINGS, COURSES, STUDENTS, ANSWERS_EACH = 200, 1000, 3000, 100
+SENT, WARM_UP = 50_000, 2000
+BUSY = 59_000
+"""The events of a stream whose history is nearly at its longest."""
 
 
 def row(*cells):
@@ -84,23 +89,43 @@ def with_the_feed(folder, seconds=20):
             )
 
 
-def state(store, log, unit, units):
-    """Each stage's state for one unit: in a service, and in Redis."""
-    pipeline = hedgerow.replay(log).pipeline
-    empty = Pipeline(pipeline.kind, pipeline.settings)
-    for (name, _), old, new in zip(
-        services(pipeline.kind), pipeline.stages, empty.stages, strict=True
-    ):
+def sizes(store, pipeline):
+    """The bytes of each stage's state: in a service, and in Redis."""
+    empty, found = Pipeline(pipeline.kind, pipeline.settings), []
+    for old, new in zip(pipeline.stages, empty.stages, strict=True):
         parts = old.state.snapshot()
         tracemalloc.start()
         new.state.restore(parts)
+        # The index of ids is otherwise made at the next event.
+        for step in (step for step in new.steps if isinstance(step, Repeats)):
+            step.reindex(len(new.state.tables["id blocks"].keys))
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         store.hset("sizing", mapping=parts or {"none": ""})
-        stored = store.memory_usage("sizing", samples=0)
+        found.append((held, store.memory_usage("sizing", samples=0)))
         store.delete("sizing")
-        row(f"{name}, {unit}", f"{held / units:,.0f} B held", f"{stored / units:,.0f} B in Redis")
+    return np.array(found)
+
+
+def show(kind, found, unit):
+    for (name, _), (held, stored) in zip(services(kind), found, strict=True):
+        row(f"{name}, {unit}", f"{held:,.0f} B held", f"{stored:,.0f} B in Redis")
+
+
+def state(store, log, unit, units):
+    """Without the history for corrections, which such a replay does not keep."""
+    pipeline = hedgerow.replay(log).pipeline
+    show(pipeline.kind, sizes(store, pipeline) / units, unit)
     return pipeline
+
+
+def history(store, log, unit, units):
+    """What a live stream, which can be corrected, has beyond that."""
+    plain = hedgerow.replay(log).pipeline
+    live = Pipeline(plain.kind, plain.settings)
+    for batch in read_log(log).events.to_batches(4096):
+        live.process(batch)
+    show(plain.kind, (sizes(store, live) - sizes(store, plain)) / units, unit)
 
 
 def states(store):
@@ -111,6 +136,11 @@ def states(store):
 
     trades = simulate_trades(100_000).with_columns(id=pl.int_range(pl.len()).cast(pl.String))
     state(store, trades, "an id", len(trades))
+
+    for events_each, streams in [(1000, 40), (BUSY, 2)]:
+        trades = simulate_trades(events_each * streams, underlyings=streams)
+        history(store, trades, f"the history of {events_each:,} trades", streams)
+    history(store, simulate_answers(BUSY, students=BUSY // ANSWERS_EACH), "a course's history", 1)
 
     courses = simulate_answers(COURSES).with_columns(course=pl.int_range(COURSES).cast(pl.String))
     state(store, courses, "a course", COURSES)

@@ -18,7 +18,7 @@ spec:
             - {name: HEDGEROW_PORT, value: "9103"}
           ports: [{name: http, containerPort: 9103}]
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
+            requests: {cpu: 250m, memory: 640Mi}
             limits: {memory: 2Gi}
 ---
 apiVersion: v1
