@@ -48,6 +48,9 @@ def test_choosing_an_underlying_and_an_expiry(browser, trades):
             title = "Volatility against strike"
             assert f"{name}, expiring {day}" in section(page, title).inner_text()
             assert series(page, title)["puts"] == pytest.approx(book["outcome"].to_numpy())
+            drawn = series(page, "The fair surface")
+            assert f"{name} at " in section(page, "The fair surface").inner_text()
+            assert (drawn["10-delta put"] > drawn["50-delta call"]).all()
         assert charts(page)
 
 

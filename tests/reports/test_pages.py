@@ -50,6 +50,7 @@ def test_trades_from_the_command(cli, browser, tmp_path):
     with opened(browser, tmp_path / "r.html", PHONE) as page:
         assert charts(page) == [
             "Cumulative adjusted loss",
+            "The fair surface",
             "The fair smile",
             "Volatility against trade number",
             "Volatility against strike",

@@ -18,6 +18,7 @@ from hedgerow.reports.charts import (
     band,
     bulk,
     chart,
+    dates,
     line,
     points,
     spread,
@@ -28,6 +29,7 @@ from hedgerow.reports.replays import rivals
 # The books that are drawn are chosen among this many trades at the end of the log.
 LATEST, BOOKS, ALL_POINTS = 200_000, 40, 40_000
 MOST_POINTS, BY_STRIKE, WITH_SMILE, FLAGGED = 3000, 1000, 200, 10
+DELTAS = (0.5, -0.25, 0.25, -0.1, 0.1)
 MIXERS = ("gate", "quoted gate")
 _MARKS = {"call": (BLUE, "triangle-up"), "put": (ORANGE, "circle")}
 
@@ -55,7 +57,33 @@ def _underlying(replay: Replay, books: list[pl.DataFrame], most: int) -> Iterato
             _by_number(book, name, most),
             _by_strike(book.tail(BY_STRIKE), name),
         ]
+    yield from _term_structure(replay, books)
     yield Menu("Expiry", expiries)
+
+
+def _term_structure(replay: Replay, books: list[pl.DataFrame]) -> Iterator[Section]:
+    latest = max(books, key=lambda book: book["number"][-1])
+    name, now = latest["underlying"][-1], latest["time"][-1]
+    ask = {"kind": "surface", "underlying": name, "time": now, "deltas": list(DELTAS)}
+    reply = replay.pipeline.process(decode_mapping("trades", ask)).rows
+    if len(options := reply["surface"].flatten()) == 0:
+        return
+    surface = pl.DataFrame(options.to_pylist()).sort("expiry")
+    series = []
+    for style, delta in enumerate(DELTAS):
+        side = "call" if delta > 0 else "put"
+        # An American option's delta, or a discounted one, is only near the one that was asked.
+        own = surface.filter(type=side).group_by("expiry", maintain_order=True)
+        vols = own.agg(pl.col("iv").get((pl.col("delta") - delta).abs().arg_min()))
+        x, label = dates(vols["expiry"].to_numpy()), f"{100 * abs(delta):.0f}-delta {side}"
+        series.append(line(label, x, vols["iv"].to_numpy(), style, mode="lines+markers"))
+    y = axis("Implied volatility, annualised", tickformat=".1~%")
+    yield Section(
+        "The fair surface",
+        f"{name} at {now:%Y-%m-%d %H:%M} UTC, in every live expiry. The command hedgerow surface "
+        "writes it for every strike.",
+        chart(series, axis("Expiry", type="date"), y),
+    )
 
 
 def _adjusted_loss(replay: Replay) -> Section:
