@@ -17,7 +17,6 @@ import hedgerow
 from hedgerow.engine.native import items
 from hedgerow.exams import presets
 from hedgerow.exams.experts.counts import Constants
-from hedgerow.exams.experts.mastery import Mastery
 from hedgerow.exams.experts.tracer import Tracer
 from hedgerow.files import read_log
 from hedgerow.simulation import simulate_answers
@@ -86,11 +85,6 @@ def with_constants(frames):
         return replayed(frames)
 
 
-def without_mastery(frames):
-    with mock.patch.object(presets, "mastery", lambda store, _: Mastery(store, advises=False)):
-        return without_families(["mastery"], frames)
-
-
 _advise = Tracer.advise
 
 
@@ -117,7 +111,7 @@ VARIANTS = {
     "The default pool": replayed,
     "Without the tracer": partial(without_families, ["tracer"]),
     "Without the network's advice": without_network,
-    "Without the mastery model's advice": without_mastery,
+    "Without the mastery model": partial(without_families, ["mastery"]),
     "Without the baselines": partial(without_families, ["baseline"]),
     "With the constant experts": with_constants,
     "With the three count families": partial(replayed, counts="student,question,tag"),

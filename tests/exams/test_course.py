@@ -277,3 +277,13 @@ def test_the_command_answers_from_a_state_file(cli, tmp_path, school):
     )
     run("describe", "fresh", "--tag", "proofs", "--difficulty", "-1")
     assert "fresh" in run("recommend", "s1", "--tag", "proofs").stdout
+
+
+def test_the_paper_preset_has_strengths_but_no_mastery():
+    forecaster = hedgerow.ExamForecaster("paper", counts="tag")
+    forecaster.learn(student="a", question="q", tags=["t"], correct=1)
+    chance = forecaster.predict(student="a", question="new", tags=["t"])
+    assert forecaster.strengths("a", ["t"]) == {"t": chance}
+    assert forecaster.export("a")["records"]["history"][0]["question"] == "q"
+    with pytest.raises(hedgerow.InputError, match="needs the `default` preset"):
+        forecaster.mastery()

@@ -130,7 +130,7 @@ def test_names_of_students_questions_and_tags_stay_text(browser, tmp_path):
     names = HOSTILE * 10
     correct = [0, 1, 1, 1, 1] * 9 + [0, 1, 1, 1, 7]
     log = {"student": names, "question": names, "tags": [[n] for n in names], "correct": correct}
-    replay = reported(pl.DataFrame(log), tmp_path / "r.html")
+    replay = reported(pl.DataFrame(log), tmp_path / "r.html", "default")
     with opened(browser, tmp_path / "r.html", PHONE) as page:
         assert len(charts(page)) == 6
         labels = section(page, "Mastery of the class").locator(".ytick").all_text_contents()

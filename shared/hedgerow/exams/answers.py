@@ -59,13 +59,13 @@ class CheckAnswer(Step):
     """It also leaves out tags that are empty or repeated."""
 
     def __init__(self) -> None:
-        self.state = bind(left_out=False)
+        self.state = bind(left_out=False, has_model=True)
 
     @staticmethod
     @tight
     def advise(state: Record, answer: Record, out: Record) -> None:
         if answer.kind.size:
-            _check_kind(answer)
+            _check_kind(answer, state.has_model)
         else:
             require(answer, "student", answer.student.size > 0)
             require(answer, "question", answer.question.size > 0)
@@ -101,11 +101,13 @@ class CheckAnswer(Step):
 
 
 @tight
-def _check_kind(answer: Record) -> None:
+def _check_kind(answer: Record, has_model: bool) -> None:
     kind, describes = answer.kind, is_description(answer)
     answer.counts |= describes or is_word(kind, "forget")
     if answer.learns:
         reject(answer, "malformed", "this `kind` has no `correct`")
+    if not (has_model or answer.counts or is_word(kind, "chances") or is_word(kind, "export")):
+        reject(answer, "settings", "this query needs the `default` preset")
     if describes or is_word(kind, "questions"):
         _only_if(answer, "student", answer.student.size > 0, False)
     elif not is_word(kind, "mastery"):

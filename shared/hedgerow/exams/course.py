@@ -18,7 +18,7 @@ from hedgerow.engine.record import blank, members
 from hedgerow.engine.state import BLANK, Store, Table, combine, text_keys
 from hedgerow.exams.answers import ANSWER, capped, keys_of
 from hedgerow.exams.catalog import Catalog, look_up
-from hedgerow.exams.events import PAGE_ROWS, TABLES
+from hedgerow.exams.events import MAX_TAGS, PAGE_ROWS, TABLES
 from hedgerow.exams.experts.gaussian import logistic
 from hedgerow.exams.experts.mastery import Mastery, difficulty, forecast_answer, mastery_of
 
@@ -38,19 +38,28 @@ _NO_KEYS = np.zeros(0, np.uint64)
 class Course:
     """`ask` is the query's event, with its `time` in microseconds.
 
-    Names in it that the course has never met go into `unknown`.
+    Names in it that the course has never met go into `unknown`. Unless it `has_model`, it cannot
+    tell which those are, and a strength is the pool's forecast for a new question on the tag.
     """
 
     def __init__(
-        self, store: Store, catalog: Catalog, model: Mastery, ask: Mapping[str, Any]
+        self,
+        store: Store,
+        catalog: Catalog,
+        model: Mastery,
+        ask: Mapping[str, Any],
+        has_model: bool = True,
     ) -> None:
         self._store, self._catalog, self._model, self._ask = store, catalog, model, ask
+        self._has_model = has_model
         name = ask.get("course") or DEFAULT_STREAM
         self._key = text_keys([name])[0]
         self._time = math.nan if ask.get("time") is None else ask["time"] / 1e6
         self._tables = {"student": model.students, "question": model.questions, "tag": model.tags}
         self.unknown: list[dict[str, str]] = []
-        if not any(table.find(self._key[None])[0] for table in (store.streams, model.courses)):
+        if has_model and not any(
+            table.find(self._key[None])[0] for table in (store.streams, model.courses)
+        ):
             self.unknown.append({"field": "course", "name": name})
         _, self._student = self._listed("student", [ask.get("student")])
 
@@ -68,11 +77,10 @@ class Course:
             reply["chances"] = [{"question": name, "chance": chance} for name, chance in pairs]
             reply["test"] = score(chances, self._model.parameters.test_variance)
         elif kind == "chances":
-            _, keys = self._listed("question", self._ask.get("questions") or [])
-            tags = self._ask.get("tags") or [t for ts in self._catalog.tags_of(keys) for t in ts]
-            names, keys = self._listed("tag", tags)
-            chances = arrow(self.mastery(self._student.repeat(len(keys)), keys)["mastery"])
-            reply["strengths"] = pa.table({"tag": names, "chance": chances}).to_pylist()
+            names, keys = self._strength_tags()
+            chances = arrow(self.mastery(self._student.repeat(len(keys)), keys)["mastery"].copy())
+            if self._has_model:
+                reply["strengths"] = pa.table({"tag": names, "chance": chances}).to_pylist()
         else:
             self._listed("question", self._ask.get("questions") or [])
             self._listed("tag", self._ask.get("tags") or [])
@@ -80,13 +88,26 @@ class Course:
             reply |= {"target": target, "count": count}
         return reply | {"unknown": self.unknown}
 
-    def parts(self) -> pa.Array:
-        """The questions on which the query needs the whole pool's forecast."""
-        if self._ask["kind"] == "chances":
-            return pa.array([name or "" for name in self._ask.get("questions") or ()], TEXT)
-        if self._ask["kind"] != "recommend":
-            return pa.array([], TEXT)
-        # This model is far quicker than the pool, so it draws up a shortlist from a large bank.
+    def parts(self) -> dict[str, pa.Array]:
+        """The asks on which the query needs the whole pool's forecast."""
+        if self._ask["kind"] == "recommend":
+            return {"question": self._shortlist()}
+        if self._ask["kind"] != "chances":
+            return {"question": pa.array([], TEXT)}
+        questions = [name or "" for name in self._ask.get("questions") or ()]
+        tags = [] if self._has_model else self._strength_tags()[0][:MAX_TAGS].to_pylist()
+        return {
+            "question": pa.array(questions + [None] * len(tags), TEXT),
+            "tags": pa.array([None] * len(questions) + [[t] for t in tags], pa.large_list(TEXT)),
+        }
+
+    def _strength_tags(self) -> tuple[pa.Array, np.ndarray]:
+        _, keys = self._listed("question", self._ask.get("questions") or [])
+        theirs = [tag for tags in self._catalog.tags_of(keys) for tag in tags]
+        return self._listed("tag", self._ask.get("tags") or theirs)
+
+    def _shortlist(self) -> pa.Array:
+        """The model is far quicker than the pool, so it narrows down a large bank."""
         names, keys = self._listed("question", self._ask.get("questions"), in_order=False)
         tags = self._recommended_tags()
         found = self.assess(self._student, keys, tags=_NO_KEYS if tags is None else tags)
@@ -142,7 +163,7 @@ class Course:
             return known.take(order), table.keys[rows[order]]
         names = list(dict.fromkeys(filter(None, names)))
         keys = keys_of(self._key, field, names)
-        for place in np.flatnonzero(table.find(keys) == BLANK):
+        for place in np.flatnonzero((table.find(keys) == BLANK) & self._has_model):
             self.unknown.append({"field": field, "name": names[place]})
         return pa.array(names, TEXT), keys
 

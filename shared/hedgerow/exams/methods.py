@@ -102,7 +102,8 @@ class CourseMethods:
             records.setdefault(each["table"], []).append(
                 about | msgspec.json.decode(each["values"])
             )
-        tags = self._table("mastery", students=[student], course=course) if records else None
+        has_tags = "mastery-student-tags" in records
+        tags = self._table("mastery", students=[student], course=course) if has_tags else None
         return {
             "student": str(student),
             "course": DEFAULT_STREAM if course is None else str(course),

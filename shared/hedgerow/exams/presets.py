@@ -14,7 +14,8 @@ def baselines(store: Store) -> list[Family]:
 
 
 def mastery(store: Store, settings: Settings) -> Mastery:
-    return Mastery(store, frozen=settings.frozen, advises=settings.preset != "paper")
+    """It learns only if `pool` takes it in."""
+    return Mastery(store, frozen=settings.frozen)
 
 
 def pool(store: Store, settings: Settings, mastery: Mastery) -> list[Family]:

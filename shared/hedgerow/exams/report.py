@@ -27,6 +27,17 @@ MIXERS = ("tracer network",)
 
 
 def sections(replay: Replay) -> Iterator[Section]:
+    pool: Any = replay.pipeline.stages[0]
+    if pool.has_model:
+        yield from _for_the_owner(replay, pool)
+    yield _hardest(replay, "question", "question")
+    if replay.table["tags"].null_count < len(replay.table):
+        yield _hardest(replay, "tags", "tag")
+    yield _calibration(replay)
+    yield _by_history(replay)
+
+
+def _for_the_owner(replay: Replay, pool: Any) -> Iterator[Section]:
     answers = as_frame(replay.table.select(["course", "student", "tags", "outcome"]))
     answers = answers.drop_nulls("outcome")
     course = _busiest(answers, "course", 1)[0]
@@ -35,7 +46,6 @@ def sections(replay: Replay) -> Iterator[Section]:
     )
 
     def table(kind: str, **fields: Any) -> pl.DataFrame:
-        pool: Any = replay.pipeline.stages[0]
         ask = {"kind": kind, "course": course, **fields}
         return as_frame(pool.queries.course(decode_mapping("answers", ask)).table()[0])
 
@@ -46,11 +56,6 @@ def sections(replay: Replay) -> Iterator[Section]:
         yield _heat_map(cells.filter(pl.col("tag").is_in(_busiest(answers, "tag", TAGS))), where)
         yield _learning_curves(answers, cells)
     yield _to_review(table("questions"), where)
-    yield _hardest(replay, "question", "question")
-    if replay.table["tags"].null_count < len(replay.table):
-        yield _hardest(replay, "tags", "tag")
-    yield _calibration(replay)
-    yield _by_history(replay)
 
 
 def _busiest(answers: pl.DataFrame, column: str, count: int) -> list[str]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from hedgerow.aggregation.games import LOG, Game
 from hedgerow.aggregation.rules import make_rule
 from hedgerow.aggregation.stage import AggregatorStage
-from hedgerow.engine.columns import array, present
+from hedgerow.engine.columns import array
 from hedgerow.engine.events import NUMBER, TEXT, TIME
 from hedgerow.engine.fields import Inputs
 from hedgerow.engine.loop import Step
@@ -46,7 +46,8 @@ class Queries(Step):
     A query is the last event of its run of the loop, so they are still as it found them.
     """
 
-    def __init__(self, store: Store, catalog: Catalog, model: Mastery) -> None:
+    def __init__(self, store: Store, catalog: Catalog, model: Mastery, has_model: bool) -> None:
+        self._has_model = has_model
         self._sources, self._batches = (store, catalog, model), list[pa.RecordBatch]()
 
     def course(self, ask: pa.RecordBatch) -> Course:
@@ -54,7 +55,8 @@ class Queries(Step):
         fields = {name: ask[name][-1] for name in ask.schema.names}
         # Python's datetimes do not reach as far as Arrow's.
         fields["time"] = fields["time"].cast(pa.int64())
-        return Course(*self._sources, {name: value.as_py() for name, value in fields.items()})
+        values = {name: value.as_py() for name, value in fields.items()}
+        return Course(*self._sources, values, self._has_model)
 
     def begin(self, batch: pa.RecordBatch) -> None:
         self._batches = [batch]
@@ -86,20 +88,18 @@ class AnswerPool(PoolStage):
     forgotten = ("student", "course")
 
     def __init__(self, settings: Settings, experts: Sequence[Recruit] = ()) -> None:
-        super().__init__(CheckAnswer())
+        check = CheckAnswer()
+        super().__init__(check)
         self.state.migrations.append(partial(_place_students, proxy(self.state)))
         catalog, model = Catalog(self.state), presets.mastery(self.state, settings)
-        self.queries, pool = (
-            Queries(self.state, catalog, model),
-            presets.pool(self.state, settings, model),
-        )
-        # Under a preset in which the model gives no advice, it still answers queries.
-        self.steps += [catalog, self.queries, *([] if model in pool else [model])]
+        pool = presets.pool(self.state, settings, model)
+        check.state["has_model"] = self.has_model = model in pool
+        self.queries = Queries(self.state, catalog, model, self.has_model)
+        self.steps += [catalog, self.queries]
         self.seat(presets.baselines(self.state), pool, experts)
 
     def parts(self, ask: pa.RecordBatch, event: np.void) -> Rows:
-        """A row for each question."""
-        return {"question": self.queries.course(ask).parts()}
+        return self.queries.course(ask).parts()
 
 
 def _place_students(store: Store) -> None:
@@ -156,14 +156,18 @@ class AnswerAggregator(AggregatorStage):
 
 def _reply(rows: Rows, replies: pa.Array | None, start: int, end: int) -> dict[str, Any]:
     """To the query in row `start`, whose parts reach to `end`. Format 1 had no `replies`."""
-    reply = msgspec.json.decode(replies[start].as_py()) if replies else {"strengths": []}
-    if rows["kind"][start].as_py() in ("chances", "recommend"):
-        questions, chances = (rows[name][start + 1 : end] for name in ("question", "forecast"))
-        order = np.flatnonzero(present(questions))
-        if "target" in reply:
-            distances = np.abs(array(chances) - reply["target"])
-            order = np.argsort(distances, kind="stable")[: reply["count"]]
-        reply["chances"] = (
-            pa.table({"question": questions, "chance": chances}).take(order).to_pylist()
-        )
+    reply = msgspec.json.decode(replies[start].as_py()) if replies else {}
+    kind, chances = rows["kind"][start].as_py(), rows["forecast"][start + 1 : end]
+    parts = pa.table({"question": rows["question"][start + 1 : end], "chance": chances})
+    if kind == "recommend":
+        nearest = np.argsort(np.abs(array(chances) - reply["target"]), kind="stable")
+        reply["chances"] = parts.take(nearest[: reply["count"]]).to_pylist()
+    elif kind == "chances":
+        found = zip(parts.to_pylist(), rows["tags"][start + 1 : end].to_pylist(), strict=True)
+        reply = {"chances": [], "strengths": []} | reply
+        for part, tags in found:
+            if part["question"] is None:
+                reply["strengths"].append({"tag": tags[0], "chance": part["chance"]})
+            else:
+                reply["chances"].append(part)
     return reply | {"result": reply}

@@ -114,6 +114,7 @@ WIDTH = 8
 _ZEROS = (0.0,) * WIDTH
 _OF_SUCCESS = (0, 0, 0, 0, 0, 1, 1, 0)  # among `_practice_features`
 _SLOPES, _DAY = slopes(WIDTH), 86_400.0
+_SAMPLING = 8
 # A running mean is over about so many of the latest answers.
 _COURSE_MEMORY, _TAG_MEMORY, _QUESTION_MEMORY = 20_000, 1_000, 1_000
 
@@ -175,6 +176,7 @@ FORECAST = structure(
     # The log odds, with the course's ease. What is `passing` is skill, form and practice.
     **dict.fromkeys(["ease", "knowledge", "passing"], "f8"),
     **dict.fromkeys(["variance", "ease_variance", "kappa", "chance"], "f8"),
+    has_new_tag="?",
     retagging="f8",  # what the question's own ease gains, so that new tags leave it as hard
 )
 _RATINGS = ("ratings-courses", "ratings-questions", "ratings-students")
@@ -182,7 +184,7 @@ _RATINGS = ("ratings-courses", "ratings-questions", "ratings-students")
 
 
 class Mastery(Family):
-    """One expert per course, if it `advises`. When `frozen`, only what is a student's learns."""
+    """One expert per course. When `frozen`, only what belongs to a student learns."""
 
     name, priors, counted = "mastery", 1000.0, True
 
@@ -190,7 +192,6 @@ class Mastery(Family):
         self,
         store: Store,
         frozen: bool = False,
-        advises: bool = True,
         parameters: Parameters = FITTED,
     ) -> None:
         self.courses = store.table("mastery-courses", COURSE)
@@ -211,7 +212,6 @@ class Mastery(Family):
             tags=self.tags,
             skills=self.skills,
             frozen=frozen,
-            advises=advises,
         )
 
     @staticmethod
@@ -230,8 +230,7 @@ class Mastery(Family):
             question = read(state.questions, answer.question.key)
             others = -difficulty(state, answer) - question.ease.mean - state.forecast.retagging
             answer.described_ease = -answer.difficulty - others
-        if state.advises:
-            panel(out, answer.stream_key)[0] = capped(state.forecast.chance)
+        panel(out, answer.stream_key)[0] = capped(state.forecast.chance)
 
     @staticmethod
     @tight
@@ -260,18 +259,20 @@ def forecast_answer(state: Record, answer: Record, on_test: bool) -> None:
     share, factors = 1 / count, load(student.factors.mean)
     tags_ease = tags_variance = skill_mean = skill_variance = 0.0
     loadings = practice = vector(_ZEROS)
+    has_new_tag = False
     for k in range(count):
         key = tag_key(answer, k)
         tag, skill = read(state.tags, key), read(state.skills, pair(answer.owner, key))
         tags_ease += share * tag.ease.mean
         tags_variance += variance_of(tag.ease.explained, share, p.tag_ease)
+        has_new_tag |= not skill.stored
         skill_mean += share * skill.effect.mean
         skill_variance += variance_of(skill.effect.explained, share, p.skill)
         loadings = loadings + share * load(tag.loadings.mean)
         gap = p.test_gap if on_test else 1.0 * (student.answers - skill.step)
         practice = practice + share * _practice_features(p, skill, gap, now)
 
-    forecast.retagging = 0.0
+    forecast.retagging, forecast.has_new_tag = 0.0, has_new_tag
     if answer.retagged and question.ease.explained:
         forecast.retagging = _former_ease(state, answer) - tags_ease
     forecast.ease = tags_ease + question.ease.mean + forecast.retagging
@@ -415,7 +416,7 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
     if student.answers == 0:
         set_label(state.students, row, answer.student.address, answer.student.size)
     # Fix what mastery was on each new tag, before anything is learned.
-    for k in range(count):
+    for k in range(count * forecast.has_new_tag):
         key = tag_key(answer, k)
         if not read(state.skills, pair(answer.owner, key)).stored:
             skill = write(state.skills, pair(answer.owner, key), answer.owner)
@@ -440,14 +441,17 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
         skill = write(state.skills, pair(answer.owner, key), answer.owner)
         forgotten = p.forgetting * _absence(p, skill.time or student.start, student.time)
         if teaches:
-            rest = p.knowledge_share * (ability + total(_loadings(tag) * factors)) - forgotten
-            gap = (student.answers - skill.step) / (p.return_gap * student.tags)
-            weight = min(gap, 1.0) if skill.answers else 1.0
-            _learn_offset(p, course, tag, skill, rest, correct, weight)
-            _learn_tag(p, tag, skill, forecast.ease, weight, share, factors, gain)
+            weight = _weight_of_return(p, student, skill)
+            if weight:
+                knowledge = ability + total(_loadings(tag) * factors)
+                rest = p.knowledge_share * knowledge - forgotten
+                _learn_offset(p, course, tag, skill, rest, correct, weight, forecast.ease)
             tag.answers += 1
             departure = forecast.passing - course.passing - tag.passing
             tag.passing += departure / min(tag.answers, _TAG_MEMORY)
+            learn_effect(tag.ease, share, p.tag_ease, gain)
+            learn_slopes(tag.loadings, share * factors, p.loadings, gain)
+            store(tag.loadings.mean, positive_part(_loadings(tag)))
         learn_effect(skill.effect, share, p.skill, gain)
         skill.success += p.success_rate * (2 * correct - 1 - skill.success)
         skill.residual, skill.answers = 2 * residual, skill.answers + 1
@@ -481,6 +485,18 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
 
 
 @formula
+def _weight_of_return(p: Record, student: Record, skill: Record) -> float:
+    """An answer after a long gap is the one that mastery foretells at most moments."""
+    if skill.answers == 0:
+        return 1.0
+    gap = student.answers - skill.step
+    # Answers in a run on one tag count for so little that a sample stands for them all.
+    if gap == 1 and skill.answers % _SAMPLING != 1:
+        return 0.0
+    return min((_SAMPLING if gap == 1 else gap) / (p.return_gap * student.tags), 1.0)
+
+
+@formula
 def _learn_offset(
     p: Record,
     course: Record,
@@ -489,6 +505,7 @@ def _learn_offset(
     rest: float,
     correct: float,
     weight: float,
+    ease: float,
 ) -> None:
     """One step of mastery's own regression. `rest` is what its log odds hold besides the offset."""
     x = _offset_features(p, course, tag, skill)
@@ -499,25 +516,9 @@ def _learn_offset(
     gain = kalman_gain(correct - chance, chance, variance, weight)
     learn_slopes(course.offset, x, of_course, gain)
     learn_slopes(tag.offset, x, of_tag, gain)
-
-
-@formula
-def _learn_tag(
-    p: Record,
-    tag: Record,
-    skill: Record,
-    ease: float,
-    weight: float,
-    share: float,
-    factors: Vector,
-    gain: Gain,
-) -> None:
     k = np.int64(skill.answers == 0)
     tag.weight[k] = min(tag.weight[k] + weight, p.typical_answers)
     tag.typical[k] += weight * (ease - tag.ease.mean - tag.typical[k]) / (1 + tag.weight[k])
-    learn_effect(tag.ease, share, p.tag_ease, gain)
-    learn_slopes(tag.loadings, share * factors, p.loadings, gain)
-    store(tag.loadings.mean, positive_part(_loadings(tag)))
 
 
 @formula
