@@ -1,12 +1,14 @@
 """Fits the parameters of a model of answers on the real logs, and prints them.
 
-python -m benchmarks.fit_answers tracer|mastery [--leave-one-out] [--steps 2,1.5] [--folder LOGS]
+python -m benchmarks.fit_answers tracer|mastery [--leave-one-out] [--steps 2,1.5] [--only PATTERN]
 
 It is a coordinate search from the present values, by one factor in each round. A parameter that is
 zero stays so. With `--leave-one-out` it fits once without each log, and scores that log.
+`--only` limits it to the parameters whose names match, and `--folder` says where the logs are.
 """
 
 import argparse
+import re
 from functools import cache, partial
 from pathlib import Path
 from unittest import mock
@@ -143,14 +145,15 @@ def turned(values, knob, factor):
     return values._replace(**{name: Prior(*new) if isinstance(old, Prior) else new})
 
 
-def fit(values, losses, steps):
+def fit(values, losses, steps, only):
     """Each round probes every parameter from one point, which folds can share, and then moves."""
 
     def loss(values):
         return np.nan_to_num(sum(weight * each(values) for each, weight in losses), nan=np.inf)
 
     for step in steps:
-        moves = [(knob, factor) for knob in knobs(values) for factor in (step, 1 / step)]
+        chosen = [knob for knob in knobs(values) if re.search(only, knob[0])]
+        moves = [(knob, factor) for knob in chosen for factor in (step, 1 / step)]
         probes = [(loss(turned(values, *move)), move) for move in moves]
         promising = [probe for probe in probes if probe[0] < loss(values) * (1 - LEAST_GAIN)]
         for _, move in sorted(promising, key=lambda probe: probe[0]):
@@ -163,6 +166,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=["tracer", "mastery"])
     parser.add_argument("--leave-one-out", action="store_true")
+    parser.add_argument("--only", default="")
     parser.add_argument("--steps", default="1.5")
     parser.add_argument("--folder", type=Path, default=FOLDER)
     given = parser.parse_args()
@@ -179,19 +183,21 @@ def main():
         for name, frames in (logs | young).items()
     }
 
-    fitted = fit(start, losses.values(), steps)
+    fitted = fit(start, losses.values(), steps, given.only)
     for name, old, new in zip(start._fields, start, fitted, strict=True):
         if new != old:
             print(f"{name} = {new}", flush=True)
-    if given.leave_one_out:
-        print_header(
-            "Log left out", "Next answer's AUC", "Mastery's AUC", "Calibration", "Test's AUC"
-        )
-        for name, frames in logs.items():
-            values = fit(start, [loss for other, loss in losses.items() if other != name], steps)
-            with mock.patch.object(presets, family.__name__, partial(family, parameters=values)):
-                scores = [replayed(frames).summary["auc"], *mastery_accuracy.headlines(frames)]
-            print_row(name, *(f"{score:.4f}" for score in scores))
+    if not given.leave_one_out:
+        return
+    more = ["Mastery's AUC", "Its calibration", "A test's AUC"] * (family is not Tracer)
+    print_header("Log left out", "Next answer's AUC", *more)
+    for name, frames in logs.items():
+        others = [loss for other, loss in losses.items() if other != name]
+        values = fit(start, others, steps, given.only)
+        with mock.patch.object(presets, family.__name__, partial(family, parameters=values)):
+            scores = [replayed(frames).summary["auc"]]
+            scores += mastery_accuracy.headlines(frames) if more else []
+        print_row(name, *(f"{score:.4f}" for score in scores))
 
 
 if __name__ == "__main__":

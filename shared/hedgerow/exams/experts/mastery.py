@@ -31,7 +31,6 @@ from hedgerow.engine.state.index import claim, find, records, set_label, warm
 from hedgerow.exams.answers import AUTHOR_VARIANCE, capped, is_description, tag_key
 from hedgerow.exams.experts.gaussian import (
     EFFECT,
-    Gain,
     Prior,
     as_record,
     kalman_gain,
@@ -48,21 +47,21 @@ from hedgerow.exams.experts.vectors import Vector, load, positive_part, store, t
 
 
 class Parameters(NamedTuple):
-    """`python -m benchmarks.fit_answers mastery` fits all but the last group."""
+    """`python -m benchmarks.fit_answers mastery` searches for all but the last group."""
 
     # The item-response model. What mastery rests on must not decay, or it could move the wrong way.
-    tag_ease: Prior = Prior(3.0)
-    question_ease: Prior = Prior(1.5)
+    tag_ease: Prior = Prior(1.5)
+    question_ease: Prior = Prior(2.0)
     discrimination: Prior = Prior(0.2)
-    ability: Prior = Prior(0.35, 0)
-    factors: Prior = Prior(0.6, 0)
-    drift: float = 2e-4
+    ability: Prior = Prior(0.3, 0)
+    factors: Prior = Prior(0.4, 0)
+    drift: float = 5e-5
     """The share of what is known of the ability and the factors that each answer outdates."""
     loadings: Prior = Prior(0.2, 0)
     initial_loading: float = 0.2
-    skill: Prior = Prior(0.1, 0.002)
-    form: Prior = Prior(0.2, 0.005)
-    practice: Prior = Prior(0.1)
+    skill: Prior = Prior(0.07, 0.002)
+    form: Prior = Prior(0.2, 0.003)
+    practice: Prior = Prior(0.03)
     half_tries: float = 2.0
     """The tries that bring half of what practice can."""
     half_gaps: tuple[float, ...] = (3.0, 80.0)
@@ -88,7 +87,7 @@ class Parameters(NamedTuple):
     context_answers: float = 2.5
     test_gap: float = 50.0
     test_success: float = 0.5
-    test_form: float = 0.2
+    test_form: float = 0.1
     test_scale: float = 0.98
     test_variance: float = 0.2
     """Of how far a student's day moves the log odds of all the questions at once."""
