@@ -156,7 +156,7 @@ class AnswerAggregator(AggregatorStage):
 
 def _reply(rows: Rows, replies: pa.Array | None, start: int, end: int) -> dict[str, Any]:
     """To the query in row `start`, whose parts reach to `end`. Format 1 had no `replies`."""
-    reply = msgspec.json.decode(replies[start].as_py()) if replies else {}
+    reply: dict[str, Any] = msgspec.json.decode(replies[start].as_py()) if replies else {}
     kind, chances = rows["kind"][start].as_py(), rows["forecast"][start + 1 : end]
     parts = pa.table({"question": rows["question"][start + 1 : end], "chance": chances})
     if kind == "recommend":
@@ -164,7 +164,7 @@ def _reply(rows: Rows, replies: pa.Array | None, start: int, end: int) -> dict[s
         reply["chances"] = parts.take(nearest[: reply["count"]]).to_pylist()
     elif kind == "chances":
         found = zip(parts.to_pylist(), rows["tags"][start + 1 : end].to_pylist(), strict=True)
-        reply = {"chances": [], "strengths": []} | reply
+        reply = {"chances": [], "strengths": [], **reply}
         for part, tags in found:
             if part["question"] is None:
                 reply["strengths"].append({"tag": tags[0], "chance": part["chance"]})
