@@ -147,5 +147,8 @@ class Collector:
 
 def _as_parsed(field: pa.Field) -> pa.Field:
     """Arrow's parser, which reads times far sooner than polars', makes no large lists."""
-    is_list = pa.types.is_large_list(field.type)
-    return field.with_type(pa.list_(field.type.value_type)) if is_list else field
+    if pa.types.is_large_list(field.type):
+        return field.with_type(pa.list_(_as_parsed(field.type.value_field)))
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(map(_as_parsed, field.type)))
+    return field
