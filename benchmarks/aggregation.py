@@ -42,21 +42,21 @@ def main():
             model.predict_one(row)
             model.learn_one(row, outcome)
 
-    def step_by_step(rows, bounds):
-        merger = hedgerow.Aggregator(bounds=bounds)
+    def step_by_step(rows, options):
+        merger = hedgerow.Aggregator(**options)
         for row, outcome in zip(rows, outcomes[:few].tolist(), strict=False):
             merger.predict(row)
             merger.learn(row, outcome)
 
     theirs = best_seconds(river, 3) / few
-    for rule, bounds in {"the algorithm": (0, 1), "adaptive": None}.items():
-        ours = best_seconds(lambda b=bounds: hedgerow.aggregate(half_asleep, outcomes, bounds=b))
+    for rule, options in {"default": {}, "`aa`": {"rule": "aa", "bounds": (0, 1)}}.items():
+        ours = best_seconds(lambda o=options: hedgerow.aggregate(half_asleep, outcomes, **o))
         job = f"`aggregate`, 100 experts, half asleep, {rule}"
         report(job, ours / len(outcomes), "river `EWARegressor`", theirs, 50)
         for form, rows in {"arrays": advice, "dicts": named}.items():
-            ours = best_seconds(lambda r=rows, b=bounds: step_by_step(r, b)) / few
+            ours = best_seconds(lambda r=rows, o=options: step_by_step(r, o)) / few
             job = f"`Aggregator`, predict and learn, 100 experts as {form}, {rule}"
-            report(job, ours, "river `EWARegressor`", theirs, 5)
+            report(job, ours, "river `EWARegressor`", theirs, 10)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The adaptive rule's mean square loss beside MLpol's and BOA's, on the same advice.
+"""The default rule's mean square loss beside MLpol's and BOA's, on the same advice.
 
 The two peers follow the opera package's definitions, with its default of linearised losses.
 """

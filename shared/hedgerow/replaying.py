@@ -19,7 +19,7 @@ from hedgerow.atomic import locked
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.columns import array, lengths
 from hedgerow.engine.domain import Domain, load
-from hedgerow.engine.events import ADVICE, CORRECTIONS, FLAGGED, REJECTS, TEXT
+from hedgerow.engine.events import ADVICE, CORRECTIONS, FLAGGED, NUMBER, REJECTS, TEXT
 from hedgerow.engine.pool import Recruit
 from hedgerow.engine.record import BASELINE
 from hedgerow.engine.state.store import EPOCH
@@ -33,6 +33,7 @@ from hedgerow.settings import Settings, parse_settings
 BATCH_ROWS = 32_768
 BATCH_ADVICE = 175_000
 """The most pieces of users' own advice in a batch."""
+_WIDE = ADVICE, pa.large_list(NUMBER)
 
 Watch = Callable[[AggregatorStage, pa.RecordBatch], None]
 """Called with the aggregator and its forecasts after each batch. If it has a `rate`, the
@@ -100,12 +101,13 @@ class Replay:
         ours = self.numbers("loss")
         scored = ours == ours
         outcomes = np.where(scored, self.numbers("outcome"), np.nan)
-        rivals = {
-            name.removeprefix(BASELINE): self.numbers(name)
+        columns = {
+            name.removeprefix(BASELINE): name
             for name in self.table.column_names
             if name.startswith(BASELINE) or name == "reference"
         }
-        means = {name: _mean(losses(self.game, outcomes, f)) for name, f in rivals.items()}
+        rivals = {name: self.numbers(column) for name, column in columns.items()}
+        means = {name: _mean(self.losses(column)[scored]) for name, column in columns.items()}
         summary = {
             "events": self.log.rows,
             "scored": int(scored.sum()),
@@ -222,7 +224,7 @@ def replay_log(
     If the pipeline `goes_on` afterwards, it keeps what it needs to correct the latest events.
     """
     log = screened(log, pipeline)
-    mappings = (c for column in log.events.columns if column.type == ADVICE for c in column.chunks)
+    mappings = (c for column in log.events.columns if column.type in _WIDE for c in column.chunks)
     widest = max((lengths(chunk).max(initial=1) for chunk in mappings), default=1)
     batch_rows = max(1, min(batch_rows, BATCH_ADVICE // widest))
     empty = pa.RecordBatch.from_pylist([], schema=log.events.schema)
@@ -239,7 +241,7 @@ def replay_log(
         for watch in watchers:
             watch(pipeline.aggregator, outputs[-1].rows)
     rows, rejects = zip(*outputs, strict=True)
-    return Replay(
+    return load(DOMAINS[log.kind].results)(
         log, pipeline, pa.Table.from_batches(rows), pa.Table.from_batches(rejects, REJECTS)
     )
 

@@ -9,10 +9,11 @@ from msgspec import Meta
 from hedgerow.errors import InputError
 
 Preset = Literal["default", "paper"]
-Loss = Literal["square", "log", "absolute", "simple", "pinball"]
-RuleName = Literal["aa", "adaptive", "fixed-share"]
+Loss = Literal["square", "log", "absolute", "simple", "pinball", "brier"]
+RuleName = Literal["robust", "aa", "adaptive", "fixed-share"]
 MAX_DIAMETER = 50
 Diameter = Annotated[int, Meta(ge=1, le=MAX_DIAMETER)]
+Level = Annotated[float, Meta(gt=0, lt=1)]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -26,9 +27,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     """The part of the weight that fixed share spreads on each step."""
 
     loss: Loss = "square"
-    """For a user's own experts, as are the next three."""
+    """For a user's own experts, as are the next four."""
     bounds: tuple[float, float] | None = None
-    quantile: Annotated[float, Meta(gt=0, lt=1)] = 0.5
+    quantile: Level = 0.5
+    quantiles: Annotated[tuple[Level, ...], Meta(max_length=99)] = ()
+    """Those to be made from point forecasts."""
     patience: Annotated[int, Meta(ge=1, le=10**7)] = 1_000_000
     """Pending advice lapses after this many later events of its stream."""
 
@@ -59,7 +62,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
         }
 
 
-_LISTS = ("bounds", "diameters", "counts")
+_LISTS = ("bounds", "quantiles", "diameters", "counts")
 
 
 def parse_settings(preset: str = "default", values: Mapping[str, object] | None = None) -> Settings:
@@ -75,7 +78,7 @@ def parse_settings(preset: str = "default", values: Mapping[str, object] | None 
             raise InputError(f"there is no setting {name!r}; the settings are {known}")
         if name in _LISTS and isinstance(value, str):
             value = [item.strip() for item in value.strip("()[] ").split(",") if item.strip()]
-        fields[name] = value
+        fields[name] = _plain(value)
     try:
         settings = msgspec.convert(fields, Settings, strict=False)
     except msgspec.ValidationError as error:
@@ -84,6 +87,13 @@ def parse_settings(preset: str = "default", values: Mapping[str, object] | None 
         if name in settings.named():
             raise InputError(f"the setting {name!r} would be ignored without {needed}")
     return settings
+
+
+def _plain(value: object) -> object:
+    """NumPy's numbers and arrays as Python's."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _with_choices(error: msgspec.ValidationError) -> str:

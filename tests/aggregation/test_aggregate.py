@@ -1,10 +1,18 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import hedgerow
 
-RULES = [{"bounds": (0, 1)}, {}, {"rule": "fixed-share"}, {"game": "log"}]
+RULES = [
+    {},
+    {"bounds": (0, 1), "rule": "aa"},
+    {"rule": "adaptive"},
+    {"rule": "fixed-share"},
+    {"loss": "log"},
+]
 every_rule = pytest.mark.parametrize("options", RULES, ids=str)
 
 
@@ -80,8 +88,8 @@ def test_products_of_likelihoods_give_what_their_logarithms_give():
     outcomes = np.repeat([0, 1, 0.3, 0], 1500)
     advice = np.tile([0.001, 0.999, 0.4, 0.9], (len(outcomes), 1))
     advice[random.random(advice.shape) < 0.2] = np.nan
-    products = hedgerow.aggregate(advice, outcomes, game="log", prior=[1, 2, 3, 4])
-    logarithms = hedgerow.aggregate(advice, outcomes, game="log", prior=[1, 2, 3, 4], eta=1)
+    products = hedgerow.aggregate(advice, outcomes, loss="log", prior=[1, 2, 3, 4])
+    logarithms = hedgerow.aggregate(advice, outcomes, loss="log", prior=[1, 2, 3, 4], eta=1)
     for name in ("forecasts", "weights", "regret", "bound"):
         np.testing.assert_allclose(getattr(products, name), getattr(logarithms, name), atol=1e-7)
     assert products.regret.min() < -2000
@@ -92,31 +100,32 @@ def test_a_missing_cell_of_a_pandas_frame_sleeps():
     assert hedgerow.aggregate(advice, [1, 2]).forecasts.tolist() == [1.5, 3]
 
 
-def test_large_equal_losses_leave_equal_weights():
+@pytest.mark.parametrize("rule", [None, "aa"])
+def test_large_equal_losses_leave_equal_weights(rule):
     advice = np.tile([1000.0, 1200.0], (10**6, 1))
-    run = hedgerow.aggregate(advice, np.full(10**6, 1100.0), bounds=(0, 2000))
+    run = hedgerow.aggregate(advice, np.full(10**6, 1100.0), bounds=(0, 2000), rule=rule)
     assert np.all(run.weights == 0.5)
 
 
 def test_weights_stay_usable_when_every_expert_is_surely_wrong():
-    run = hedgerow.aggregate([[0, 0], [0.2, 0.6]], [1, 1], game="log")
+    run = hedgerow.aggregate([[0, 0], [0.2, 0.6]], [1, 1], loss="log")
     assert run.forecasts[1] == pytest.approx(0.4)
     assert np.isfinite(run.regret).all()
 
 
 @pytest.mark.parametrize("scale", [2.0**-40, 2.0**40])
-@pytest.mark.parametrize("options", [{}, {"game": "pinball"}, {"rule": "fixed-share"}], ids=str)
-def test_the_adaptive_rule_does_not_depend_on_scale(game, scale, options):
+@pytest.mark.parametrize("options", [{}, {"loss": "pinball"}, {"rule": "fixed-share"}], ids=str)
+def test_rules_without_bounds_do_not_depend_on_scale(game, scale, options):
     advice, outcomes = game
     scaled = hedgerow.aggregate(advice * scale, outcomes * scale, **options).forecasts / scale
     np.testing.assert_allclose(scaled, hedgerow.aggregate(advice, outcomes, **options).forecasts)
 
 
-@pytest.mark.parametrize("bounds", [(0, 1), None])
-def test_fixed_share_follows_a_best_expert_that_changes(bounds):
+@pytest.mark.parametrize(("bounds", "rule"), [((0, 1), "aa"), (None, "adaptive")])
+def test_fixed_share_follows_a_best_expert_that_changes(bounds, rule):
     advice, outcomes = np.tile([0.1, 0.9], (4000, 1)), np.repeat([0.0, 1, 0, 1], 1000)
     shared = hedgerow.aggregate(advice, outcomes, bounds=bounds, rule="fixed-share")
-    plain = hedgerow.aggregate(advice, outcomes, bounds=bounds)
+    plain = hedgerow.aggregate(advice, outcomes, bounds=bounds, rule=rule)
     assert shared.losses.mean() < min(0.03, plain.losses.mean())
 
 
@@ -125,18 +134,70 @@ def test_fixed_share_follows_a_best_expert_that_changes(bounds):
     [
         ([[0.5, 1.5]], [0], {"bounds": (0, 1)}, "step 0, the advice of expert 1 is 1.5"),
         ([[0.5]], [2], {"bounds": (0, 1)}, "outcome of step 0 is 2"),
-        ([[0.5]], [0.5], {"game": "absolute"}, "not 0 or 1"),
-        ([[0.5]], [1], {"game": "simple"}, "not 0 or 1"),
+        ([[0.5]], [0.5], {"loss": "absolute", "rule": "aa"}, "not 0 or 1"),
+        ([[0.5]], [1], {"loss": "simple"}, "not 0 or 1"),
         ([[np.inf]], [1], {}, "is inf"),
         ([[0.5]], [0, 1], {}, "2 steps"),
         ([["x"]], [0], {}, "must be numbers"),
-        ([[0.5]], [0], {"game": "hinge"}, "choose from square"),
+        ([[0.5]], [0], {"loss": "hinge"}, "choose from square"),
         ([[0.5]], [0], {"bounds": (1, 0)}, "lower one first"),
         ([[0.5]], [0], {"bounds": (0, 1), "eta": 3}, "eta up to 2"),
         ([[0.5]], [0], {"rule": "aa"}, "needs bounds"),
         ([[0.5]], [0], {"prior": [0]}, "above zero"),
+        ([[0.5]], [0], {"prior": {"a": 1}}, "names 'a', which is no column"),
+        ([[0.5]], [0], {"loss": "log", "rule": "robust"}, "robust rule takes"),
+        ([[0.5]], [0], {"quantiles": (0.1, 0.9)}, "hedgerow.replay"),
+        ([[0.5]], [0], {"loss": "log", "game": "log"}, "old name"),
     ],
 )
 def test_refusals_name_their_cause(advice, outcomes, options, cause):
     with pytest.raises(hedgerow.InputError, match=cause):
         hedgerow.aggregate(advice, outcomes, **options)
+
+
+def test_the_loss_may_be_called_game(game):
+    by_name = (hedgerow.aggregate(*game, **{name: "log"}).forecasts for name in ("game", "loss"))
+    np.testing.assert_array_equal(*by_name)
+
+
+def test_pandas_keeps_its_names_and_its_index(game):
+    index = pd.date_range("2030-01-01", periods=400, name="day")
+    advice, outcomes = pd.DataFrame(game[0], index, list("abcd")), pd.Series(game[1], index)
+    run = hedgerow.aggregate(advice, outcomes[::-1], prior={"c": np.float32(4)})
+    plain = hedgerow.aggregate(*game, prior=[1, 1, 4, 1])
+    pd.testing.assert_series_equal(
+        run.forecasts, pd.Series(plain.forecasts, index, name="forecast")
+    )
+    pd.testing.assert_frame_equal(run.weights, pd.DataFrame(plain.weights, index, list("abcd")))
+    assert run.regret.to_dict() == dict(zip("abcd", plain.regret, strict=True))
+    merger = hedgerow.Aggregator(prior=pd.Series({"a": 3.0}))
+    assert merger.predict(pd.Series({"a": 1.0, "b": 5.0})) == 2
+
+
+def test_settings_may_be_numpy_values(game):
+    options = {"quantile": np.float32(0.25), "bounds": (np.int64(0), np.float64(1))}
+    ours = hedgerow.aggregate(*game, np.str_("pinball"), **options)
+    plain = hedgerow.aggregate(*game, "pinball", (0, 1), quantile=0.25)
+    np.testing.assert_array_equal(ours.forecasts, plain.forecasts)
+
+
+@pytest.mark.parametrize(
+    ("advice", "outcome", "issued"),
+    [
+        ({"a": 0.1, "new": 0.5}, 7, None),
+        ({"a": 0.1, "new": 0.5}, "high", None),
+        ({"a": 0.1, "new": 7}, 0.5, None),
+        ({"a": 0.1, "new": "high"}, 0.5, None),
+        ({"new": 0.1, 2.5: 0.5}, 0.5, None),
+        ({"a": 0.1, "new": 0.5}, 0.5, np.nan),
+    ],
+)
+def test_a_refused_step_enrols_nobody_and_changes_nothing(advice, outcome, issued):
+    merger, twin = (hedgerow.Aggregator(bounds=(0, 1)) for _ in range(2))
+    for each in (merger, twin):
+        each.learn({"a": 0.2, "b": 0.6}, 0.3)
+    with pytest.raises(hedgerow.InputError):
+        merger.learn(advice, outcome, issued)
+    assert list(merger.weights) == ["a", "b"]
+    assert pickle.dumps(merger) == pickle.dumps(twin)
+    assert merger.learn({"a": 0.1, "new": 0.5}, 0.4) == twin.learn({"a": 0.1, "new": 0.5}, 0.4)

@@ -10,20 +10,24 @@ from hypothesis import strategies as st
 import hedgerow
 
 CASES = {
-    "square": {"game": "square", "bounds": (-3, 7)},
-    "square, slower": {"game": "square", "bounds": (0, 1), "eta": 0.3},
-    "log": {"game": "log"},
-    "absolute": {"game": "absolute"},
-    "absolute, fast": {"game": "absolute", "eta": 6.0},
-    "simple": {"game": "simple"},
-    "simple, slow": {"game": "simple", "eta": 0.1},
-    "square, fixed share": {"game": "square", "bounds": (0, 1), "rule": "fixed-share"},
-    "simple, fixed share": {"game": "simple", "rule": "fixed-share", "share": 0.1},
-    "adaptive square": {"game": "square"},
-    "adaptive log": {"game": "log", "rule": "adaptive"},
-    "adaptive absolute": {"game": "absolute", "rule": "adaptive"},
-    "adaptive pinball": {"game": "pinball", "quantile": 0.9},
-    "adaptive fixed share": {"game": "square", "rule": "fixed-share"},
+    "square": {"loss": "square", "bounds": (-3, 7), "rule": "aa"},
+    "square, slower": {"loss": "square", "bounds": (0, 1), "eta": 0.3},
+    "log": {"loss": "log"},
+    "absolute": {"loss": "absolute", "rule": "aa"},
+    "absolute, fast": {"loss": "absolute", "eta": 6.0},
+    "simple": {"loss": "simple"},
+    "simple, slow": {"loss": "simple", "eta": 0.1},
+    "square, fixed share": {"loss": "square", "bounds": (0, 1), "rule": "fixed-share"},
+    "simple, fixed share": {"loss": "simple", "rule": "fixed-share", "share": 0.1},
+    "adaptive square": {"loss": "square", "rule": "adaptive"},
+    "adaptive log": {"loss": "log", "rule": "adaptive"},
+    "adaptive absolute": {"loss": "absolute", "rule": "adaptive"},
+    "adaptive pinball": {"loss": "pinball", "quantile": 0.9, "rule": "adaptive"},
+    "robust square": {"loss": "square"},
+    "robust square, bounded": {"loss": "square", "bounds": (-3, 7)},
+    "robust absolute": {"loss": "absolute", "rule": "robust"},
+    "robust pinball": {"loss": "pinball", "quantile": 0.9},
+    "adaptive fixed share": {"loss": "square", "rule": "fixed-share"},
 }
 every_case = pytest.mark.parametrize("options", CASES.values(), ids=CASES)
 seeds = st.integers(0, 2**32 - 1)
@@ -31,7 +35,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 def true_loss(options, outcome, forecast):
     miss = outcome - forecast
-    match options["game"]:
+    match options["loss"]:
         case "square":
             return miss**2
         case "log":
@@ -46,7 +50,7 @@ def random_advice(options, random, steps):
     low, high = options.get("bounds", (0, 1))
     width = random.integers(1, 7)
     advice = random.beta(*random.choice([0.05, 1, 5], 2), (steps, width))
-    if options["game"] == "simple":
+    if options["loss"] == "simple":
         advice = advice.round()
     advice[random.random(advice.shape) < random.choice([0, 0.3, 0.9])] = np.nan
     advice[: random.integers(steps), -1] = np.nan
@@ -64,7 +68,11 @@ def test_random_outcomes(options, seed):
     advice, prior = random_advice(options, random, steps=random.integers(1, 200))
     low, high = options.get("bounds", (0, 1))
     outcomes = random.uniform(low, high, len(advice))
-    if options["game"] in ("simple", "absolute") and options.get("rule") != "adaptive":
+    if options["loss"] in ("simple", "absolute") and options.get("rule") in (
+        None,
+        "aa",
+        "fixed-share",
+    ):
         outcomes = outcomes.round()
     run = hedgerow.aggregate(advice, outcomes, prior=prior, **options)
 
@@ -72,6 +80,8 @@ def test_random_outcomes(options, seed):
     regret = np.nansum(ours[:, None] - true_loss(options, outcomes[:, None], advice), axis=0)
     np.testing.assert_allclose(run.regret, regret, atol=1e-8)
     assert_within(regret, run.bound)
+    for regret, bound in run.pool.values():
+        assert_within(regret, bound)
 
 
 @every_case
@@ -102,15 +112,15 @@ def test_an_opponent_who_sees_the_forecast(options, delay, seed):
 @pytest.mark.parametrize(
     ("options", "c", "eta"),
     [
-        ({"game": "square", "bounds": (0, 5)}, 1, 2 / 25),
-        ({"game": "log"}, 1, 1),
-        ({"game": "absolute"}, 1 / (2 * math.log(2 / (1 + math.exp(-1)))), 1),
-        ({"game": "simple", "eta": 2}, 2 / math.log(2 / (1 + math.exp(-2))), 2),
+        ({"loss": "square", "bounds": (0, 5)}, 1, 2 / 25),
+        ({"loss": "log"}, 1, 1),
+        ({"loss": "absolute"}, 1 / (2 * math.log(2 / (1 + math.exp(-1)))), 1),
+        ({"loss": "simple", "eta": 2}, 2 / math.log(2 / (1 + math.exp(-2))), 2),
     ],
 )
 def test_the_bound_has_the_constants_of_the_slides(options, c, eta):
     advice, outcomes = np.tile([0.0, 1, 1, 1], (3, 1)), np.array([1.0, 0, 1])
-    run = hedgerow.aggregate(advice, outcomes, **options)
+    run = hedgerow.aggregate(advice, outcomes, rule="aa", **options)
     theirs = true_loss(options, outcomes[:, None], advice).sum(axis=0)
     np.testing.assert_allclose(run.bound, (c - 1) * theirs + c / eta * math.log(4))
 
@@ -120,7 +130,7 @@ def test_the_adaptive_bound_is_at_most_its_formula_in_the_ranges_of_loss(seed):
     random = np.random.default_rng(seed)
     advice = random.standard_cauchy((300, 5)) * 10.0 ** random.integers(-6, 7)
     outcomes = advice[:, 0] * random.uniform(0, 2, 300)
-    run = hedgerow.aggregate(advice, outcomes)
+    run = hedgerow.aggregate(advice, outcomes, rule="adaptive")
     nearest = np.clip(outcomes, advice.min(axis=1), advice.max(axis=1))
     ranges = ((advice - outcomes[:, None]) ** 2).max(axis=1) - (nearest - outcomes) ** 2
     assert_within(run.regret, run.bound)

@@ -23,6 +23,7 @@ SETUPS = {
     "answers": {"kind": "answers"},
     "answers, paper": {"kind": "answers", "preset": "paper", "counts": "student,question,tag"},
     "advice": {"kind": "advice", "patience": 25},
+    "advice, quantiles": {"kind": "advice", "quantiles": "0.1,0.5,0.9"},
     "advice, algorithm": {"kind": "advice", "bounds": (0, 1), "rule": "fixed-share"},
 }
 

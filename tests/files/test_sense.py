@@ -308,15 +308,15 @@ def test_cross_validation_never_learns_from_after_its_cutoff():
     assert replay(unknown, columns=chosen).summary["mean_loss"] >= 24
 
 
-def test_a_long_table_is_refused():
-    with pytest.raises(InputError, match="long table, with a row for each 'model'"):
-        read_log(CASES / "long-forecasts.csv", columns={"outcome": "observed"})
-    wide = case("year-as-expert").head(4)
-    with pytest.raises(InputError, match="a row for each quantile"):
-        read_log(wide.with_columns(quantile=pl.Series([0.1, 0.9] * 2)))
-    with pytest.raises(InputError, match="several steps ahead"):
-        read_log(wide.with_columns(horizon=2))
-    assert experts(wide.with_columns(horizon=2), columns={"horizon": ""}) >= {"elo", "market"}
+def test_a_long_table_under_unknown_names_is_refused():
+    unknown = case("long-forecasts", model="who", value="guess")
+    with pytest.raises(InputError, match="long table, with a row for each 'who'"):
+        read_log(unknown)
+    assert experts(unknown, columns={"expert": "who", "value": "guess"}) == {
+        "north",
+        "south",
+        "wild",
+    }
 
 
 def test_not_every_column_of_numbers_is_an_expert():

@@ -69,6 +69,10 @@ def advice(random, count):
     """Two streams with sleepers, and outcomes that come at once, by target, or at a later time."""
     for number in range(count):
         event = {"stream": random.choice(["A", "B"]), "time": START + number}
+        if number >= 90:  # The stored states were made from events that had none of these.
+            event["time"] = START + number // 3 * 3
+            event |= {"series": "s"} if number % 5 < 2 else {}
+            event |= {"horizon": number % 2} if number % 7 < 4 else {}
         given = {name: random.random() for name in "abcde" if random.random() < 0.6}
         outcome, target = random.random(), f"x{random.integers(6)}"
         yield (

@@ -91,8 +91,8 @@ class AskRoute:
             if name not in known:
                 raise Refused(400, "malformed", unknown_field(name, known))
         for name in self.ask.needs:
-            if name not in given:
-                raise Refused(400, "malformed", f"`{name}` is missing")
+            if given.keys().isdisjoint(choices := name.split(" or ")):
+                raise Refused(400, "malformed", f"`{choices[0]}` is missing")
 
 
 def _without_none(hint: Any) -> Any:

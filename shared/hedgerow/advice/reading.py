@@ -1,4 +1,4 @@
-"""Files of advice: an outcome, and either a column for each expert or a mapping in each row."""
+"""Files of advice: a column for each expert, a mapping in each row, or a row for each value."""
 
 import re
 from collections.abc import Mapping
@@ -9,14 +9,23 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from hedgerow.advice import tables
 from hedgerow.advice.domain import ADVICE
 from hedgerow.engine.events import TEXT
 from hedgerow.engine.vocabulary import normal_name
 from hedgerow.errors import InputError
 from hedgerow.files import Log
-from hedgerow.files.cells import Cells, Columns, as_text, check_decoded, is_missing, unread_rows
+from hedgerow.files.cells import (
+    Cells,
+    Columns,
+    as_text,
+    check_decoded,
+    folded,
+    is_missing,
+    unread_rows,
+)
 from hedgerow.files.layout import ENVELOPE, Layout, Match, Reader
-from hedgerow.files.numbers import flag_non_numbers, parse_numbers
+from hedgerow.files.numbers import flag_non_numbers, parse_numbers, read_numbers
 from hedgerow.files.sheet import is_index, listed, place_of, plain
 from hedgerow.files.times import holds_dates, read_instants
 
@@ -31,25 +40,72 @@ _LABELS = re.compile(
 )
 """Whole numbers under such a name say which row it is, and forecast nothing."""
 
+_EXPERT_NAMES = "expert model model_id model_name forecaster team method"
+_VALUE_NAMES = "value forecast prediction predicted yhat probability"
+"""What the two columns of a long table are called. In a wide table, they could be experts."""
+
 _PLAIN = Layout(
     "advice",
     ENVELOPE
-    | {"time": "time timestamp datetime", "advice": ""}
-    | {role: role for role in ("stream", "target", "outcome", "outcome_time")}
-    | {"horizon": "horizon", "quantile": "quantile quantile_level", "class": "class"},
-    needs=("outcome",),
+    | {role: role for role in ("stream", "target", "horizon", "class", "outcome_class")}
+    | dict.fromkeys(["advice", "expert", "value"], "")
+    | {
+        "time": "time timestamp datetime reference_date forecast_date origin_date",
+        "series": "series series_id unique_id location",
+        "outcome": "outcome observed",
+        "outcome_time": "outcome_time target_end_date target_date",
+        "quantile": "quantile quantile_level",
+    },
+    needs=("outcome / outcome_class",),
     last_resort=True,
 )
 _NIXTLA = _PLAIN.variant(
     "Nixtla's cross-validation",
     "ds cutoff y",
-    {"dated": True, "intervals": r".*-(lo|hi)-[\d.]+"},
-    stream="unique_id",
+    {"counts_horizons": True, "intervals": r".*-(lo|hi)-[\d.]+"},
     time="cutoff",
     outcome_time="ds",
     outcome="y",
     last_resort=False,
     remark="an outcome is learned only once its day has come",
+)
+_HUB = _PLAIN.variant(
+    "a forecast hub's submissions",
+    "location target_end_date value",
+    {"is_hub": True},
+    columns={**_PLAIN.columns, "output_type": "output_type type"},
+    stream="target",
+    target="",
+    expert=_EXPERT_NAMES,
+    value="value",
+    quantile="output_type_id quantile",
+    outcome="outcome observed observation oracle_value",
+    needs=("time", "value"),
+    title=r"^\d{4}-\d\d-\d\d-(?P<expert>.+?)\.(csv|parquet)",
+    last_resort=False,
+)
+# Forecasts and their outcomes may be in different files.
+_HALF = _PLAIN.variant(
+    "advice",
+    "",
+    partial=True,
+    time=f"{_PLAIN.columns['time']} ds",
+    needs=("time date outcome_time",),
+)
+_LONG_HALF = _HALF.variant(
+    "advice", "", expert=_EXPERT_NAMES, value=_VALUE_NAMES, needs=(*_HALF.needs, "expert", "value")
+)
+_TRUTH = _HALF.variant(
+    "outcomes",
+    "",
+    {"is_truth": True},
+    columns={**_PLAIN.columns, "output_type": "output_type"},
+    time=_HALF.columns["time"],
+    stream="stream target",
+    target="",
+    outcome="oracle_value observation actual truth value y",
+    needs=(*_HALF.needs, "outcome"),
+    skips={"not numbers": ("output_type", "pmf|cdf")},
 )
 
 
@@ -59,6 +115,8 @@ def _chosen_experts(chosen: Mapping[str, str]) -> list[str]:
 
 def _expert_places(match: Match, names: list[str], choices: Mapping[str, str]) -> dict[str, int]:
     """The role and place of each column of advice. One name may choose a whole object."""
+    if "value" in match.places or match.layout.assume.get("is_truth"):
+        return {}
     chosen, taken = _chosen_experts(choices), set(match.places.values())
     members = _members(chosen[0], names) if len(chosen) == 1 and chosen[0] not in names else {}
     if members:
@@ -91,32 +149,118 @@ def _members(holder: str, names: list[str]) -> dict[int, str]:
 
 def _read_advice(cells: Cells) -> Columns:
     """A row's experts are in order of name, so that the file's order cannot change a last bit."""
-    columns = read_instants(cells, "time", "outcome_time") | cells.texts("stream", "target")
+    aims = cells.columns.get("outcome_time")
+    columns = read_instants(cells, "time", "outcome_time")
+    columns |= cells.texts("stream", "series", "target") | read_numbers(cells, "horizon")
     if {"time", "outcome_time"} <= columns.keys():
         columns["sort_time"] = columns["time"].fill_null(columns["outcome_time"])
-    _check_parts(cells, columns)
+        if aims is not None and plain(aims.name) == "targetenddate":
+            columns[tables.ENDS_DAY] = pl.repeat(True, cells.rows, eager=True)
+    if cells.assume.get("counts_horizons") and "horizon" not in columns:
+        keys = [name for name in ("stream", "series", "time") if name in columns]
+        ahead = pl.col("outcome_time").rank("dense").over(keys).cast(pl.Float64)
+        columns["horizon"] = pl.DataFrame(columns).select(ahead).to_series()
+    _find_long(cells)
+    if "value" in cells and _holds_lists(cells.columns["value"]):
+        return columns | _from_lists(cells)
+    if cells.assume.get("is_hub"):
+        columns |= _from_hub(cells, columns)
+    columns |= _levels(cells)
+    if "value" in cells:
+        return columns | _from_rows(cells)
     for role, column in cells.columns.items():
         if role.startswith(_EXPERT) and _holds_pairs(column.dtype):
             return columns | _from_mappings(cells, cells.columns.pop(role))
     return columns | _from_columns(cells, columns)
 
 
-def _check_parts(cells: Cells, columns: Columns) -> None:
-    """Refuse rows that are only parts of events, or whose outcomes would be learned too early."""
-    for role in ("quantile", "class"):
-        if role in cells and cells.columns[role].n_unique() > 1:
-            raise InputError(
-                f"it has a row for each {role}, and one replay forecasts one number for each "
-                f"event: keep the rows of one {role}, or add --column {role}= to ignore it"
-            )
-    if "horizon" in cells and "outcome_time" not in columns:
-        steps = as_text(cells.columns["horizon"]).cast(pl.Float64, strict=False)
-        if steps.n_unique() > 1 or (steps > 1).any():
-            raise InputError(
-                "it forecasts several steps ahead, so each outcome must wait: add --column "
-                "time=NAME for when a forecast was made, and --column outcome_time=NAME for when "
-                "its outcome was known, or --column horizon= to learn each outcome at once"
-            )
+def _find_long(cells: Cells) -> None:
+    """A table is long if it has a column that names experts, and one for their values."""
+    if "advice" in cells.chosen:
+        return
+    found = {}
+    roles = {plain(c.name): role for role, c in cells.columns.items() if role.startswith(_EXPERT)}
+    for role, aliases in {"expert": _EXPERT_NAMES, "value": _VALUE_NAMES}.items():
+        known = (roles[name] for name in map(plain, aliases.split()) if name in roles)
+        found[role] = role if role in cells else next(known, "")
+    if not all(found.values()):
+        if "value" in cells or "expert" in cells:
+            lacking = "value" if found["expert"] else "expert"
+            raise InputError(f"as a long table it has no {lacking}: add --column {lacking}=NAME")
+        return
+    names = cells.columns[found["expert"]]
+    sample = names.drop_nulls().head(100)
+    if "expert" in cells or plain(names.name) == "modelid" or _holds_lists(sample):
+        is_long = True
+    elif as_text(sample).str.contains(r"^\s*\d+\s*$").all():
+        is_long = (plain(names.name), plain(cells.columns[found["value"]].name)) == (
+            "expert",
+            "value",
+        )
+    else:
+        is_long = _is_remark(
+            parse_numbers(cells, {"": sample}, cells.vocabulary.words["advice"])[""], sample
+        )
+    if is_long:
+        cells.columns |= {role: cells.columns.pop(old) for role, old in found.items()}
+
+
+def _holds_lists(column: pl.Series) -> bool:
+    return column.dtype.is_nested() or str(column.drop_nulls().first()).startswith("[")
+
+
+def _from_lists(cells: Cells) -> Columns:
+    """Events as a topic takes them, in which each cell lists a column of a long table."""
+    columns = {}
+    for role, column in cells.take("expert", "value", "quantile", "class").items():
+        lists = pl.List(pl.Float64 if role in ("value", "quantile") else pl.String)
+        is_text = column.dtype == pl.String
+        columns[role] = column.str.json_decode(lists) if is_text else column.cast(lists)
+    mappings = cells.columns.pop(_EXPERT + "advice", None)
+    cells.ignore(*(role for role in cells.columns if role.startswith(_EXPERT)))
+    return columns if mappings is None else columns | _from_mappings(cells, mappings)
+
+
+def _from_hub(cells: Cells, known: Columns) -> Columns:
+    """Of a hub's kinds of output, quantiles are taken, or else chances, or else points."""
+    columns = {}
+    if "stream" in known and "horizon" not in known:
+        parts = known["stream"].str.extract_groups(r"^(?:(-?\d+) \w+ ahead )?(.*)").struct.unnest()
+        if parts["1"].count():
+            columns = {"horizon": parts["1"].cast(pl.Float64), "stream": parts["2"]}
+    for kinds in map(folded, cells.take("output_type").values()):
+        taken = next(
+            (k for k in ("quantile", "pmf", "mean", "median", "point") if k in kinds), None
+        )
+        if taken is None:
+            raise InputError("it has no quantiles, chances of classes, means or medians")
+        columns[tables.LEFT_OUT] = (kinds != taken).fill_null(True)
+        if count := columns[tables.LEFT_OUT].sum():
+            cells.note(f"only its rows of the type {taken!r} are read")
+        for levels in cells.take("quantile").values() if count or taken != "quantile" else ():
+            if taken in ("quantile", "pmf"):
+                levels = as_text(levels).set(columns[tables.LEFT_OUT], None)
+                cells.columns["quantile" if taken == "quantile" else "class"] = levels
+    return columns
+
+
+def _levels(cells: Cells) -> Columns:
+    """The quantile or the class of each row. With classes, an outcome is the name of one."""
+    if "class" in cells and cells.columns["class"].n_unique() < 2:
+        cells.ignore("class")
+    columns = {tables.ROW + role: c for role, c in read_numbers(cells, "quantile").items()}
+    for classes in cells.texts("class").values():
+        columns[tables.CLASS] = classes
+        for outcomes in cells.texts("outcome", "outcome_class").values():
+            columns["outcome_class"] = outcomes
+    return columns
+
+
+def _from_rows(cells: Cells) -> Columns:
+    cells.ignore(*(role for role in cells.columns if role.startswith(_EXPERT)))
+    columns, (experts,) = read_numbers(cells, "outcome", "value"), cells.texts("expert").values()
+    cells.flag(experts.is_null() & columns["value"].is_not_null(), experts, "names no expert")
+    return {tables.EXPERT: experts, tables.VALUE: columns.pop("value")} | columns
 
 
 def _from_columns(cells: Cells, known: Columns) -> Columns:
@@ -141,7 +285,11 @@ def _from_columns(cells: Cells, known: Columns) -> Columns:
         _check_one_date([known["time"]] if "time" in known else [], remarks)
     flag_non_numbers(cells, raw, numbers)
     if not experts and "target" not in known:
-        raise InputError("it has an outcome but no column of advice: add --column advice=NAME,NAME")
+        if "outcome" not in raw:
+            raise InputError("it has no column of advice: add --column advice=NAME,NAME")
+        marks, labels = pl.repeat(True, cells.rows, eager=True), as_text(raw["outcome"])
+        truth = {"outcome": numbers["outcome"], "outcome_class": labels.str.strip_chars()}
+        return truth | {tables.IS_TRUTH: marks}
     del raw
     table = np.empty((len(experts), cells.rows))
     for place, role in enumerate(experts):
@@ -185,8 +333,8 @@ def _check_not_long(remarks: list[pl.Series], outcomes: pl.Series) -> None:
         few = 1 < names.n_unique() <= len(names) / 2 and not holds_dates(names)
         if few and 2 * outcomes.n_unique() <= len(outcomes):
             raise InputError(
-                f"it seems to be a long table, with a row for each {names.name!r}: pivot it, so "
-                "that each expert has a column, or add --column advice=NAME if there is only one"
+                f"it seems to be a long table, with a row for each {names.name!r}: add --column "
+                "expert=NAME and --column value=NAME, or --column advice=NAME if there is only one"
             )
 
 
@@ -259,7 +407,14 @@ def _pairs(
     return pa.LargeListArray.from_arrays(np.append(0, counts.cumsum()), pairs)
 
 
-READER = Reader(ADVICE, (_NIXTLA, _PLAIN), _read_advice, many="advice", more_places=_expert_places)
+READER = Reader(
+    ADVICE,
+    (_NIXTLA, _HUB, _PLAIN, _LONG_HALF, _TRUTH, _HALF),
+    _read_advice,
+    many="advice",
+    more_places=_expert_places,
+    merge=tables.merge,
+)
 
 
 def without_placeholders(log: Log, game: "Game") -> Log:

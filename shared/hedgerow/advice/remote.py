@@ -19,7 +19,11 @@ class RemoteAdvice(Remote):
 
 
 def _as_event(first: Any, fields: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    if first is None or "advice" in fields:
+    if first is None or "advice" in fields or "expert" in fields:
         return first
     given: dict[Any, Any] = dict(first.items() if hasattr(first, "items") else enumerate(first))
-    return given if "advice" in given or "outcome" in given else {"advice": given}
+    return given if _is_event(given) else {"advice": given}
+
+
+def _is_event(given: dict[Any, Any]) -> bool:
+    return "advice" in given or "outcome" in given or hasattr(given.get("expert"), "__len__")

@@ -1,5 +1,7 @@
 """Merging a table of advice, all at once."""
 
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,24 +16,26 @@ from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
 
 # Entries in a slice of the table: its scratch arrays then stay in the cache.
-_SLICE = 32_768
+_SLICE = 131_072
 
 
 @dataclass(frozen=True)
 class Run:
-    """What `aggregate` did."""
+    """What `aggregate` did. If the advice was a pandas frame, the arrays are labelled as it was."""
 
-    forecasts: np.ndarray
+    forecasts: Any
     """Per step. NaN where nobody was awake."""
-    losses: np.ndarray
-    weights: np.ndarray
+    losses: Any
+    weights: Any
     """Steps by experts: the weights behind each forecast. A sleeper's is 0."""
-    final_weights: np.ndarray
+    final_weights: Any
     """Per expert, were they all to wake for one more step."""
-    regret: np.ndarray
+    regret: Any
     """Per expert: the learner's loss less its own, over the steps on which it was awake."""
-    bound: np.ndarray
+    bound: Any
     """Per expert: the most that `regret` can be."""
+    pool: dict[str, tuple[float, float]]
+    """The regret and the bound against the rule's own experts, such as the median."""
 
 
 def aggregate(
@@ -40,25 +44,32 @@ def aggregate(
     loss: str | None = None,
     bounds: tuple[float, float] | None = None,
     *,
-    prior: ArrayLike | None = None,
+    prior: Mapping[Any, float] | ArrayLike | None = None,
     **options: Any,
 ) -> Run:
     """Merge `advice`, steps by experts, in which NaN is asleep. A NaN outcome is not learned.
 
-    `loss` is "square" (the default), "log", "absolute", "simple" or "pinball". Given `bounds`, or a
-    binary game, the Aggregating Algorithm runs, and otherwise the adaptive rule. The `options` are
-    `rule` ("aa", "adaptive" or "fixed-share"), `eta`, `share` and `quantile`.
+    `loss` is "square" (the default), "absolute", "pinball", "log" or "simple". The `options` are
+    `rule` ("robust", "aa", "adaptive" or "fixed-share"), `eta`, `share` and `quantile`. A `prior`
+    may name columns of a frame.
 
-    >>> run = aggregate([[0.2, 0.9], [0.1, np.nan], [0.3, 0.8]], [0, 0, 0], bounds=(0, 1))
+    >>> advice = [[0.2, 0.9], [0.1, np.nan], [0.3, 0.8]]
+    >>> run = aggregate(advice, [0, 0, 0], bounds=(0, 1), rule="aa")
     >>> run.forecasts.round(3), bool((run.regret <= run.bound).all())
     (array([0.529, 0.1  , 0.389]), True)
     """
-    rule = own_experts_rule(dense_settings(loss, bounds, options), prefer_algorithm=True)
+    rule = own_experts_rule(dense_settings(loss, bounds, options))
+    pandas = sys.modules.get("pandas")
+    frame: Any = advice if pandas and isinstance(advice, pandas.DataFrame) else None
+    if frame is not None and pandas and isinstance(outcomes, pandas.Series):
+        outcomes = _aligned(outcomes, frame.index)
     table, results = numbers("advice", advice, 2), numbers("outcomes", outcomes, 1)
     length, width = table.shape
     if len(results) != length or width == 0:
         raise InputError(f"advice must be {len(results)} steps by some experts, not {table.shape}")
     check_values(rule.game, results, "the outcome of step", advice=False)
+    if hasattr(prior, "keys"):
+        prior = _in_order(dict(prior), list(getattr(advice, "columns", range(width))))  # type: ignore[arg-type]
     priors = check_priors(np.ones(width) if prior is None else prior, width)
 
     experts, learner = np.zeros(width, rule.dtypes[0]), np.zeros(1, rule.dtypes[1])
@@ -77,7 +88,30 @@ def aggregate(
         )
         forecasts[part], losses[part] = merged.forecasts, merged.losses
         weights[part] = merged.shares.reshape(-1, width)
-    return Run(forecasts, losses, weights, *standing(rule, experts, learner, priors))
+    each, pool = standing(rule, experts, learner, priors), rule.pool(learner)
+    if frame is None or not pandas:
+        return Run(forecasts, losses, weights, *each, pool)
+    return Run(
+        pandas.Series(forecasts, frame.index, name="forecast"),
+        pandas.Series(losses, frame.index, name="loss"),
+        pandas.DataFrame(weights, frame.index, frame.columns, copy=False),
+        pandas.Series(each[0], frame.columns, name="weight"),
+        pandas.Series(each[1], frame.columns, name="regret"),
+        pandas.Series(each[2], frame.columns, name="bound"),
+        pool,
+    )
+
+
+def _aligned(outcomes: Any, index: Any) -> Any:
+    """Outcomes with the advice's own labels are matched by those, and any others by position."""
+    same = len(outcomes) == len(index) and index.is_unique and index.isin(outcomes.index).all()
+    return outcomes.reindex(index) if same else outcomes
+
+
+def _in_order(prior: dict[Any, float], names: list[Any]) -> Any:
+    for name in prior.keys() - set(names):
+        raise InputError(f"the prior names {name!r}, which is no column of the advice")
+    return [prior.get(name, 1.0) for name in names]
 
 
 def dense_settings(loss: str | None, bounds: ArrayLike | None, options: dict[str, Any]) -> Settings:
@@ -85,12 +119,12 @@ def dense_settings(loss: str | None, bounds: ArrayLike | None, options: dict[str
     if "game" in options and loss is not None:
         raise InputError("`game` is the old name of `loss`: give only `loss`")
     loss = options.pop("game", loss)
+    if "quantiles" in options or loss == "brier":
+        raise InputError("for several quantiles or classes, give a table to `hedgerow.replay`")
     for name in options.keys() - {"rule", "eta", "share", "quantile"}:
         raise InputError(f"there is no option {name!r}; there are rule, eta, share and quantile")
-    plain = {
-        name: np.asarray(value).tolist() for name, value in (options | {"bounds": bounds}).items()
-    }
-    return parse_settings("default", plain | {"loss": "square" if loss is None else loss})
+    loss = "square" if loss is None else loss
+    return parse_settings("default", options | {"bounds": bounds, "loss": loss})
 
 
 def standing(

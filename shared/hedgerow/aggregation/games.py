@@ -37,7 +37,7 @@ class Game(NamedTuple):
     def wanted(self, advice: bool) -> str:
         """The values that advice, or else an outcome, may take."""
         if self.code == SIMPLE or (self.binary and not advice):
-            hint = "" if self.code == SIMPLE else " (the adaptive rule takes any outcome)"
+            hint = "" if self.code == SIMPLE else " (the default rule takes any outcome)"
             return f"0 or 1{hint}"
         return f"from {self.low:g} to {self.high:g}"
 
@@ -59,7 +59,7 @@ def make_game(loss: str, bounds: tuple[float, float] | None, quantile: float, bi
     """The game with this loss. `binary` asks for the absolute game on outcomes 0 and 1."""
     if loss in ("log", "simple") or (loss == "absolute" and binary):
         if bounds not in (None, (0, 1)):
-            hint = ", or use the adaptive rule" if loss == "absolute" else ""
+            hint = ", or use the default rule" if loss == "absolute" else ""
             raise InputError(f"the {loss} game is played on 0 to 1: leave out the bounds{hint}")
         if loss == "log":
             return Game(LOG, 0.0, 1.0, cap=1e-6)

@@ -68,9 +68,9 @@ class ExpertRegistry(Step):
     def __init__(self, store: Store, rule: Rule) -> None:
         links = {"family": "families", "stream": "learners"}
         self.experts = store.table(
-            "experts", rule.dtypes[0], labelled=True, blocks=True, links=links
+            "experts", rule.dtypes[0], rule.former[0], labelled=True, blocks=True, links=links
         )
-        self.learners = store.table("learners", rule.dtypes[1], labelled=True)
+        self.learners = store.table("learners", rule.dtypes[1], rule.former[1], labelled=True)
         self._families = store.table(
             "families", [("unused", "u1")], labelled=True, journaled=False, shared=True
         )

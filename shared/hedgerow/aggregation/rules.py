@@ -4,13 +4,18 @@ from hedgerow.aggregation.adaptive import AdaptiveRule
 from hedgerow.aggregation.algorithm import AggregatingAlgorithm
 from hedgerow.aggregation.bayes import BayesRule
 from hedgerow.aggregation.games import LOG, SQUARE, Game, make_game
+from hedgerow.aggregation.robust import RobustRule
 from hedgerow.aggregation.steps import Rule
 from hedgerow.errors import InputError
-from hedgerow.settings import Settings
+from hedgerow.settings import RuleName, Settings
 
 
 def make_rule(game: Game, name: str, settings: Settings) -> Rule:
     """Fixed share runs on the Aggregating Algorithm if that applies, else on the adaptive rule."""
+    if name == "robust":
+        raise InputError(
+            "the robust rule is for your own experts: choose aa, adaptive or fixed-share"
+        )
     share = settings.share if name == "fixed-share" else 0.0
     has_algorithm = game.binary or (game.bounded and game.code in (SQUARE, LOG))
     if name == "aa" and game.code == LOG and settings.eta is None:
@@ -24,17 +29,30 @@ def make_rule(game: Game, name: str, settings: Settings) -> Rule:
     return AdaptiveRule(game, share=share)
 
 
-def own_experts_rule(settings: Settings, prefer_algorithm: bool = False) -> Rule:
+def own_experts_rule(settings: Settings) -> Rule:
     """The rule for a user's own experts.
 
-    Unless one is named, it is the Aggregating Algorithm for a binary game or given bounds, and
-    otherwise the adaptive rule. Absolute loss is binary only under `prefer_algorithm`, or "aa".
+    Unless one is named, it is the robust rule. It is the Aggregating Algorithm for chances and
+    for the simple game, or if a rate is given. The `paper` preset's choice never changes.
     """
-    loss, bounds, name = settings.loss, settings.bounds, settings.rule
-    prefer_algorithm = prefer_algorithm or settings.preset == "paper"
-    binary = name == "aa" or (name is None and prefer_algorithm and bounds in (None, (0, 1)))
-    game = make_game(loss, bounds, settings.quantile, binary)
-    if name is None:
-        mixable = loss == "log" or (loss == "square" and bounds is not None)
-        name = "aa" if game.binary or mixable else "adaptive"
-    return make_rule(game, name, settings)
+    loss, name = settings.loss, settings.rule
+    if loss == "brier":
+        if name not in (None, "aa") or settings.eta or settings.bounds:
+            raise InputError("Brier loss has one rule and one rate: leave out rule, eta and bounds")
+        return RobustRule(Game(SQUARE, 0.0, 1.0))
+    if name is None and (settings.eta or settings.preset == "paper" or loss in ("log", "simple")):
+        name = former_rule_name(settings, prefer_binary=True)
+    game = make_game(loss, settings.bounds, settings.quantile, binary=name == "aa")
+    if name not in (None, "robust"):
+        return make_rule(game, name, settings)
+    if loss in ("log", "simple") or settings.eta:
+        raise InputError("the robust rule takes square, absolute or pinball loss, and has no eta")
+    return RobustRule(game)
+
+
+def former_rule_name(settings: Settings, prefer_binary: bool) -> RuleName:
+    """The rule under which state of format 1 was learned."""
+    loss, bounds = settings.loss, settings.bounds
+    binary = loss == "simple" or (loss == "absolute" and prefer_binary and bounds in (None, (0, 1)))
+    mixable = loss == "log" or (loss == "square" and bounds is not None)
+    return settings.rule or ("aa" if binary or mixable else "adaptive")

@@ -68,6 +68,8 @@ class Rule:
 
     dtypes: tuple[np.dtype, np.dtype]
     """Of an expert's record and a learner's. Both start as zeros."""
+    former: tuple[np.dtype | None, np.dtype | None] = None, None
+    """What to read them as from state of format 1, if that was learned under another rule."""
     forecast: Any
     learn: Any
 
@@ -83,6 +85,13 @@ class Rule:
         addresses = tuple(map(location, (*arrays, *merged, experts, learners)))
         _run(round.address, count, learners.itemsize, addresses)
         return merged
+
+    def context(self) -> Any:
+        """What its kernels need besides a `ROUND`, at an `address`."""
+
+    def pool(self, learners: np.ndarray) -> dict[str, tuple[float, float]]:
+        """The regret and the bound against the experts that it adds, summed over the learners."""
+        return {}
 
     def regrets(self, experts: np.ndarray) -> np.ndarray:
         """The learner's loss less each expert's, had no outcome been late."""
@@ -101,6 +110,7 @@ ROUND = structure(
     # Addresses: of all experts' records, of the learner's, and of the arrays of `Entries`.
     **dict.fromkeys(["experts", "learner", "rows", "advice", "priors", "shares"], "i8"),
     size="i8",
+    context="i8",
     wants_shares="?",
     **dict.fromkeys(["outcome", "forecast", "loss"], "f8"),
     # The rule's working.
@@ -126,6 +136,10 @@ class Round:
         self.record["learn_kernel"] = _entry_point(rule.learn, ROUND)
         self.record["game"], self.record["wants_shares"] = stored_game(rule.game), True
         self.record["eta"], self.record["c"], self.record["share"] = rule.eta, rule.c, rule.share
+        self.use(rule.context())
+
+    def use(self, context: Any) -> None:
+        self.context, self.record["context"] = context, context.address if context else 0
 
     def widen(self, size: int) -> None:
         """Make room for this many entries."""

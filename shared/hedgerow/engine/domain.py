@@ -32,7 +32,7 @@ class Ask:
     kind: str | None = None
     """Of the event that asks it."""
     needs: tuple[str, ...] = ()
-    """The fields that it must have, beside those that every event must."""
+    """The fields that it must have, beside those that every event must. "a or b" takes either."""
     unused: tuple[str, ...] = ()
     """The event's fields that it does not read, beside the outcomes."""
     example: Mapping[str, Any] | None = None
@@ -88,6 +88,8 @@ class Domain:
     """A `files.layout.Reader`. With none, each field is read from the column of its own name."""
     screen: Lazy = None
     """Takes a log and the game that will be played on it, and gives the log to replay."""
+    results: Lazy = "hedgerow.replaying:Replay"
+    """The class of a replay's result."""
     noun: str = "events"
     loss: str | None = None
     """What a summary calls its events and its loss, if the setting `loss` does not say."""

@@ -37,6 +37,8 @@ class Layout:
     """Names that a file must have to be of this layout."""
     last_resort: bool = False
     """Whether it needs so little that it is tried after every other layout."""
+    partial: bool = False
+    """Whether it holds only part of each event, and so fits only a file among others."""
     assume: Mapping[str, Any] = field(default_factory=dict)
     """What holds unless the user says otherwise, and any further facts for its reader."""
     title: str = "(?!)"
@@ -52,7 +54,7 @@ class Layout:
     ) -> "Layout":
         """A vendor's form of this layout. A keyword that is no attribute gives a role's names."""
         own = {key: changes.pop(key) for key in changes.keys() & self.__dataclass_fields__}
-        columns, assume = {**self.columns, **changes}, {**self.assume, **assume}
+        columns, assume = {**own.pop("columns", self.columns), **changes}, {**self.assume, **assume}
         return replace(self, name=name, marks=marks, columns=columns, assume=assume, **own)
 
     def places(
@@ -95,6 +97,8 @@ class Reader:
     """Given a sheet that no layout fits and its file's name, one with a row for each event."""
     regroup: Callable[[Cells, Columns], Columns] = lambda _, columns: columns
     """Works on the rows that are not skipped, and may merge or split them."""
+    merge: Callable[[list[Columns], "Request"], tuple[list[Columns], list[str]]] | None = None
+    """Works on the rows of all sources, and gives their events and any remarks for the note."""
     in_time_order: bool = True
     """Whether it reads events. If not, rows keep their order and none can be an ask."""
 
@@ -180,6 +184,8 @@ class Request(NamedTuple):
     assume: dict[str, Any]
     constants: dict[str, str]
     """Roles that are the same in every row."""
+    several: bool = False
+    """Whether there is more than one source."""
 
     @classmethod
     def parse(
@@ -209,6 +215,11 @@ class Request(NamedTuple):
         keys, matches = numbered(sheet.names), []
         for reader in self.readers:
             chosen = {role: name for role, name in self.chosen.items() if role != reader.many}
+            if self.several and reader.merge:
+                # Forecasts and their outcomes may be in different files, with different columns.
+                chosen = {
+                    r: n for r, n in chosen.items() if not n or plain(n.split("#")[0]) in keys
+                }
             given = {
                 *self.constants,
                 *(r for r, n in chosen.items() if r == reader.outcome and not n),
@@ -221,8 +232,11 @@ class Request(NamedTuple):
         if any({*keys, *self.chosen} & set(_keys(m.reader.telltales)) for m in matches):
             matches = [match for match in matches if not match.layout.last_resort]
         matches.sort(key=lambda match: (not match.layout.marks, match.layout.last_resort))
+        wholes = [match for match in matches if not match.layout.partial]
+        if not self.several or any(_likeness(m) for m in wholes if not m.reader.merge):
+            matches = wholes
         whole = next((match for match in matches if not match.lacks), None)
-        return whole or max(matches, key=lambda match: (_likeness(match), -len(match.lacks)))
+        return whole or max(wholes, key=lambda match: (_likeness(match), -len(match.lacks)))
 
     def check(self, match: Match, sheet: Sheet) -> None:
         """Refuse a match that lacks a column, or that leaves the user's words unused."""
@@ -252,7 +266,7 @@ class Request(NamedTuple):
                 f"{layout.name} ({', '.join(map(_spoken, layout.needs))})": None
                 for reader in self.readers
                 for layout in reader.layouts
-                if not layout.marks and (not layout.last_resort or reader.many)
+                if not (layout.marks or layout.partial) and (not layout.last_resort or reader.many)
             }
             kinds = " or ".join(plain_layouts)
             if not sheet.has_header:

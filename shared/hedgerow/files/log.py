@@ -149,6 +149,7 @@ def read_log(
     request = Request.parse(readers, columns or {}, assume or {})
     parts: list[_Part] = []
     rows, several = 0, isinstance(sources, list | tuple) and not is_rows(sources)
+    request = request._replace(several=several and len(sources) > 1)
     for source in sources if several else [sources]:
         with blaming(name_of(source)):
             parts.append(_read_part(source, rows, request))
@@ -163,13 +164,16 @@ def read_log(
         rows += parts[-1].origin.rows
     if not parts:
         raise InputError("there is nothing to read: name at least one file")
-    reader = parts[0].reader
-    order = _replay_order([part.columns for part in parts]) if reader.in_time_order else None
-    events = _table([part.columns for part in parts], reader.schema, order)
+    reader, read, remarks = parts[0].reader, [part.columns for part in parts], list[str]()
+    if reader.merge:
+        with blaming(parts[0].origin.name if len(parts) == 1 else "these files"):
+            read, remarks = reader.merge(read, request)
+    order = _replay_order(read) if reader.in_time_order else None
+    events = _table(read, reader.schema, order)
     distinct = _without_copies(_after_their_events(events))
     skipped = sum((part.skipped for part in parts), Counter[str]())
     skipped += {"copies of an earlier row": len(events) - len(distinct)}
-    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes)) + remarks
     notes += [] if order is None else ["sorted into the order of events"]
     notes += [f"{count:,} skipped ({reason})" for reason, count in skipped.items()]
     note = f"Read as {'; '.join(notes)}."

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from hedgerow.reports.history import History
 
 LONG_LOG = 200_000
+SHOWN = 20
+"""How many of a user's own experts the table lists."""
 
 
 def _file(help: str) -> typer.models.OptionInfo:
@@ -137,14 +139,17 @@ def _embedded(
 def _deployed(
     log: "Log", pipeline: "Pipeline", explain: bool, kafka: str, speed: float | None, live: bool
 ) -> "Replay":
-    from hedgerow.replaying import Replay, screened
+    from hedgerow.domains import DOMAINS
+    from hedgerow.engine.domain import load
+    from hedgerow.replaying import screened
     from hedgerow_services.runtime.operations.replay import replay_through_kafka
 
     log = screened(log, pipeline)
     rows, rejects = replay_through_kafka(
         log.kind, log.events, pipeline.settings, kafka, speed, live
     )
-    return Replay(log, pipeline, rows if explain else rows.drop_columns("leaders"), rejects)
+    results = load(DOMAINS[log.kind].results)
+    return results(log, pipeline, rows if explain else rows.drop_columns("leaders"), rejects)
 
 
 def _print_scores(result: "Replay") -> None:
@@ -160,9 +165,21 @@ def _print_scores(result: "Replay") -> None:
         error = summary["baseline_absolute_errors"][name]
         ratio = f"{summary['loss_ratios'][name]:.3f}" if loss else ""
         rows.append([name, f"{loss:.7g}", f"{error:.5g}", ratio])
-    print_table(
-        ["Forecaster", f"Mean {result.loss_name}", "Mean absolute error", "Our loss over it"], rows
-    )
+    headings = ["Forecaster", f"Mean {result.loss_name}", "Mean absolute error", "Our loss over it"]
+    experts, best = summary.get("experts", {}), summary.get("best_expert")
+    for name in dict.fromkeys(filter(None, [best, *list(experts)[:SHOWN]])):
+        events, loss, ratio = experts[name].values()
+        label = f"{name}{' *' * (events < summary['scored'])}"
+        rows.append([label, f"{loss:.7g}", "", "" if ratio is None else f"{ratio:.3f}"])
+    print_table(headings, rows)
+    if any(expert["events"] < summary["scored"] for expert in experts.values()):
+        typer.echo("* It slept at times. Its figures are of the events on which it was awake.")
+    if best:
+        rest = f"; --json lists all {len(experts):,}" if len(experts) > SHOWN else ""
+        typer.echo(f"The best expert in hindsight is {best}{rest}.")
+    if shares := summary.get("quantiles"):
+        held = ", ".join(f"{share:.1%} for {level}" for level, share in shares.items())
+        typer.echo(f"Outcomes at or below each quantile: {held}.")
     if summary.get("auc") is not None:
         error = summary["calibration_error"]
         typer.echo(f"The AUC was {summary['auc']:.4f}, and the calibration error {error:.4f}.")

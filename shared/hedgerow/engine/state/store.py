@@ -241,7 +241,9 @@ class Heap(Buffer):
         tables = [table for table in self._store.everything().values() if table.labelled]
         rows = [np.flatnonzero(table.spans["size"]) for table in tables]
         kept = [table.labels(labelled) for table, labelled in zip(tables, rows, strict=True)]
-        larger, used = np.empty(2 * (sum(len(text) for _, text in kept) + more) + 4096, BYTE), 0
+        # Labels that come and go would otherwise fill a small heap every few events.
+        spare = min(2 * int(self.control["capacity"]), 1 << 20)
+        larger, used = np.empty(2 * (sum(len(text) for _, text in kept) + more) + spare, BYTE), 0
         for table, labelled, (sizes, text) in zip(tables, rows, kept, strict=True):
             table.spans["start"][labelled] = used + starts_of(sizes)[:-1]
             larger[used : used + len(text)] = text
