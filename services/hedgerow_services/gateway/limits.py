@@ -10,7 +10,7 @@ HEADER_SECONDS = 20
 BODY_SECONDS = 30
 BYTES_AT_ONCE = 64 << 20
 REQUESTS_AT_ONCE = 1_000
-STATE_BYTES = 100 << 20
+STATE_BYTES = 64 << 20
 STATE_SECONDS = 120
 """For a state file to arrive, and for a service to load or copy one."""
 COMMANDS_AT_ONCE = 4

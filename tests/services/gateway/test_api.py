@@ -326,9 +326,8 @@ def test_every_example_on_the_page_works_unedited_and_in_order(client):
         assert "EXAMPLE" in replies[f"/v1/{domain.topics[-1]}"]
     for route in ask_routes():
         reply = json.loads(replies[route.path])
-        assert any(map(reply.get, ["forecast", "smile", "chances", "result", "answers"])), (
-            route.path
-        )
+        results = ["forecast", "smile", "surface", "chances", "result", "answers"]
+        assert any(map(reply.get, results)), route.path
 
 
 @pytest.mark.parametrize(
