@@ -31,6 +31,7 @@ LOGS = {
     "one contract": "deribit_one_contract.csv",
 }
 QUOTED = ["bid", "ask", "mark", "side", "size"]
+CASH = {"prices": "cash"}
 BASELINES = ["naive", "smoothed", "regression", "mid", "mark"]
 
 
@@ -141,7 +142,7 @@ def main():
         for name, families in POOLS.items()
     ))  # fmt: skip
     table("Variant", logs, (
-        (name, [errors(hedgerow.replay(vary(trades)).forecasts) for trades in logs.values()])
+        (name, [errors(hedgerow.replay(vary(log), assume=CASH).forecasts) for log in logs.values()])
         for name, vary in VARIANTS.items()
     ))  # fmt: skip
 

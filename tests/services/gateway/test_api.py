@@ -216,13 +216,12 @@ def test_an_ask_about_an_unknown_stream_or_book_says_so(client):
     client.send_json("/v1/trades", book | contract | {"iv": 0.2}, 202)
     for path, more in [("forecast", contract), ("smile", {}), ("smile", {"strikes": [90]})]:
         client.send_json(f"/v1/trades/{path}", book | more, 200)
-        for other, named in [
-            ({"underlying": "KNWON"}, "KNWON"),
-            ({"expiry": "2031-01-01"}, "2031"),
-        ]:
-            assert (
-                named in client.send_json(f"/v1/trades/{path}", book | more | other, 404)["detail"]
-            )
+        unknown = book | more | {"underlying": "KNWON"}
+        assert "KNWON" in client.send_json(f"/v1/trades/{path}", unknown, 404)["detail"]
+    # The surface reaches an expiry that has not traded, but a forecast does not.
+    later = book | {"expiry": "2031-01-01"}
+    assert client.send_json("/v1/trades/smile", later, 200)["smile"][0]["observations"] == 0
+    assert "2031" in client.send_json("/v1/trades/forecast", later | contract, 404)["detail"]
     belief = {"underlying": "KNWON", "queries": ["E(S)"]}
     assert "no quotes" in client.send_json("/v1/quotes/belief", belief, 422)["detail"]
 
