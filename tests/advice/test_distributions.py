@@ -3,13 +3,16 @@
 import math
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm
+from tests.services.runtime.hosts import processor, records
 from tests.stages import logs
 
 import hedgerow
+from hedgerow.advice.events import AdviceForecast
 from hedgerow.files import read_log
 from hedgerow.replaying import replay_log
 
@@ -176,3 +179,15 @@ def test_real_forecasts_are_merged_better_than_by_their_median_or_mean():
         assert hedgerow.replay(log).summary["mean_absolute_error"] < most
         shares = hedgerow.replay(log, quantiles=LEVELS).summary["quantiles"]
         assert list(shares.values()) == pytest.approx(LEVELS, abs=0.02)
+
+
+def test_a_service_replies_with_the_distribution():
+    sent = [
+        TWO | {"stream": "q", "quantile": [0.1, 0.9]},
+        TWO | {"class": [0, 1], "outcome_class": 1},
+    ]
+    (output,) = processor("advice").process(records(sent)).outputs
+    quantiles, classes = (msgspec.json.decode(v, type=AdviceForecast) for v in output.values)
+    assert [(q.quantile, q.forecast) for q in quantiles.distribution] == [(0.1, 0.4), (0.9, 0.6)]
+    assert [level.label for level in classes.distribution] == ["0", "1"]
+    assert classes.loss == pytest.approx(2 * 0.4**2)
