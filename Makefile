@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find shared -name '*.py')
 
-.PHONY: demo test install lock benchmarks browser
+.PHONY: demo test install lock benchmarks browser site
 
 demo: install
 	@mkdir -p demo
@@ -24,6 +24,9 @@ test: install .venv/tools-installed servers browser
 
 benchmarks: install .venv/tools-installed servers
 	$(BIN)/python -m benchmarks
+
+site: .venv/tools-installed
+	$(BIN)/mkdocs build
 
 install: .venv/installed
 
