@@ -11,7 +11,7 @@ spec:
       terminationGracePeriodSeconds: 45
       containers:
         - name: hedgerow
-          image: hedgerow:0.1.0
+          image: hedgerow:0.2.0
           envFrom:
             - configMapRef: {name: hedgerow}
           env:
