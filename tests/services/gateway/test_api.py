@@ -307,7 +307,7 @@ def test_every_example_on_the_page_works_unedited_and_in_order(client):
         for block in page.locator(".opblock").all():
             path = block.locator("[data-path]").get_attribute("data-path")
             # An import has no example, and the page offers an export as a download.
-            if path.endswith(("/import", "/export")):
+            if "/streams" in path and path.endswith(("/import", "/export")):
                 replies[path] = None
                 continue
             block.locator(".opblock-summary-control").click()
