@@ -45,7 +45,7 @@ def test_format_1_still_knows_its_ids_tags_and_pending_advice(kind, tmp_path):
     stored = FORMATS / "1" / f"{kind}-default.state.gz"
     (tmp_path / "state").write_bytes(gzip.decompress(stored.read_bytes()))
     old, new = Pipeline.load(tmp_path / "state", kind, None), logs.pipeline(kind)
-    learned = logs.make(kind, seed=0, count=40)
+    learned = logs.make(kind, seed=0, count=logs.STORED)
     new.process(logs.batch(kind, learned))
     later = [event for event in learned if "id" in event] + logs.make(kind, seed=0, count=90)[40:]
     later += [{"kind": "chances", "course": "A", "student": "s1", "questions": ["q1", "q2"]}]
@@ -69,7 +69,7 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     for kind, preset in SETUPS:
         pipeline, path = logs.pipeline(kind, preset), folder / f"{kind}-{preset}.state.gz"
-        pipeline.process(logs.batch(kind, logs.make(kind, seed=0, count=40)))
+        pipeline.process(logs.batch(kind, logs.make(kind, seed=0, count=logs.STORED)))
         pipeline.save(path)
         path.write_bytes(gzip.compress(path.read_bytes(), mtime=0))
         held[f"{kind}-{preset}"] = contents(pipeline)

@@ -14,10 +14,13 @@ from hedgerow.settings import parse_settings
 DAY = 86400.0
 START = 1.9e9
 OUTCOMES = {"trades": ("price", "iv"), "answers": ("correct",), "advice": ("outcome",)}
+STORED = 40
+"""The state files of format 1 were made from logs of this length, so those must not change."""
 
 
 def trades(random, count):
     """Two underlyings, books that expire on the way, junk, mistyped times, repeats and quotes."""
+    (variety,) = random.spawn(1)
     for time in np.sort(random.uniform(0, 12 * DAY, count)):
         expiry = (time // (2 * DAY) + random.integers(1, 4)) * 2 * DAY
         time += random.choice([0, -3000, -5 * DAY, 400 * DAY], p=[0.9, 0.06, 0.03, 0.01])
@@ -40,21 +43,31 @@ def trades(random, count):
         dividend = {"kind": "dividend", "ex_date": START + expiry - DAY, "dividend": 0.1}
         yield [
             trade | outcome,
-            trade | outcome | quotes | {"side": random.choice(["buy", "sell"]), "size": 2.0},
+            trade | outcome | quotes | {"side": variety.choice(["buy", "sell"]), "size": 2.0},
             trade | {"iv": vol, "price": price, "mark": 1.01 * price},
             trade | outcome | {"style": "american", "rate": 0.05},
             trade | quotes | {"kind": "quote"},
             trade | quotes | {"kind": "quote", "spot": None, "forward": None},
             {name: trade[name] for name in ("id", "underlying", "time")} | dividend,
-        ][random.choice(7, p=[0.5, 0.15, 0.1, 0.07, 0.12, 0.05, 0.01])]
+        ][variety.choice(7, p=[0.5, 0.15, 0.1, 0.07, 0.12, 0.05, 0.01]) * (count > STORED)]
 
 
 def answers(random, count):
-    """Two courses, any number of tags, partial credit, repeats, and students who are forgotten."""
+    """Two courses, any number of tags, partial credit, repeats, descriptions and forgetting."""
+    (variety,) = random.spawn(1)
     for number in range(count):
         event = {"course": random.choice(["A", "B"]), "student": f"s{random.integers(8)}"}
         if random.random() < 0.02:
             yield event | {"kind": "forget"}
+            continue
+        if count > STORED and variety.random() < 0.03:
+            question, tag = variety.integers(14), variety.integers(6)
+            about = {
+                "question": f"q{question}",
+                "tags": [f"t{tag}"],
+                "difficulty": variety.normal(),
+            }
+            yield {"kind": "describe", "course": event["course"], **about}
             continue
         yield event | {
             "id": f"a{random.integers(10 * count)}",
