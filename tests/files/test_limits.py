@@ -17,13 +17,15 @@ EXPANDS = "limit of 500 times its own size"
 CAPPED = """
 import resource, sys
 import polars, pyarrow
-from hedgerow import InputError
-from hedgerow.files import read_log
 
-# Each thread reserves memory of its own, which would count against the cap.
+# Each thread reserves memory of its own, which would count against the cap. So would the
+# gigabyte that Arrow reserves on its first allocation, unless the cap is there already.
 pyarrow.set_cpu_count(2)
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+from hedgerow import InputError
+from hedgerow.files import read_log
+
 for path in sys.argv[1:]:
     try:
         print(read_log(path).rows, "rows were read", flush=True)
