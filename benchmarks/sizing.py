@@ -121,6 +121,7 @@ def state(store, log, unit, units):
 
 def history(store, log, unit, units):
     """What a live stream, which can be corrected, has beyond that."""
+    log = log.with_row_index("id")
     plain = hedgerow.replay(log).pipeline
     live = Pipeline(plain.kind, plain.settings)
     for batch in read_log(log).events.to_batches(4096):

@@ -244,3 +244,20 @@ def test_a_forgotten_student_is_gone_from_the_history(tmp_path):
     assert b"pupil-4711" not in (tmp_path / "state").read_bytes()
     ask = {"student": "pupil-4711", "question": "q"}
     assert forecaster.predict(ask) == without.predict(ask)
+
+
+def test_history_is_kept_from_a_streams_first_id():
+    events = simulate_answers(400, seed=2).to_dicts()
+    forecaster, clean = hedgerow.ExamForecaster(), hedgerow.ExamForecaster()
+    history = forecaster._pipeline.stages[0].state.tables["(history)"]
+    for event in events[:200]:
+        forecaster.learn(event)
+    assert len(history.used()) == 0
+    forecaster.learn(events[200], id="wrong")
+    for event in events[201:-1]:
+        forecaster.learn(event)
+    assert len(history.used()) == 199
+    forecaster.cancel("wrong")
+    for event in events[:200] + events[201:-1]:
+        clean.learn(event)
+    assert forecaster.predict(events[-1]) == clean.predict(events[-1])

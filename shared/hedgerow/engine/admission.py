@@ -109,7 +109,9 @@ class Enter(Step):
             invoke(store.owner, "make_room", 0)
         if state.sets_epochs and not event.silent:
             stream = read(state.streams, event.stream_key)
-            event.epoch = stream.latest + (stream.filled % EPOCH == 0)
+            # Until an event has an id there is nothing to correct, and so no history to keep.
+            if stream.epoch or event.id.size:
+                event.epoch = stream.latest + (stream.filled % EPOCH == 0)
         store.epoch, store.stream = event.epoch, event.stream_key
         if event.passes and event.silent:
             invoke(state.step, "rewind", 0)
