@@ -12,8 +12,9 @@ RECENT = "5m"
 class Stream:
     """PromQL for the chosen stream. It moves between replicas, so each query sums over them."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, mixers: str = "") -> None:
+        """`mixers` matches the families that are built on other experts."""
+        self.kind, self._mixers = kind, mixers
         self._labels = f'{{kind="{kind}", run="$run", stream="$stream"}}'
 
     def total(self, metric: str, by: str = "") -> str:
@@ -25,12 +26,20 @@ class Stream:
     def worst(self, metric: str) -> str:
         return f"max by (family) (hedgerow_{metric}{self._labels})"
 
-    def weights(self) -> str:
-        return f"avg by (family) (hedgerow_family_weight{self._labels})"
+    def weights(self) -> dict[str, str]:
+        """By legend. The mixers' weight is passed down to what they draw on."""
+
+        def of_families(match: str) -> str:
+            labels = f'{self._labels[:-1]}, family{match}"{self._mixers}"}}'
+            return f"avg by (family) (hedgerow_family_weight{labels})"
+
+        parts = f"avg by (part) (hedgerow_mixed_share{self._labels})"
+        passed = {"{{part}}": f"{parts} * on () group_left sum({of_families('=~')})"}
+        return (passed if self._mixers else {}) | {"{{family}}": of_families("!~")}
 
 
 def trades() -> Dashboard:
-    stream = Stream("trades")
+    stream = Stream("trades", "gate|quoted")
     covered, flagged = "intervals_covered", "flagged_events"
     coverage = lines(
         "Interval coverage",
@@ -51,7 +60,7 @@ def trades() -> Dashboard:
 
 
 def answers() -> Dashboard:
-    stream = Stream("answers")
+    stream = Stream("answers", "tracer")
     count, forecasts, outcomes = (
         stream.total(f"calibration_{name}", "bin") for name in ("events", "forecasts", "outcomes")
     )
@@ -91,9 +100,10 @@ def _board(stream: Stream, title: str, particular: list[Panel]) -> Dashboard:
         {"{{against}}": stream.total("adjusted_loss", "against")},
     )
     weights = lines(
-        "Weight by family of experts",
-        "Each family's share of the weight, if all experts were awake.",
-        {"{{family}}": stream.weights()},
+        "Weights",
+        "Each family's share of the weight, if all experts were awake. That of the gates or the "
+        "tracer is divided among what they drew on over about the last 200 events.",
+        stream.weights(),
         "percentunit",
     )
     weights.min(0).max(1).fill_opacity(60).stacking(StackingConfig().mode(StackingMode.NORMAL))

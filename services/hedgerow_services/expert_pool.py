@@ -1,23 +1,35 @@
 """The expert pool: for each trade or answer, the advice of every expert that is awake."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
 
 import msgspec
+import numpy as np
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.decode import decode_json
 from hedgerow.engine.domain import load
+from hedgerow.engine.pool import PoolStage
 from hedgerow.errors import InputError
 from hedgerow.expert import Expert
 from hedgerow.settings import Settings
 from hedgerow_services.runtime import app
 from hedgerow_services.runtime.config import Config
-from hedgerow_services.runtime.service import Route, Service
+from hedgerow_services.runtime.service import Figure, Gauge, Route, Service
 
-SERVICE = Service("expert-pool", port=9102)
+SHARE = Gauge("hedgerow_mixed_share", "What the gates or the tracer have lately drawn on", np.mean)
+
+
+def figures(stage: PoolStage) -> Iterator[Figure]:
+    for family in stage.families:
+        if family.shares:
+            streams, shares = family.shares.by_part()
+            yield from (Figure(SHARE, streams, v, {"part": part}) for part, v in shares.items())
+
+
+SERVICE = Service("expert-pool", port=9102, figures=figures)
 
 
 def main(config: Config) -> None:

@@ -139,6 +139,22 @@ def test_the_regret_shown_is_the_replays(stack, replays, kind):
         wait_until(lambda t=target, e=expected: shown(t) == e, 30, f"the {column} {expected}")
 
 
+@pytest.mark.parametrize(("kind", "part"), [("trades", "smile fair"), ("answers", "ability")])
+def test_the_weights_shown_are_passed_down_and_sum_to_one(stack, replays, kind, part):
+    assert replays[kind][0].child.wait(240) == 0
+    board = BOARDS[f"hedgerow-{kind}"]
+    variables = choose(stack.prometheus, board, run="replay")
+    (panel,) = (each for each in board["panels"] if each["title"] == "Weights")
+
+    def shown():
+        found = (query(stack.prometheus, filled(t["expr"], variables)) for t in panel["targets"])
+        return {name: value for series in found for by, value in series for name in by.values()}
+
+    wait_until(lambda: sum(shown().values()) == pytest.approx(1), 30, "weights that sum to 1")
+    assert 0.01 < shown()[part] < 0.95
+    assert not shown().keys() & {"gate", "tracer"}
+
+
 @pytest.mark.parametrize("name", BOARDS)
 def test_every_query_shows_the_simulated_feed_with_no_choice_made(stack, name):
     variables = choose(stack.prometheus, BOARDS[name])

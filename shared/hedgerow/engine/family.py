@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from hedgerow.engine.loop import Step
+from hedgerow.engine.mixing import Shares
 from hedgerow.engine.panels import Description
 from hedgerow.errors import InputError
 
@@ -20,6 +21,8 @@ class Family(Step):
     """What names a panel: fields of the event, or else the panel's own `parts`."""
     owned: bool = False
     """Whether a panel goes when the event's book expires or its student is forgotten."""
+    shares: Shares | None = None
+    """If its advice is built on that of others, what it has drawn on."""
 
     def described(self) -> "Family":
         if not hasattr(self, "name"):

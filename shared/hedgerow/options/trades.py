@@ -66,6 +66,7 @@ TRADE = EventType(
     tape=TAPE,
     candidates=("f8", CANDIDATES),
     gated="f8",
+    gate_weights=("f4", CANDIDATES),
     severity_widths="f8",
     severity_ticks="f8",
 )

@@ -140,6 +140,8 @@ class Gate(Family):
                 penalty *= 1 + (gaps[candidate] / p.far_price) ** 2
             weights[candidate] /= penalty
         advice[0] = trade.gated = mix(state, trade)
+        for candidate in range(CANDIDATES):
+            trade.gate_weights[candidate] = weights[candidate]
 
     @staticmethod
     @tight

@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.family import Family
+from hedgerow.engine.mixing import Shares, note_sizes
 from hedgerow.engine.native import Record, structure
 from hedgerow.engine.panels import panel
 from hedgerow.engine.record import is_word
@@ -19,6 +20,13 @@ from hedgerow.options.trades import FAIR, MARK, MAX_VOL, MID, cash_price
 GATED, SMILE, NEAR, FAR, MID_VOL, MARK_VOL = range(6)
 MARK_CARRIED, MARK_SIDED, GATED_SIDED, SIDE_PRICE, LAST_SHARE, NEXT_TICK, NEAR_TICK = range(6, 13)
 CANDIDATES = 13
+# What the first gate's candidates are drawn from, and then this one's.
+_PARTS = (
+    *("smile fair", "smile curve", "smile carried"),
+    *("last volatility", "last price", "other price", "nearest tick"),
+    *("smile fair", "smile fair", "bid and ask", "bid and ask", "mid", "mark"),
+    *("mark", "mark", "smile fair", "last price", "last price", "mark", "nearest tick"),
+)
 
 
 class Parameters(NamedTuple):
@@ -76,6 +84,7 @@ class Quoted(Family):
     priors = (1e14, 1.0, 1.0, 1.0, 1.0)
 
     def __init__(self, store: Store) -> None:
+        self.shares = Shares(store, "gates", _PARTS)
         self.state = gate_state(
             store,
             "quoted gate",
@@ -83,6 +92,8 @@ class Quoted(Family):
             contracts=store.table("quoted contracts", _CONTRACT),
             books=store.table("quoted books", _BOOK),
             vols=np.zeros(CANDIDATES),
+            shares=self.shares.table,
+            parts=np.zeros(len(_PARTS), np.float32),
         )
 
     @staticmethod
@@ -146,6 +157,7 @@ class Quoted(Family):
     @staticmethod
     @tight
     def learn(state: Record, trade: Record) -> None:
+        _note_shares(state, trade)
         if math.isnan(state.base):
             return
         descend(state, trade)
@@ -164,6 +176,21 @@ class Quoted(Family):
             contract.touch = min(max(2 * place - 1, -1.0), 1.0) if math.isfinite(place) else 0.0
         if 0 < trade.size < math.inf:
             book.log_size += p.premium_rate * (math.log(trade.size) - book.log_size)
+
+
+@formula
+def _note_shares(state: Record, trade: Record) -> None:
+    """The weight that this gate gives the first goes on to that one's candidates."""
+    if math.isnan(trade.gated):
+        return
+    parts, is_awake, theirs = state.parts, not math.isnan(state.base), len(trade.gate_weights)
+    passed = state.weights[GATED] + state.weights[GATED_SIDED] if is_awake else 1.0
+    for candidate in range(theirs):
+        parts[candidate] = passed * trade.gate_weights[candidate]
+    for candidate in range(CANDIDATES):
+        parts[theirs + candidate] = state.weights[candidate] if is_awake else 0.0
+    parts[theirs + GATED] = parts[theirs + GATED_SIDED] = 0.0
+    note_sizes(state.shares, trade.stream_key, parts)
 
 
 @formula

@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow.compiled import formula, inline, tight
 from hedgerow.engine.family import Family
+from hedgerow.engine.mixing import Shares, note_sizes
 from hedgerow.engine.native import Record, bind, structure
 from hedgerow.engine.panels import panel
 from hedgerow.engine.record import members
@@ -19,8 +20,9 @@ from hedgerow.exams.experts.gaussian import Gain
 from hedgerow.exams.experts.tracer import features, network, records, regression
 from hedgerow.exams.experts.tracer.parameters import FITTED, Parameters
 from hedgerow.exams.experts.tracer.records import Rows, TagRows
-from hedgerow.exams.experts.vectors import load, store
+from hedgerow.exams.experts.vectors import load, store, vector
 
+_PARTS = (*regression.TERMS, "the network's correction")
 # The two chances of a right answer, and the working that learning needs.
 _FORECAST = structure(
     inputs=("f4", records.INPUTS),
@@ -29,6 +31,7 @@ _FORECAST = structure(
     attempt_features=("f4", records.ATTEMPT_FEATURES),
     on_question=("f4", len(features.NO_HISTORY)),
     on_tags=("f4", len(features.NO_HISTORY)),
+    parts=("f4", len(_PARTS)),
     **dict.fromkeys(["regression", "network", "variance", "kappa", "pause", "hours"], "f8"),
     tag_pattern="u1",
 )
@@ -44,7 +47,9 @@ class Tracer(Family):
     counted = True
 
     def __init__(self, store: Store, frozen: bool = False, parameters: Parameters = FITTED) -> None:
+        self.shares = Shares(store, self.name, _PARTS)
         self.state = bind(
+            shares=self.shares.table,
             forecast=_FORECAST,
             parameters=parameters.record(),
             courses=store.table("tracer-courses", records.COURSE),
@@ -97,6 +102,7 @@ class Tracer(Family):
         if teaches:
             _learn_shared(p, rows, tag_rows, forecast, correct, chance, gain)
         _learn_own(p, rows, tag_rows, forecast, correct, chance, gain)
+        note_sizes(state.shares, answer.stream_key, forecast.parts)
         features.advance_clock(rows.student.clock, answer.time)
         rows.student.last_topic = topic
 
@@ -120,6 +126,7 @@ def _forecast(p: Record, rows: Rows, tag_rows: TagRows, time: float, forecast: R
     forecast.variance, forecast.pause, forecast.hours = fit.variance, pause, hours
     forecast.tag_pattern = tags.pattern
     store(forecast.inputs, inputs)
+    store(forecast.parts, vector((fit.terms, correction)))
     store(forecast.gradient, gradient)
     store(forecast.student_features, fit.student_features)
     store(forecast.attempt_features, fit.attempt_features)

@@ -30,6 +30,12 @@ from hedgerow.exams.experts.vectors import Vector, load, total, vector
 
 _OWN_EFFECTS = 3
 """The first of `_effects`, which belong to the student."""
+TERMS = (
+    *("ability", "form", "skill on the question", "the question's ease"),
+    *("recent outcomes", "recent outcomes", "the question before", "the question before"),
+    *("the tags' ease", "skill on the tags", *["practice and mood"] * 4),
+)
+"""What each of a `Fit`'s terms stands for."""
 
 
 class Tags(NamedTuple):
