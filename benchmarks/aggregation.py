@@ -1,10 +1,12 @@
 """`aggregate` and `Aggregator` beside river's exponentially weighted average."""
 
+from functools import partial
+
 import numpy as np
 from river import base, ensemble
 
 import hedgerow
-from benchmarks.timing import best_seconds, report
+from benchmarks.timing import by_turns, report
 
 EXPERTS = 100
 
@@ -48,15 +50,15 @@ def main():
             merger.predict(row)
             merger.learn(row, outcome)
 
-    theirs = best_seconds(river, 3) / few
     for rule, options in {"default": {}, "`aa`": {"rule": "aa", "bounds": (0, 1)}}.items():
-        ours = best_seconds(lambda o=options: hedgerow.aggregate(half_asleep, outcomes, **o))
-        job = f"`aggregate`, 100 experts, half asleep, {rule}"
-        report(job, ours / len(outcomes), "river `EWARegressor`", theirs, 50)
-        for form, rows in {"arrays": advice, "dicts": named}.items():
-            ours = best_seconds(lambda r=rows, o=options: step_by_step(r, o)) / few
+        whole = partial(hedgerow.aggregate, half_asleep, outcomes, **options)
+        steps = (partial(step_by_step, rows, options) for rows in (advice, named))
+        theirs, ours, *stepwise = by_turns(river, whole, *steps)
+        job, peer = f"`aggregate`, 100 experts, half asleep, {rule}", "river `EWARegressor`"
+        report(job, ours / len(outcomes), peer, theirs / few, 50)
+        for form, seconds in zip(("arrays", "dicts"), stepwise, strict=True):
             job = f"`Aggregator`, predict and learn, 100 experts as {form}, {rule}"
-            report(job, ours, "river `EWARegressor`", theirs, 10)
+            report(job, seconds / few, peer, theirs / few, 10)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from river import linear_model
 
 import hedgerow
 from benchmarks.peers import best_lr_features, paper_loop
-from benchmarks.timing import best_seconds, report
+from benchmarks.timing import best_seconds, by_turns, report
 from hedgerow.engine.decode import decode_json
 from hedgerow.files import read_log
 from hedgerow.pipelines import Pipeline
@@ -31,12 +31,18 @@ def accepted(log):
 
 
 def learning(kind, events):
-    def run():
-        forecaster = kind()
-        for event in events:
-            forecaster.learn(event)
+    forecaster = kind()
+    for event in events:
+        forecaster.learn(event)
 
-    return best_seconds(run) / len(events)
+
+def beside(kind, events, peer, their_job, target):
+    """Events with ids can be corrected, so their history is kept."""
+    named = [event | {"id": number} for number, event in enumerate(events)]
+    jobs = (partial(learning, kind, each) for each in (events, named))
+    theirs, *ours = (seconds / len(events) for seconds in by_turns(their_job, *jobs))
+    for job, seconds in zip((f"`{kind.__name__}.learn`", "The same, with ids"), ours, strict=True):
+        report(job, seconds, peer, theirs, target)
 
 
 def beside_peers():
@@ -49,15 +55,11 @@ def beside_peers():
             model.predict_proba_one(features)
             model.learn_one(features, correct)
 
-    theirs, ours = best_seconds(river) / len(rows), learning(hedgerow.ExamForecaster, answers)
-    report("`ExamForecaster.learn`", ours, "river `LogisticRegression`", theirs, 2)
+    beside(hedgerow.ExamForecaster, answers, "river `LogisticRegression`", river, 2)
 
     trades, forecasts = accepted(simulate_trades(EVENTS, seed=SEED))
     rows = forecasts.select("expiry", "strike", "type", "outcome").cast({"expiry": int}).rows()
-    theirs = best_seconds(lambda: paper_loop(rows)) / len(rows)
-    report(
-        "`VolForecaster.learn`", learning(hedgerow.VolForecaster, trades), "plain Python", theirs, 5
-    )
+    beside(hedgerow.VolForecaster, trades, "plain Python", partial(paper_loop, rows), 5)
 
 
 def smile(forecaster, event):
@@ -100,9 +102,9 @@ def correcting():
 
 
 def keeping_history():
-    """As a service does, for every event."""
+    """As a service does, for every event of a stream that has ids."""
     for simulate in (simulate_answers, simulate_trades):
-        log = read_log(simulate(500_000, seed=SEED))
+        log = read_log(simulate(500_000, seed=SEED).with_row_index("id"))
 
         def run(keeps, log=log):
             pipeline = Pipeline(log.kind, Settings())
@@ -110,7 +112,7 @@ def keeping_history():
             for batch in log.events.to_batches(BATCH_ROWS):
                 pipeline.process(batch)
 
-        without, kept = (best_seconds(partial(run, keeps), 3) for keeps in (False, True))
+        without, kept = by_turns(partial(run, False), partial(run, True), repeats=3)
         print(f"| Speed lost to history, {log.kind} | {1 - without / kept:.0%} |")
 
 

@@ -12,13 +12,18 @@ for pool in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "N
 
 def best_seconds(job, repeats=5):
     """The shortest processor time of several runs, after one to warm up."""
-    job()
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
+    return by_turns(job, repeats=repeats)[0]
+
+
+def by_turns(*jobs, repeats=7):
+    """The same for each of some jobs. They alternate, so that a slow spell falls on them all."""
+    times = [[] for _ in jobs]
+    for _ in range(repeats + 1):
+        for job, taken in zip(jobs, times, strict=True):
+            start = time.process_time()
+            job()
+            taken.append(time.process_time() - start)
+    return [min(taken[1:]) for taken in times]
 
 
 def report(job, ours, peer, theirs, target):

@@ -1,7 +1,8 @@
 import copy
 import pickle
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -169,3 +170,10 @@ def test_a_forgotten_student_is_a_stranger_and_is_not_in_the_state(preset, tmp_p
 def test_an_unusable_event_raises(fields, cause):
     with pytest.raises(hedgerow.InputError, match=cause):
         hedgerow.VolForecaster().learn(BOOK | {"strike": 100, "type": "call"} | fields)
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_time_in_a_zone_is_the_same_instant_as_the_clocks_go_back(fold):
+    time = datetime(2029, 11, 4, 1, 30, 0, 250, ZoneInfo("America/New_York"), fold=fold)
+    reply = hedgerow.ExamForecaster().explain(student="s", question="q", time=time)
+    assert reply["time"] == time.astimezone(UTC)

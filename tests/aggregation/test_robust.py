@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hedgerow
-from hedgerow.aggregation.median import median, trimmed
+from hedgerow.aggregation.median import middles
 from hedgerow.compiled import kernel
 
 SIZES = [13, 16, 25, 100, 9999, -1e12, 1e49]
@@ -125,13 +125,14 @@ def test_long_calm_and_extreme_scales_leave_it_usable(loss):
 
 @kernel
 def order_statistics(values):
-    return median(values), trimmed(values)
+    return middles(np.append(values, np.zeros(8)), len(values), np.empty(len(values)))
 
 
-@given(st.lists(st.integers(-5, 5) | st.integers(-1000, 1000), min_size=1, max_size=60))
-def test_order_statistics_are_those_of_a_sort(values):
+@given(st.integers(1, 160), st.sampled_from([5, 1000]), st.integers(0, 1000))
+def test_order_statistics_are_those_of_a_sort(count, spread, seed):
+    values = np.random.default_rng(seed).integers(-spread, spread, count)
     ordered, cut = np.sort(values), min((len(values) + 2) // 5, (len(values) - 1) // 2)
     kept = ordered[cut : len(values) - cut]
-    middle, rest = order_statistics(np.array(values, float))
+    middle, *rest = order_statistics(np.array(values, float))
     assert middle == np.median(values)
     assert rest == pytest.approx((kept[0], kept.mean(), kept[-1]))

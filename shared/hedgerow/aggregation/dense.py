@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from hedgerow.aggregation.games import Game, first_refused
 from hedgerow.aggregation.rules import own_experts_rule
-from hedgerow.aggregation.steps import Rule, Steps, regrets_and_bounds, weights_if_awake
+from hedgerow.aggregation.steps import Merged, Rule, Steps, regrets_and_bounds, weights_if_awake
 from hedgerow.engine.columns import frozen
 from hedgerow.errors import InputError
 from hedgerow.settings import Settings, parse_settings
@@ -83,11 +83,8 @@ def aggregate(
         if (place := first_refused(rule.game, cells, True)) >= 0:
             step = first + place // width
             check_values(rule.game, table[step], f"at step {step}, the advice of expert", True)
-        merged = rule.run(
-            Steps(starts, learners, frozen(results[part]), rows, cells, tiled), experts, learner
-        )
-        forecasts[part], losses[part] = merged.forecasts, merged.losses
-        weights[part] = merged.shares.reshape(-1, width)
+        steps = Steps(starts, learners, frozen(results[part]), rows, cells, tiled)
+        rule.run(steps, experts, learner, Merged(forecasts[part], losses[part], weights[part]))
     each, pool = standing(rule, experts, learner, priors), rule.pool(learner)
     if frame is None or not pandas:
         return Run(forecasts, losses, weights, *each, pool)

@@ -5,6 +5,7 @@ import numpy as np
 from hedgerow.compiled import formula, tight
 
 _ONE = np.uint64(1)
+_FEW = 72
 
 
 @formula
@@ -20,14 +21,18 @@ def median(values: np.ndarray) -> float:
 
 
 @formula
-def trimmed(values: np.ndarray) -> tuple[float, float, float]:
-    """After `median`: the least, the mean and the greatest, without a fifth at each end."""
-    count, middle = len(values), len(values) // 2
-    cut = min((count + 2) // 5, (count - 1) // 2)
-    _select(values[:middle], cut)
-    _select(values[middle:], count - 1 - cut - middle)
-    kept = values[cut : count - cut]
-    return kept[0], min(max(total(kept) / len(kept), kept[0]), kept[-1]), kept[-1]
+def middles(values: np.ndarray, count: int, room: np.ndarray) -> tuple[float, float, float, float]:
+    """Of the first `count` values: the median; then the least, the mean and the greatest without a
+    fifth at each end. It overwrites `room`, and `values` up to eight places further."""
+    middle, cut = count // 2, min((count + 2) // 5, (count - 1) // 2)
+    if count <= _FEW:
+        _rank(values, count, room)
+        centre, kept = (room[(count - 1) // 2] + room[middle]) / 2, room[cut : count - cut]
+    else:
+        centre, kept = median(values[:count]), values[cut : count - cut]
+        _select(values[:middle], cut)
+        _select(values[middle:count], count - 1 - cut - middle)
+    return centre, kept[0], min(max(total(kept) / len(kept), kept[0]), kept[-1]), kept[-1]
 
 
 @formula
@@ -50,6 +55,26 @@ def sort(values: np.ndarray) -> None:
         while at > 0 and values[at] < values[at - 1]:
             values[at], values[at - 1] = values[at - 1], values[at]
             at -= 1
+
+
+@tight
+def _rank(values: np.ndarray, count: int, ordered: np.ndarray) -> None:
+    """Sort by counting those below each value. That is quadratic, but done in vectors."""
+    values[count : count + 8], ordered[:count] = np.inf, -np.inf
+    last = count - 1
+    for at in range(0, count, 4):
+        a, b = values[np.uint64(at)], values[np.uint64(min(at + 1, last))]
+        c, d = values[np.uint64(min(at + 2, last))], values[np.uint64(min(at + 3, last))]
+        below_a = below_b = below_c = below_d = 0
+        for other in range(np.uint64(count + -count % 8)):
+            below_a, below_b = below_a + (values[other] < a), below_b + (values[other] < b)
+            below_c, below_d = below_c + (values[other] < c), below_d + (values[other] < d)
+        ordered[np.uint64(below_a)], ordered[np.uint64(below_b)] = a, b
+        ordered[np.uint64(below_c)], ordered[np.uint64(below_d)] = c, d
+    # Equal values went to one place.
+    for at in range(1, count):
+        if ordered[at] == -np.inf:
+            ordered[at] = ordered[at - 1]
 
 
 @tight

@@ -32,7 +32,7 @@ Advice = Mapping[Any, float | None] | ArrayLike
 
 _MOST_AWAITED = 10_000
 _READING = structure(
-    **dict.fromkeys(["round", "names", "none", "position", "key", "value"], "i8"),
+    **dict.fromkeys(["round", "names", "none", "float", "position", "key", "value"], "i8"),
     stands="?",  # whether the round holds the forecast for its advice
 )
 """For reading a dict. `names` is the address of the `id` of each expert's name."""
@@ -174,7 +174,8 @@ class Aggregator:
         self._level, self._memos = self._round.context.levels, OrderedDict()
         self._memo = self._level["issued"].view(np.uint8).data
         self._reading = np.zeros((), _READING)
-        self._reading["round"], self._reading["none"] = self._round.address, id(None)
+        self._reading["round"] = self._round.address
+        self._reading["none"], self._reading["float"] = id(None), id(float)
         self._address = location(self._reading)
         self._forecast = _forecast.compile("f8(i8, i8)")
         self._learn = _learn.compile("void(i8, f8, f8, i8)")
@@ -265,6 +266,8 @@ _as_number = _external("PyFloat_AsDouble", types.float64(_WORD))
 _error = _external("PyErr_Occurred", _WORD())
 _clear_error = _external("PyErr_Clear", types.void())
 _EQUAL, _ID = 2, np.dtype("i8")
+# An object's header ends with its type, and a float's value follows.
+_HEAD, _FLOAT = object.__basicsize__ - 8, structure(type="i8", value="f8")
 _POSITION, _KEY, _VALUE = (_READING.fields[name][1] for name in ("position", "key", "value"))  # type: ignore[index]
 
 
@@ -278,10 +281,13 @@ def _read_dict(reading: Record, given: int, advice: np.ndarray) -> bool:
         fits = fits and (reading.key == names[k] or _compare(reading.key, names[k], _EQUAL) == 1)
         if not fits:
             break
-        value = np.nan if reading.value == reading.none else _as_number(reading.value)
-        if value == -1 and _error():
-            fits = False
-            break
+        if record_at(reading.value + _HEAD, _FLOAT).type == reading.float:
+            value = record_at(reading.value + _HEAD, _FLOAT).value
+        else:
+            value = np.nan if reading.value == reading.none else _as_number(reading.value)
+            if value == -1 and _error():
+                fits = False
+                break
         reading.stands &= (value == advice[k]) | (math.isnan(value) & math.isnan(advice[k]))
         advice[k] = value
     _clear_error()

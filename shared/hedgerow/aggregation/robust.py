@@ -26,7 +26,7 @@ import numpy as np
 from hedgerow.aggregation import brier
 from hedgerow.aggregation import regression as fitting
 from hedgerow.aggregation.games import ABSOLUTE, PINBALL, SQUARE, Game, capped, loaded_game
-from hedgerow.aggregation.median import median, sort, total, trimmed
+from hedgerow.aggregation.median import middles, sort, total
 from hedgerow.aggregation.regression import FEATURES, REGRESSION, usual_quantile
 from hedgerow.aggregation.steps import (
     EXPERT_FIELDS,
@@ -314,8 +314,8 @@ def _tame(
         advice = work.advice[place]
         for k in range(count):
             ordered[k] = advice[k]
-        level.centre = advice[count] = median(ordered)
-        low, advice[count + 1], high = trimmed(ordered)
+        advice[count], low, advice[count + 1], high = middles(work.room[0], count, work.room[1])
+        level.centre = advice[count]
         if count == 2 and part.peak > 0:
             # Two experts have no majority, so the series' own level says which is the wild one.
             level.centre = low if abs(low - part.level) <= abs(high - part.level) else high

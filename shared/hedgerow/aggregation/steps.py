@@ -76,11 +76,13 @@ class Rule:
     def __init__(self, game: Game, eta: float = 0.0, c: float = 1.0, share: float = 0.0) -> None:
         self.game, self.eta, self.c, self.share = game, eta, c, share
 
-    def run(self, steps: Steps, experts: np.ndarray, learners: np.ndarray) -> Merged:
+    def run(
+        self, steps: Steps, experts: np.ndarray, learners: np.ndarray, out: Merged | None = None
+    ) -> Merged:
         """Forecast each step in turn, and then learn its outcome."""
         count, round = len(steps.outcomes), Round(self)
         round.widen(int(np.diff(steps.starts[: count + 1]).max(initial=0)))
-        merged = Merged(np.empty(count), np.empty(count), np.empty(len(steps.advice)))
+        merged = out or Merged(np.empty(count), np.empty(count), np.empty(len(steps.advice)))
         arrays = [np.ascontiguousarray(a, type) for a, type in zip(steps, _STEPS, strict=True)]
         addresses = tuple(map(location, (*arrays, *merged, experts, learners)))
         _run(round.address, count, learners.itemsize, addresses)

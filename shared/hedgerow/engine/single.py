@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import convert
+from numba import types
 
 from hedgerow.compiled import tight
 from hedgerow.engine import events as columns
@@ -36,8 +39,11 @@ _EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 
 # What the kernel returns in place of a forecast.
 _ODD, _EVENTFUL = -math.inf, math.inf
 
+_external: Any = types.ExternalFunction
+_bytes_of = _external("PyBytes_AsString", types.int64(types.int64))
+
 _STATE = bind(
-    **dict.fromkeys(["program", "sent", "sent_count", "shown", "shown_count", "payload"], 0),
+    **dict.fromkeys(["program", "sent", "sent_count", "shown", "shown_count"], 0),
     **dict.fromkeys(["items", "digits"], 0),
     flags=np.zeros(2, np.int64),  # see `AggregatorStage.flags`
     outcomes=np.zeros(_MOST_OUTCOMES, np.int64),
@@ -66,12 +72,8 @@ class SingleEvents:
         self._others = dict.fromkeys(stages[-1].lists)
         self._sent, self._shown = field_table(events.sent), field_table(shown)
         # Each item of a list takes at least a byte of the payload, and at most 20 digits.
-        self._room = (
-            np.empty(_MOST_BYTES, BYTE),
-            np.empty(_MOST_BYTES, ITEM),
-            np.empty(21 * _MOST_BYTES, BYTE),
-        )
-        self._payload, self._packed = self._room[0].data, Buffer(BYTE, 4096)
+        self._room = np.empty(_MOST_BYTES, ITEM), np.empty(21 * _MOST_BYTES, BYTE)
+        self._packed = Buffer(BYTE, 4096)
         outcomes = [events.sent[name][1] for name in events.domain.outcomes]
         self._state = np.zeros((), _STATE)
         self._state[()] = (
@@ -89,14 +91,18 @@ class SingleEvents:
             msgspec.msgpack.Encoder().encode,
             msgspec.msgpack.Decoder().decode,
         )
-        self._kernel = _run_one.compile("f8(i8, i8)")
+        self._kernel = _run_one.compile("f8(i8, i8, i8)")
 
     def run(self, fields: dict[str, Any], mode: int) -> Any:
         """The forecast, or to `EXPLAIN` the whole reply. Times in `fields` may become seconds."""
         try:
             for name in self._times:
                 value = fields.get(name)
-                if type(value) is datetime and value.tzinfo:
+                if type(value) is datetime and type(zone := value.tzinfo) is ZoneInfo:
+                    # In such a zone, `timestamp` takes twice as long.
+                    since = value - _epoch_in(zone) - zone.utcoffset(value)  # type: ignore[operator]
+                    fields[name] = since.total_seconds()
+                elif type(value) is datetime and value.tzinfo:
                     fields[name] = value.timestamp()
                 elif value is not None and type(value) is not float:
                     fields[name] = _seconds(value)
@@ -106,8 +112,7 @@ class SingleEvents:
         with self._lock:
             if self._corrections or len(payload) > _MOST_BYTES:
                 return UNUSUAL
-            self._payload[: len(payload)] = payload
-            forecast = self._kernel(self._address, mode)
+            forecast = self._kernel(self._address, id(payload), mode)
             if not mode & EXPLAIN and _ODD < forecast < _EVENTFUL:
                 return forecast
             if forecast == _ODD:
@@ -136,6 +141,11 @@ def _strict(event: type[msgspec.Struct]) -> type[msgspec.Struct]:
     return msgspec.defstruct("Plain", [], bases=(event,), forbid_unknown_fields=True)
 
 
+@lru_cache(maxsize=32)
+def _epoch_in(zone: ZoneInfo) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=zone)
+
+
 def _seconds(value: Any) -> float:
     if type(value) is int:
         return float(value)
@@ -152,13 +162,14 @@ def _is_normal(field: tuple[str, Any]) -> bool:
 
 
 @tight
-def _run_one(address: int, mode: int) -> float:
+def _run_one(address: int, payload: int, mode: int) -> float:
+    """`payload` is the `id` of the event's MessagePack."""
     state = record_at(address, _STATE)
     program, reader = record_at(state.program, PROGRAM), state.reader
     copy(program.events, program.blank, program.size)
     event = record_at(program.events, ENVELOPE)
     event.index = -1
-    reader.at, reader.items, reader.digits = state.payload, state.items, state.digits
+    reader.at, reader.items, reader.digits = _bytes_of(payload), state.items, state.digits
     reader.odd = reader.unnormalised = False
     unpack(array_at(state.sent, state.sent_count, FIELD), program.events, reader)
     has_outcome = False
