@@ -26,7 +26,7 @@ def tool(name: str) -> str:
     """The path of a program that `make servers` has fetched."""
     path = HOME / "bin" / name
     if not path.exists():
-        raise FileNotFoundError(f"{name} has not been fetched: run `make servers`")
+        raise FileNotFoundError(f"{name} has not been fetched: run `make servers checkers`")
     return str(path)
 
 

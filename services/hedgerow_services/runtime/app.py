@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import math
 import signal
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
@@ -136,25 +135,49 @@ class Replica:
         """Each partition in turn gives its agent a batch, unless the commits are behind."""
         while not self.ended.is_set():
             await self._fetch(0 if self._unread() else 100)
-            # A batch and a commit cost much the same however few their events, so few wait.
-            while (rest := self._rest()) > 0:
-                await self._fetch(math.ceil(1000 * rest))
-            for worker in list(self.workers.values()):
-                while self._uncommitted_bytes() >= COMMIT_BYTES:
-                    self._has_committed.clear()
-                    await self._has_committed.wait()
-                if worker.unread and not self.ended.is_set():
-                    await app.deliver(worker.unread)
+            unread = self._unread()
+            if unread and not any(batch.is_large for batch in unread):
+                await self._feed_few(app)
+            else:
+                await self._deliver(app)
+
+    async def _feed_few(self, app: BatchApp) -> None:
+        """A fetch, a batch and a commit cost much the same however few their events.
+
+        So these share one commit, and the next events gather until that is done.
+        """
+        # Users' records come one by one, and each would be fetched alone.
+        trickles = any(worker.later_stages for worker in self.workers.values() if worker.unread)
+        paused = self._being_read() if trickles else set()
+        self._context.consumer.pause(*paused)
+        await self._deliver(app, time.monotonic() + LONGEST_REST_SECONDS)
+        if not self._unread():
+            while self._is_open.is_set() and self._uncommitted_bytes():
+                await self._next_commit()
+            await asyncio.sleep(self._resting_until - time.monotonic())
+        self._context.consumer.resume(*paused & self._being_read())
+
+    async def _deliver(self, app: BatchApp, hold_until: float = 0) -> None:
+        """Until `hold_until`, the commit waits for the other partitions."""
+        for worker in list(self.workers.values()):
+            while self._uncommitted_bytes() >= COMMIT_BYTES:
+                await self._next_commit()
+            if worker.unread and not self.ended.is_set():
+                await app.deliver(worker.unread)
+            if time.monotonic() > hold_until and worker.steps:
+                self._context.has_steps.set()
+        self._context.has_steps.set()
+
+    async def _next_commit(self) -> None:
+        self._context.has_steps.set()
+        self._has_committed.clear()
+        await self._has_committed.wait()
+
+    def _being_read(self) -> set[TopicPartition]:
+        return {place for place, worker in self.workers.items() if worker.fetched is not None}
 
     def _unread(self) -> list[Batch]:
         return [worker.unread for worker in self.workers.values() if worker.unread]
-
-    def _rest(self) -> float:
-        """Seconds until it is worth taking a few more records."""
-        if not (unread := self._unread()) or any(batch.is_large for batch in unread):
-            return 0
-        is_committing = self._is_open.is_set() and self._uncommitted_bytes()
-        return 0.001 if is_committing else self._resting_until - time.monotonic()
 
     async def _fetch(self, wait: int) -> None:
         """Add what comes within so many milliseconds to each worker's unread batch."""

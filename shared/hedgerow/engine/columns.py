@@ -137,12 +137,19 @@ def arrow(column: Any) -> pa.Array:
         return column
     if column.dtype.kind == "M":
         return pa.array(column, TIME)
-    # Arrow's own search for NaN is ten times slower than NumPy's.
-    missing = np.count_nonzero(column != column) if column.dtype == np.float64 else 0
-    if missing == 0:
-        return pa.array(column)
-    buffers = np.packbits(column == column, bitorder="little"), np.ascontiguousarray(column)
-    return pa.Array.from_buffers(NUMBER, len(column), list(map(pa.py_buffer, buffers)), missing)
+    return number_columns(column[None])[0] if column.dtype == np.float64 else pa.array(column)
+
+
+def number_columns(rows: np.ndarray) -> list[pa.Array]:
+    """A column for each row of a matrix. Arrow's own search for NaN is ten times slower."""
+    count, given = rows.shape[1], rows == rows
+    valid, counts = np.packbits(given, 1, "little"), np.add.reduce(given, 1, np.int32).tolist()
+    columns = []
+    for row, bits, known in zip(rows, valid, counts, strict=True):
+        values = pa.py_buffer(np.ascontiguousarray(row))
+        buffers = [pa.py_buffer(bits) if known < count else None, values]
+        columns.append(pa.Array.from_buffers(NUMBER, count, buffers, count - known))
+    return columns
 
 
 def to_arrow(columns: Columns) -> pa.RecordBatch:

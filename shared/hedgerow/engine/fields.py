@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hedgerow.compiled import formula, tight
 from hedgerow.engine import events
-from hedgerow.engine.columns import arrow, joined_spans, ragged, texts
+from hedgerow.engine.columns import joined_spans, number_columns, ragged, texts
 from hedgerow.engine.native import (
     BYTE,
     Record,
@@ -54,6 +54,9 @@ _WHOLE, _NUMBER = np.dtype("i8"), np.dtype("f8")
 _KINDS = {events.NUMBER: NUMBER, events.TIME: TIME, events.TEXT: WORDS, pa.bool_(): FLAG}
 _KINDS |= {pa.int64(): WHOLE, pa.uint64(): WHOLE, events.ADVICE: NAMED_NUMBERS}
 _KINDS |= {pa.large_list(events.TEXT): NAMES, pa.large_list(events.NUMBER): NUMBERS}
+# Hashing a type takes microseconds.
+_KINDS_BY_ID = {type.id: kind for type, kind in _KINDS.items()}
+_ITEM_PLACES = {events.TEXT.id: ITEM.fields["text"][1], events.NUMBER.id: ITEM.fields["value"][1]}  # type: ignore[index]
 # Epoch milliseconds, read as seconds, lie far beyond this: the year 5138.
 _LAST_SECOND = 1e11
 
@@ -81,22 +84,23 @@ class Inputs:
         self.table = np.array(rows, FIELD)
 
     def _row(self, name: str, column: pa.Array, offset: int) -> tuple:
-        column = column.cast(events.NUMBER) if column.type == pa.bool_() else column
+        kind = _KINDS_BY_ID[column.type.id]
+        if kind == FLAG:
+            column, kind = column.cast(events.NUMBER), NUMBER
         self._kept.append(column)
-        if pa.types.is_large_list(column.type):
+        if kind > WORDS:
             starts, listed = self.lists[name] = _items(column, self._kept)
             return NAMES, offset, 0, location(listed), location(starts), 0, 0
-        valid, *buffers = (buffer.address if buffer else 0 for buffer in column.buffers())
+        valid, *buffers = [0 if buffer is None else buffer.address for buffer in column.buffers()]
         valid = valid if column.null_count else 0
-        return _KINDS[column.type], offset, 0, buffers[-1], buffers[0], valid, column.offset
+        return kind, offset, 0, buffers[-1], buffers[0], valid, column.offset
 
 
 def _items(column: pa.Array, kept: list[object]) -> tuple[np.ndarray, np.ndarray]:
     starts, flat = ragged(column)
     parts = flat.flatten() if pa.types.is_struct(flat.type) else [flat]
-    places = {events.TEXT: ITEM.fields["text"][1], events.NUMBER: ITEM.fields["value"][1]}  # type: ignore[index]
     inputs, listed = (
-        Inputs(("", part, places[part.type]) for part in parts),
+        Inputs(("", part, _ITEM_PLACES[part.type.id]) for part in parts),
         np.empty(len(flat), ITEM),
     )
     _fill_items(inputs.table, location(blank(ITEM)), listed)
@@ -137,23 +141,36 @@ def gather(table: np.ndarray, empty: int, first: int, count: int, start: int, si
 
 
 class Outputs:
-    """Room for `scatter` to put fields of `count` events."""
+    """Makes room for `scatter` to put fields of a batch's events, and then makes them columns."""
 
-    def __init__(self, places: Mapping[str, Place], table: np.ndarray, count: int) -> None:
-        self._types = {name: type for name, (type, _) in places.items()}
-        dtypes = (TEXT if t == events.TEXT else t.to_pandas_dtype() for t in self._types.values())
-        self._arrays = [np.empty(count, dtype) for dtype in dtypes]
-        self.table = table.copy()
-        self.table["values"] = list(map(location, self._arrays))
+    def __init__(self, places: Mapping[str, Place]) -> None:
+        self.table = field_table(places)
+        self._numbers = [name for name, (type, _) in places.items() if type == events.NUMBER]
+        self._others = {
+            name: TEXT if type == events.TEXT else type.to_pandas_dtype()
+            for name, (type, _) in places.items()
+            if type != events.NUMBER
+        }
+        self._order = [list(places).index(name) for name in (*self._numbers, *self._others)]
+
+    def begin(self, count: int) -> None:
+        # One matrix for the numbers, since each call costs a small batch more than its events do.
+        matrix = np.empty((len(self._numbers), count))
+        self._arrays = [matrix, *(np.empty(count, dtype) for dtype in self._others.values())]
+        start, *others = map(location, self._arrays)
+        starts = (start + 8 * count * row for row in range(len(matrix)))
+        self.table["values"][self._order] = [*starts, *others]
 
     def columns(self, count: int) -> dict[str, pa.Array]:
-        return {name: _column(a[:count]) for name, a in zip(self._types, self._arrays, strict=True)}
+        (matrix, *arrays), self._arrays = self._arrays, []
+        others = {name: _column(a[:count]) for name, a in zip(self._others, arrays, strict=True)}
+        return dict(zip(self._numbers, number_columns(matrix[:, :count]), strict=True)) | others
 
 
 def _column(values: np.ndarray) -> pa.Array:
     if values.dtype == TEXT:
         return texts(values["size"], joined_spans(values["address"], values["size"]))
-    return arrow(values)
+    return pa.array(values)
 
 
 @formula

@@ -120,6 +120,10 @@ class Sender(Step):
     def __init__(self, family: Description, events: EventType) -> None:
         self.description: Description = family
         self._parts = _own_parts(family, events)
+        fields = {"key": pa.uint64(), "advice": pa.list_(NUMBER, len(family.members))}
+        item = pa.struct(fields | dict.fromkeys(self._parts, NUMBER))
+        about = {"family": msgspec.json.encode(family)}
+        self._type = pa.large_list(pa.field("item", item, metadata=about))
         self._buffers = Buffer(_WHOLE), Buffer(_NAMED), Buffer(_NUMBER)
         self.state = bind(**dict(zip(("counts", "panels", "advice"), self._buffers, strict=True)))
 
@@ -146,16 +150,14 @@ class Sender(Step):
 
     def columns(self, inputs: Inputs, rows: Rows, accepted: np.ndarray | slice) -> Rows:
         counts, panels, advice = (buffer.items for buffer in self._buffers)
-        family, cells = self.description, pa.array(advice.copy())
-        fields = {
-            "key": pa.array(panels["key"].copy()),
-            "advice": pa.FixedSizeListArray.from_arrays(cells, len(family.members)),
-            **{name: pa.array(panels["parts"][:, k].copy()) for k, name in enumerate(self._parts)},
-        }
-        listed = pa.StructArray.from_arrays(list(fields.values()), names=list(fields))
-        item = pa.field("item", listed.type, metadata={"family": msgspec.json.encode(family)})
-        column = pa.LargeListArray.from_arrays(starts_of(counts), listed, type=pa.large_list(item))
-        return {ADVICE + family.name: column}
+        size, advised = len(panels), self._type.value_type.field("advice").type
+        own = (panels["parts"][:, k] for k in range(len(self._parts)))
+        keys, cells, *parts = (pa.array(each.copy()) for each in (panels["key"], advice, *own))
+        fields = [keys, pa.Array.from_buffers(advised, size, [None], 0, 0, [cells]), *parts]
+        listed = pa.Array.from_buffers(self._type.value_type, size, [None], 0, 0, fields)
+        buffers = [None, pa.py_buffer(starts_of(counts))]
+        column = pa.Array.from_buffers(self._type, len(counts), buffers, 0, 0, [listed])
+        return {ADVICE + self.description.name: column}
 
 
 def families_in(schema: pa.Schema) -> tuple[Description, ...]:
@@ -176,11 +178,9 @@ class Receiver(Step):
     def begin(self, batch: pa.RecordBatch) -> None:
         starts, panels = ragged(batch[ADVICE + self.description.name])
         fields = dict(zip(panels.type.names, panels.flatten(), strict=True))
-        advice = array(fields["advice"].flatten()).reshape(
-            len(panels), len(self.description.members)
-        )
-        parts = [array(fields[name].cast(NUMBER)) for name in self._parts]
-        self._arrays = starts, array(fields["key"].cast(pa.uint64())), advice, *parts
+        advice = array(fields["advice"].flatten())
+        parts = [array(fields[name]).astype(_NUMBER, copy=False) for name in self._parts]
+        self._arrays = starts, array(fields["key"]).astype(_KEY, copy=False), advice, *parts
         addresses = [*map(location, self._arrays), *[0] * (MAX_PARTS - len(parts))]
         self.state[()] = *addresses[:3], addresses[3:]
 

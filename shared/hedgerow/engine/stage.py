@@ -1,7 +1,7 @@
 """Stages: the contract with whatever hosts one, and running those that are made of steps."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -13,7 +13,7 @@ from hedgerow.engine.admission import Enter, Envelope, Handover
 from hedgerow.engine.columns import arrow, lengths, starts_of
 from hedgerow.engine.corrections import Corrections
 from hedgerow.engine.events import DEFAULT_STREAM, REJECTS, TEXT
-from hedgerow.engine.fields import Inputs, Outputs, Place, field_table
+from hedgerow.engine.fields import Inputs, Outputs, Place
 from hedgerow.engine.loop import Loop, Step
 from hedgerow.engine.record import EventType
 from hedgerow.engine.repeats import Repeats
@@ -88,7 +88,8 @@ class LoopStage:
     """The fields that its steps work out."""
     columns: tuple[str, ...] = ()
     """Those of the rows that it makes. Any that no stage `gives` comes from the input."""
-
+    optional: tuple[str, ...] = ()
+    """Those of them that the next stage can do without, if they are empty."""
     unsaved: Sequence[str] = ()
     """Its experts that cannot go back to what they knew."""
 
@@ -182,7 +183,7 @@ class Chained:
         self.places: dict[str, Place] = {
             name: (given[name], events.offset(name) or 0) for name in last.columns if name in given
         }
-        self._outputs = field_table(self.places)
+        self._outputs = Outputs(self.places)
         unsaved = [name for stage in stages for name in stage.unsaved]
         if first.corrections and unsaved:
             first.corrections.refusal = (
@@ -250,7 +251,8 @@ class Chained:
         self, stages: Sequence[LoopStage], batch: pa.RecordBatch
     ) -> tuple[Rows, pa.RecordBatch, np.void]:
         inputs = inputs_of(stages[0].events, batch, stages[0].is_first)
-        outputs = Outputs(self.places, self._outputs, len(batch))
+        outputs = self._outputs
+        outputs.begin(len(batch))
         for step in self.loop.steps:
             step.begin(batch)
         event = self.loop.run(len(batch), inputs.table, outputs.table)
@@ -303,12 +305,18 @@ def with_streams(batch: pa.RecordBatch, column: str) -> pa.RecordBatch:
 
 
 def inputs_of(events: EventType, batch: pa.RecordBatch, from_users: bool = False) -> Inputs:
-    columns = []
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        is_sent = from_users and name in events.sent
-        if offset := events.sent[name][1] if is_sent else events.offset(name):
-            columns.append((name, column, offset))
-    return Inputs(columns)
+    fields = _fields_among(events, tuple(batch.schema.names), from_users)
+    return Inputs((name, batch.column(place), offset) for name, place, offset in fields)
+
+
+@lru_cache(maxsize=256)
+def _fields_among(
+    events: EventType, names: tuple[str, ...], from_users: bool
+) -> list[tuple[str, int, int]]:
+    """The name, the place and the offset in the record of each column that is a field."""
+    sent = events.sent if from_users else {}
+    offsets = (sent[name][1] if name in sent else events.offset(name) for name in names)
+    return [(names[place], place, offset) for place, offset in enumerate(offsets) if offset]
 
 
 def _rejects(

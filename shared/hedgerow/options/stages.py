@@ -45,7 +45,8 @@ class IvStage(LoopStage):
 
     events, is_first = TRADE, True
     gives = dict.fromkeys([*_DERIVED, "given_forward"], NUMBER) | {"forward_source": TEXT}
-    columns = (*LoopStage.envelope, *_HANDED_ON, *_FOR_THE_POOL, "extra")
+    optional = (*_FOR_THE_POOL, "extra")
+    columns = (*LoopStage.envelope, *_HANDED_ON, *optional)
     lapses = True
 
     def __init__(self, settings: Settings) -> None:

@@ -195,7 +195,8 @@ class Transactions:
             "transaction.timeout.ms": 30_000,
             # The next transaction often begins while the last is still closing.
             "retry.backoff.ms": 1,
-            "linger.ms": 0,
+            # A commit does not wait for this, and a large one then takes fewer requests.
+            "linger.ms": 20,
             "message.max.bytes": MAX_RECORD_BYTES + 40_000,
             "batch.size": MAX_RECORD_BYTES,
             "queue.buffering.max.messages": 0,

@@ -34,6 +34,7 @@ KEPT_BYTES = 4096
 """Of a reject's detail, stream and id."""
 EVENT_BYTES = 128 << 10
 """How much of its event a reject repeats. As a JSON string it may grow sixfold."""
+_OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -181,12 +182,13 @@ def _json_lines(rows: pa.RecordBatch) -> list[bytes]:
     rows = rows.set_column(place, "row", pa.array(numbers % MAX_ROWS))
     rows = rows.add_column(place, "offset", pa.array(numbers >> ROW_BITS))
     text = io.BytesIO()
-    pl.DataFrame(rows).write_ndjson(text)
-    return text.getvalue().splitlines()
+    # `write_ndjson` starts a query, which takes longer than a few rows do.
+    pl.DataFrame(rows).write_json(text)
+    return list(map(bytes, _OBJECTS.decode(text.getvalue())))
 
 
 def _bytes(column: pa.Array) -> Sequence[bytes]:
-    return column.cast(pa.large_binary()).to_numpy(zero_copy_only=False).tolist()
+    return column.view(pa.large_binary()).to_numpy(zero_copy_only=False).tolist()
 
 
 def _clipped(text: str | None) -> str | None:

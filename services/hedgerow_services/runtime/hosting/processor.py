@@ -13,6 +13,7 @@ import pyarrow as pa
 from polars.exceptions import PanicException
 
 from hedgerow.domains import DOMAINS
+from hedgerow.engine.stage import Stage
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.commands import COMMAND, PIECE
 from hedgerow_services.runtime.config import Config, describe_settings
@@ -169,8 +170,9 @@ class Processor:
 
     def _step(self, scope: Scope, batch: pa.RecordBatch, tags: Tags, outbox: Outbox) -> None:
         try:
-            rows, rejects = self.store.stage(scope).process(batch)
-            outbox.pass_on(self._route, tags, scope, rows)
+            stage = self.store.stage(scope)
+            rows, rejects = stage.process(batch)
+            outbox.pass_on(self._route, tags, scope, _without_empty(rows, stage))
         except (MemoryError, OSError):
             # The machine's fault, not the event's.
             raise
@@ -207,6 +209,13 @@ class Processor:
             "a stage raised %s on one event, which is rejected\n%s", type(cause).__name__, where
         )
         outbox.reject_rows(tags, self._route.kind, event, "fault", f"the stage raised {fault}")
+
+
+def _without_empty(rows: pa.RecordBatch, stage: Stage) -> pa.RecordBatch:
+    """An empty column costs Kafka and the next service as much as a full one."""
+    names = getattr(stage, "optional", ())
+    empty = [name for name in names if rows[name].null_count == len(rows)]
+    return rows.drop_columns(empty) if empty else rows
 
 
 @lru_cache(maxsize=256)

@@ -96,6 +96,8 @@ def _joined(kind: str, portions: Iterable[Portion]) -> Iterator[Portion]:
     held: list[pa.RecordBatch] = []
     held_to = weight = size = 0
     for offset, events in portions:
+        # Weighed only now, since most batches come alone.
+        weight += weights(kind, held[-1]).sum() if held else 0
         has_room = weight < STEP_WEIGHT and size < _JOINED_BYTES
         if held and not (has_room and _is_like(held[0], events)):
             yield Portion(held_to, _together(held))
@@ -105,7 +107,6 @@ def _joined(kind: str, portions: Iterable[Portion]) -> Iterator[Portion]:
         else:
             held.append(events)
             held_to = offset
-            weight += weights(kind, events).sum()
             size += events.get_total_buffer_size()
     if held:
         yield Portion(held_to, _together(held))

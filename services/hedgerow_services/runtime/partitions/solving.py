@@ -57,7 +57,8 @@ class SolverWorker(PartitionWorker):
         start = self._reached
         self._reached = min((record.offset for record in self._jobs.values()), default=self._taken)
         if answered or self._reached > start:
-            self.queue(Step(start, Committed(self._reached, ""), outbox, answered))
+            self.steps.append(Step(start, Committed(self._reached, ""), outbox, answered))
+            self.context.has_steps.set()
 
     async def _answer(self, record: Record) -> bytes | Refusal:
         if refusal := unread(record, Tags.of(record.headers)):

@@ -99,7 +99,7 @@ class StageWorker(PartitionWorker):
         if stop < batch.next:
             self.unread = Batch(self.place, batch.records[len(records) :], batch.next)
         if not is_silent:
-            self.queue(
+            self.steps.append(
                 Step(start, Committed(stop, self._provenance(state).note()), outbox, records)
             )
 

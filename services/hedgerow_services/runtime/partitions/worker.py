@@ -168,10 +168,6 @@ class PartitionWorker(ABC):
         self.log.warning("starting over after %s", cause)
         self.interrupt()
 
-    def queue(self, step: Step) -> None:
-        self.steps.append(step)
-        self.context.has_steps.set()
-
     def confirm(self, steps: list[Step]) -> None:
         """Kafka has committed these, the oldest of its steps."""
         for step in steps:
