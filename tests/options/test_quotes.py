@@ -168,3 +168,12 @@ def test_a_price_with_no_volatility_is_flagged_as_well_as_rejected():
     usual, run = hedgerow.replay(trades), hedgerow.replay(scaled(trades, {99: 1000}))
     assert run.summary["flagged"] == usual.summary["flagged"] + 1
     assert run.rejects["detail"][0].startswith("flagged: the price")
+
+
+def test_a_forecast_is_within_the_trades_own_quotes_however_far_the_smile_is():
+    forecaster, trades = hedgerow.VolForecaster(), market(20)
+    forecaster.replay(trades.select(*TERMS, "price"))
+    ask = trades.select(TERMS).row(-1, named=True) | {"strike": 1000.0, "type": "call"}
+    reply = forecaster.explain(ask, bid=70.0, ask=72.0)
+    terms = {name: reply[name] for name in ("strike", "years", "forward")}
+    assert 70 - 1e-3 < option_price(reply["forecast"], is_call=True, **terms) < 72

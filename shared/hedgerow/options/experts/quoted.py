@@ -33,20 +33,20 @@ class Parameters(NamedTuple):
     """Those that the first gate has too are explained there."""
 
     biases: tuple[float, ...] = (
-        *(1.0, 0.0, 0.0, -0.6, 2.0, 0.0),
+        *(1.0, 0.59, 0.0, -0.6, 2.0, 0.0),
         *(0.0, 0.0, 0.0, -1.0, -1.0, 0.0, 0.0),
         0.6,
     )
     gains: tuple[float, ...] = (
-        *(0.25, 0.25, 0.25, 0.5, 0.5, 0.5, 1.0, 1.0, 0.54, 1.0, 1.0, 1.0),
+        *(0.25, 0.25, 0.25, 0.5, 0.5, 0.5, 0.56, 1.0, 0.54, 1.0, 1.0, 1.0),
         *(2.0, 3.6, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 3.6, 2.0),
     )
     gap_half: float = 1.8
-    least_seconds: float = 1.0
+    least_seconds: float = 0.56
     never: float = 10.0
     max_wing: float = 3.0
     far: float = 12.0
-    far_share: float = 0.4  # the same, as a share of the base
+    far_share: float = 0.72  # the same, as a share of the base
     wide: float = (
         0.83  # the spread, as a share of the volatility, at which quotes lose their weight
     )
@@ -56,14 +56,14 @@ class Parameters(NamedTuple):
 
     rate: float = 0.18
     first_power: float = 0.66
-    power_share: float = 0.2
+    power_share: float = 0.11
     power_fade: float = 0.0002
     centre_rate: float = 0.001
     max_slope: float = 2.0
     max_importance: float = 5.0
     rounding: float = 0.005
-    square_share: float = 0.15
-    hit_share: float = 0.17
+    square_share: float = 0.083
+    hit_share: float = 0.31
     hit_width: float = 0.4
     size_margin: float = 0.4
     size_rate: float = 0.2
@@ -150,8 +150,12 @@ class Quoted(Family):
             if NEAR <= candidate <= MID_VOL:
                 penalty *= 1 + (spread * view.scale / p.wide) ** 4
             state.weights[candidate] /= penalty
-        advice = panel(out, trade.stream_key)
-        advice[0], advice[1], advice[2] = mix(state, trade), trade.bid_vol, trade.ask_vol
+        mixed, advice = mix(state, trade), panel(out, trade.stream_key)
+        # Hardly any trade is outside its own quotes, however far they are from a young smile.
+        if trade.quote_age == 0:
+            mixed = trade.bid_vol if mixed < trade.bid_vol else mixed
+            mixed = trade.ask_vol if mixed > trade.ask_vol else mixed
+        advice[0], advice[1], advice[2] = mixed, trade.bid_vol, trade.ask_vol
         advice[3], advice[4] = trade[MID], trade[MARK]
 
     @staticmethod
