@@ -67,16 +67,21 @@ def smile(forecaster, event):
     return forecaster.smile(book, strikes=[event["strike"] * (0.9 + k / 100) for k in range(20)])
 
 
+def quote(forecaster, event):
+    contract = {name: event[name] for name in ("time", "underlying", "expiry", "strike", "type")}
+    forecaster.quote(contract, forward=event["forward"], bid=0, ask=2 * event["price"])
+
+
 def chances(forecaster, event):
     return forecaster.chances(event["student"], [f"q{k}" for k in range(20)])
 
 
-def call_times(kind, log, wide_ask):
+def call_times(kind, log, wide_ask, *more):
     """Each call meets events that the forecaster has not seen."""
     forecaster, fresh = kind(), 7 * CALLS
     forecaster.replay(log[:-fresh])
     events = accepted(log[-fresh:])[0]
-    for call in (kind.predict, kind.explain, wide_ask, kind.learn):
+    for call in (kind.predict, kind.explain, wide_ask, kind.learn, *more):
         count, waiting = CALLS // (10 if call is wide_ask else 1), iter(events)
 
         def run(call=call, count=count, waiting=waiting):
@@ -120,11 +125,11 @@ def main():
     beside_peers()
     print("\n| Call | " + " | ".join(f"After {events:,} events" for events in HISTORIES) + " |")
     print("|---" * (len(HISTORIES) + 1) + "|")
-    for kind, simulate, wide_ask in (
-        (hedgerow.VolForecaster, simulate_trades, smile),
+    for kind, simulate, *calls in (
+        (hedgerow.VolForecaster, simulate_trades, smile, quote),
         (hedgerow.ExamForecaster, simulate_answers, chances),
     ):
-        times = [dict(call_times(kind, simulate(n, seed=1), wide_ask)) for n in HISTORIES]
+        times = [dict(call_times(kind, simulate(n, seed=1), *calls)) for n in HISTORIES]
         for name in times[0]:
             cells = " | ".join(f"{seconds[name] * 1e6:,.1f} µs" for seconds in times)
             print(f"| `{kind.__name__}.{name}` | {cells} |", flush=True)

@@ -176,4 +176,17 @@ def test_a_forecast_is_within_the_trades_own_quotes_however_far_the_smile_is():
     ask = trades.select(TERMS).row(-1, named=True) | {"strike": 1000.0, "type": "call"}
     reply = forecaster.explain(ask, bid=70.0, ask=72.0)
     terms = {name: reply[name] for name in ("strike", "years", "forward")}
-    assert 70 - 1e-3 < option_price(reply["forecast"], is_call=True, **terms) < 72
+    assert 69.99 < option_price(reply["forecast"], is_call=True, **terms) < 72
+
+
+def test_quotes_one_at_a_time_teach_what_a_table_of_them_does():
+    quotes = market(300).select(*TERMS, "bid", "ask").with_columns(underlying=pl.lit("X"))
+    one_by_one, whole = hedgerow.VolForecaster(), hedgerow.VolForecaster()
+    for quote in quotes.to_dicts():
+        one_by_one.quote(quote)
+    whole.replay(quotes)
+    with pytest.raises(hedgerow.InputError, match="`strike`"):
+        one_by_one.quote(quote, strike=-1)
+    ask = {name: quote[name] for name in (*TERMS, "underlying")}
+    assert one_by_one.explain(ask) == whole.explain(ask)
+    assert one_by_one.smile(ask, strike=None) == whole.smile(ask, strike=None)

@@ -33,7 +33,9 @@ from hedgerow.engine.vocabulary import normal_name
 from hedgerow.errors import InputError
 
 LEARN, PREDICT, EXPLAIN = range(3)
-_TRUSTED = 4
+_TRUSTED, _OF_A_KIND = 4, 8
+NOTE = PREDICT | _OF_A_KIND
+"""For an event whose `kind` has no outcome and wants no reply, such as a quote."""
 _MOST_BYTES, _MOST_OUTCOMES = 4096, 4
 _EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 # What the kernel returns in place of a forecast.
@@ -177,7 +179,8 @@ def _run_one(address: int, payload: int, mode: int) -> float:
         has_outcome |= not math.isnan(number_at(event, offset)[0])
         if mode & (PREDICT | EXPLAIN):
             number_at(event, offset)[0] = np.nan
-    odd = reader.odd or (reader.unnormalised and not mode & _TRUSTED) or event.kind.size > 0
+    odd = reader.odd or (reader.unnormalised and not mode & _TRUSTED)
+    odd |= event.kind.size > 0 and not mode & _OF_A_KIND
     if odd or not (has_outcome or mode & (PREDICT | EXPLAIN)):
         return _ODD
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from hedgerow.engine.decode import python_fields
+from hedgerow.engine.single import NOTE, UNUSUAL
 from hedgerow.forecasters import Event, Forecaster
 
 if TYPE_CHECKING:
@@ -27,7 +28,9 @@ class VolForecaster(Forecaster):
 
     def quote(self, event: Event = None, /, **fields: Any) -> None:
         """Learn a contract's `bid` and `ask`, or its `mark`. With none, its quote is withdrawn."""
-        self._send("quote", event, fields)
+        given = {**event, **fields} if event is not None else fields
+        if self._quickly(given | {"kind": "quote"}, NOTE) is UNUSUAL:
+            self._send("quote", event, fields)
 
     def dividend(self, event: Event = None, /, **fields: Any) -> None:
         """Learn of a cash `dividend` and its `ex_date`. It replaces one with the same date."""
