@@ -16,6 +16,7 @@ from hedgerow.domains import DOMAINS
 from hedgerow.dpp.live.stage import BeliefStage
 from hedgerow.engine.decode import decode_json
 from hedgerow.engine.pool import awake_advice
+from hedgerow.exams.studies import study_holdout
 from hedgerow.files import read_log
 from hedgerow.options.black import option_price
 from hedgerow.options.simulation import Market
@@ -47,7 +48,14 @@ def trades() -> list[dict]:
     events = objects(simulate_trades(300))
     last = events[-1]
     on_spot = last | {"forward": None, "spot": last["forward"]}
-    return [*events, on_spot, last | {"price": None}, last | {"price": None, "kind": "smile"}]
+    ask, cash = last | {"price": None}, {"ex_date": last["expiry"], "dividend": 1}
+    quoted = ask | {"kind": "quote", "bid": last["price"] * 0.9, "ask": last["price"] * 1.1}
+    events += [quoted, quoted | {"type": "call"}, quoted | {"type": "put"}]
+    events.append(
+        {"kind": "dividend", "underlying": last["underlying"], "time": last["time"]} | cash
+    )
+    surface = ask | {"kind": "surface", "deltas": [0.25], "style": "american", "bounds": True}
+    return [*events, on_spot, on_spot | {"style": "american"}, ask, surface]
 
 
 def answers() -> list[dict]:
@@ -63,6 +71,9 @@ def advice() -> list[dict]:
     given = {"advice": {"a": 0.2, "b": 0.7}}
     delayed = given | {"outcome": 1, "time": 0, "outcome_time": 1}
     settled: list[dict] = [given | {"target": "t"}, {"target": "t", "outcome": 1}]
+    long = {"expert": ["a", "a"], "value": [0.2, 0.8]}
+    settled.append(long | {"stream": "q", "quantile": [0.1, 0.9], "series": "s", "outcome": 1})
+    settled.append(long | {"stream": "c", "class": ["x", "y"], "outcome_class": "x"})
     return [given | {"outcome": 0}, given, delayed, given | {"outcome": 1, "time": 2}, *settled]
 
 
@@ -112,10 +123,18 @@ def run_trades(folder: Path) -> None:
     for strike in (100.0, [100.0]):
         terms = {"strike": strike, "years": 1, "is_call": True, "spot": 100}
         hedgerow.implied_vol(option_price(0.2, **terms), **terms)
+        hedgerow.implied_vol(10, **terms, style="american")
 
 
 def run_answers(folder: Path) -> None:
     forecast("answers", answers(), simulate_answers(300), folder)
+    # Only a record that is older than the cancelled event has a copy to put back.
+    forecaster, answer = hedgerow.ExamForecaster(), {"student": 1, "question": 1, "correct": 1}
+    forecaster.learn(answer)
+    forecaster.learn(answer, id=1)
+    forecaster.cancel(1)
+    forecaster.predict(answer)
+    study_holdout(read_log(simulate_answers(2000)))
 
 
 def run_advice(folder: Path) -> None:
