@@ -109,7 +109,10 @@ class Pipeline:
 def check_applies(kind: str, settings: Settings) -> None:
     """Refuse a setting that this kind of event would ignore."""
     if not DOMAINS[kind].replayable:
-        raise InputError(f"{kind} cannot be replayed; `hedgerow dpp` answers questions about them")
+        raise InputError(
+            f"{kind} cannot be replayed alone; `hedgerow surface` gives their fair values, and "
+            "`hedgerow dpp` answers questions about them"
+        )
     for other, domain in DOMAINS.items():
         for name in set(domain.settings) & settings.named().keys() - set(DOMAINS[kind].settings):
             raise InputError(f"the setting {name!r} is for {other}, not for {kind}")

@@ -1,5 +1,6 @@
 """The default rule: wild values, changes of leader, calibration, and what its guard covers."""
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 
 import hedgerow
 from hedgerow.aggregation.median import middles
-from hedgerow.compiled import kernel
 
 SIZES = [13, 16, 25, 100, 9999, -1e12, 1e49]
 
@@ -123,7 +123,7 @@ def test_long_calm_and_extreme_scales_leave_it_usable(loss):
     assert np.abs(run.forecasts - outcomes)[-1000:].mean() < 0.3
 
 
-@kernel
+@numba.njit
 def order_statistics(values):
     return middles(np.append(values, np.zeros(8)), len(values), np.empty(len(values)))
 

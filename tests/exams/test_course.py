@@ -196,7 +196,7 @@ def test_a_log_may_describe_its_questions_but_its_own_kinds_stay_its_own():
 def test_an_export_holds_all_of_one_student_and_nothing_of_another():
     forecaster = hedgerow.ExamForecaster()
     for student, question in [("ann", "q1"), ("ann", "q2"), ("bob", "q3")]:
-        forecaster.learn(student=student, question=question, tags=["sums"], correct=1)
+        forecaster.learn(id=question, student=student, question=question, tags=["sums"], correct=1)
     held = forecaster.export("ann")
     assert [(row["tag"], row["answers"]) for row in held["mastery"]] == [("sums", 2)]
     assert [event["question"] for event in held["records"]["history"]] == ["q1", "q2"]
@@ -281,7 +281,7 @@ def test_the_command_answers_from_a_state_file(cli, tmp_path, school):
 
 def test_the_paper_preset_has_strengths_but_no_mastery():
     forecaster = hedgerow.ExamForecaster("paper", counts="tag")
-    forecaster.learn(student="a", question="q", tags=["t"], correct=1)
+    forecaster.learn(id=1, student="a", question="q", tags=["t"], correct=1)
     chance = forecaster.predict(student="a", question="new", tags=["t"])
     assert forecaster.strengths("a", ["t"]) == {"t": chance}
     assert forecaster.export("a")["records"]["history"][0]["question"] == "q"

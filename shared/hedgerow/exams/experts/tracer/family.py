@@ -101,8 +101,8 @@ class Tracer(Family):
         # What is shared goes first, since the student's state chooses its weights.
         if teaches:
             _learn_shared(p, rows, tag_rows, forecast, correct, chance, gain)
+            note_sizes(state.shares, answer.stream_key, forecast.parts)
         _learn_own(p, rows, tag_rows, forecast, correct, chance, gain)
-        note_sizes(state.shares, answer.stream_key, forecast.parts)
         features.advance_clock(rows.student.clock, answer.time)
         rows.student.last_topic = topic
 
