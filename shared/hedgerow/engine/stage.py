@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.engine.admission import Enter, Envelope, Handover
-from hedgerow.engine.columns import arrow, lengths, starts_of
+from hedgerow.engine.columns import lengths
 from hedgerow.engine.corrections import Corrections
 from hedgerow.engine.events import DEFAULT_STREAM, REJECTS, TEXT
 from hedgerow.engine.fields import Inputs, Outputs, Place
@@ -269,18 +269,6 @@ class Chained:
         for step in self.loop.steps:
             rows |= step.columns(inputs, rows, accepted)
         return rows, rejects, event
-
-
-def gather_parts(
-    part: np.ndarray, asked: np.ndarray, chosen: np.ndarray, **fields: Any
-) -> pa.Array:
-    """For each wide ask, the `fields` of its `chosen` parts; missing for the other events."""
-    heads, chosen = part == 0, chosen & (part > 0)
-    counts = np.bincount(np.cumsum(heads)[chosen] - 1, minlength=np.count_nonzero(heads))
-    items = pa.StructArray.from_arrays(list(map(arrow, fields.values())), names=list(fields))
-    return pa.LargeListArray.from_arrays(
-        starts_of(counts), items.filter(chosen), mask=pa.array(~asked[heads])
-    )
 
 
 def _spread(ask: pa.RecordBatch, parts: Rows) -> pa.RecordBatch:
