@@ -9,8 +9,10 @@ import json
 from pathlib import Path
 
 import pytest
+from polars.testing import assert_frame_equal
 from tests.stages import logs
 
+from hedgerow.domains import DOMAINS
 from hedgerow.engine.state.file import FORMAT
 from hedgerow.pipelines import Pipeline
 
@@ -62,6 +64,26 @@ def test_format_1_still_knows_its_ids_tags_and_pending_advice(kind, tmp_path):
             for p in (old, new)
         )
         assert next(steps)["steps"] == next(steps)["steps"]
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(FORMATS.glob("*/*default*.gz")), ids=lambda p: f"{p.parent.name} {p.name}"
+)
+def test_stored_streams_move_whole_and_can_be_corrected(stored, tmp_path):
+    kind = stored.name.partition("-")[0]
+    (tmp_path / "state").write_bytes(gzip.decompress(stored.read_bytes()))
+    old = Pipeline.load(tmp_path / "state", kind, None)
+    new, stream = Pipeline(kind, old.settings), DOMAINS[kind].stream
+    for theirs, ours in zip(old.stages, new.stages, strict=True):
+        ours.adopt(theirs, "A", "B")
+    later = logs.make(kind, seed=0, count=90)[logs.STORED :]
+    if stored.parent.name != "1":
+        learned = logs.batch(kind, logs.make(kind, seed=0, count=logs.STORED))
+        scored = logs.frame([logs.pipeline(kind).process(learned).rows]).drop_nulls(["id", "loss"])
+        later.insert(0, {"kind": "cancel", "id": scored["id"][-1], stream: scored[stream][-1]})
+    ours, theirs = (logs.frame([p.process(logs.batch(kind, later)).rows]) for p in (new, old))
+    assert_frame_equal(ours, theirs, check_exact=True)
+    assert ("cancel" in ours["kind"]) == (stored.parent.name != "1")
 
 
 if __name__ == "__main__":
