@@ -183,3 +183,12 @@ def test_the_command_shows_and_writes_distributions(log, level, tmp_path):
     assert {"time", "series", "horizon", level, "forecast", "outcome"} <= {*written.columns}
     assert len(written) == 30 * written[level].n_unique()
     assert ("pinball" if level == "quantile" else "Brier") in report.read_text()
+
+
+def test_both_times_count_a_spreadsheets_days_if_one_does():
+    days = {"time": [42372.5, 42373.5], "outcome_time": [42372.5416666667, 42373.5416666667]}
+    events = read_log(pl.DataFrame(days | {"a": [1.0, 2.0], "outcome": [1.5, 2.5]})).events
+    assert [time.isoformat() for time in events["time"].to_pylist()] == [
+        "2016-01-03T12:00:00+00:00",
+        "2016-01-04T12:00:00+00:00",
+    ]

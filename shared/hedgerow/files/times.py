@@ -40,6 +40,7 @@ class Times(NamedTuple):
     """The times that say where in the world they are."""
     wall: pl.Series
     """The rest, as a clock on the wall would show them."""
+    counts_days: bool = False
 
     @property
     def either(self) -> pl.Series:
@@ -71,6 +72,9 @@ def read_times(cells: Cells, *roles: str) -> dict[str, Times]:
         _join_date(cells)
     columns = cells.take(*roles)
     times = {role: _quickly(cells, column) for role, column in columns.items()}
+    # Midnights and noons could be seconds, unless the column beside them counts days.
+    if any(each.counts_days for each in times.values()):
+        times = {role: _quickly(cells, column, True) for role, column in columns.items()}
     spelled = {
         role: split_times(column)
         for role, column in columns.items()
@@ -139,20 +143,20 @@ def _typed(column: pl.Series) -> Times:
 
 def _merged(first: Times, second: Times) -> Times:
     free = first.either.is_null()
-    return Times(*(b.zip_with(free, a) for a, b in zip(first, second, strict=True)))
+    return Times(second.exact.zip_with(free, first.exact), second.wall.zip_with(free, first.wall))
 
 
-def _quickly(cells: Cells, column: pl.Series) -> Times:
+def _quickly(cells: Cells, column: pl.Series, dated: bool = False) -> Times:
     """Typed times, numbers, and the ISO 8601 times that are spelled like the first one."""
     if column.dtype in (pl.Datetime, pl.Date):
         return _typed(column)
     if column.dtype.is_numeric():
-        return _counted(cells, column)
+        return _counted(cells, column, dated)
     text = as_text(column.head(1000))
     fraction = "%.f" if text.str.contains(".", literal=True).any() else ""  # Five times as slow.
     text = text.filter(~is_missing(text)).head(1).str.normalize("NFKC").str.strip_chars()
     if text.cast(pl.Float64, strict=False).is_not_null().all():
-        return _counted(cells, column)
+        return _counted(cells, column, dated)
     if text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d").all():
         zoned = text.str.contains(r"(Z|[+-]\d\d:?\d\d)$").all()
         spelling = "%+" if zoned else f"%Y-%m-%d{text[0][10]}%H:%M:%S{fraction}"
@@ -161,7 +165,7 @@ def _quickly(cells: Cells, column: pl.Series) -> Times:
     return _typed(_nulls(column, WALL))
 
 
-def _counted(cells: Cells, column: pl.Series) -> Times:
+def _counted(cells: Cells, column: pl.Series, dated: bool = False) -> Times:
     """Epoch seconds, or a finer unit, or a date such as 20090110, or a spreadsheet's days."""
     numbers = parse_numbers(cells, {"": column})[""]
     if numbers.null_count() == len(numbers):
@@ -174,10 +178,11 @@ def _counted(cells: Cells, column: pl.Series) -> Times:
             times = as_text(numbers).str.to_datetime(spelling, time_unit="us", strict=False)
             if 2 * times.count() > numbers.count():
                 return _typed(times)
-    if _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1] and _counts_days(cells, column, numbers):
+    could_be_days = _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1]
+    if could_be_days and (dated or _counts_days(cells, column, numbers)):
         cells.note(f"{column.name} counts days as a spreadsheet does")
         milliseconds = ((numbers - _SERIAL_EPOCH) * (DAY / 1000)).round().cast(pl.Int64)
-        return _typed((milliseconds * 1000).cast(WALL))
+        return _typed((milliseconds * 1000).cast(WALL))._replace(counts_days=True)
     typical = cast(float, numbers.abs().median())
     if low >= 0 and high < 1e11:
         # Times that count from a start of their own would span more than a century as seconds.
