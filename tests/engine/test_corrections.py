@@ -12,6 +12,7 @@ from tests.stages import logs
 import hedgerow
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.state.store import EPOCH
+from hedgerow.files import read_log
 from hedgerow.simulation import simulate_answers, simulate_trades
 
 CHANGES = {
@@ -261,3 +262,11 @@ def test_history_is_kept_from_a_streams_first_id():
     for event in events[:200] + events[201:-1]:
         clean.learn(event)
     assert forecaster.predict(events[-1]) == clean.predict(events[-1])
+
+
+def test_a_stream_holds_no_history_that_it_cannot_use():
+    log = read_log(simulate_answers(6 * EPOCH, seed=1).with_row_index("id"))
+    stage = logs.pipeline("answers", "paper").stages[0]
+    for batch in log.events.to_batches(EPOCH // 3):
+        stage.process(batch)
+        assert len(stage.state.tables["(history)"].used()) <= 2 * EPOCH

@@ -27,6 +27,7 @@ from hedgerow.engine.native import (
     address_of,
     array_at,
     bind,
+    invoke,
     items,
     location,
     structure,
@@ -38,6 +39,7 @@ from hedgerow.engine.state.index import append, records, set_label
 from hedgerow.engine.state.store import EPOCH
 
 _ENTRY = structure(stream="u8", serial="i8", id="u8")
+_STALE_SHARE = 1 / 16
 _UNKNOWN = (
     f"no event with this id is among the stream's last {EPOCH:,}. If it is older, replay a "
     "corrected log with --state, and load that with `hedgerow streams import`"
@@ -57,7 +59,7 @@ class History(Step):
 
     def __init__(self, store: Store, events: EventType) -> None:
         self.table = store.table("(history)", _ENTRY, labelled=True, keyed=False)
-        store.sweepers["(history)"] = partial(_sweep, proxy(store), self.table)
+        self._sweep = store.sweepers["(history)"] = partial(_sweep, proxy(store), self.table)
         self._fields, self._packed = field_table(events.sent), Buffer(BYTE, 1024)
         self.state = bind(
             history=self.table,
@@ -66,7 +68,13 @@ class History(Step):
             count=len(self._fields),
             packed=self._packed,
             owned="forget" in events.domain.kinds,
+            stale=0,
+            step=id(self),
         )
+
+    def sweep(self, _: int) -> None:
+        self._sweep()
+        self.state["stale"] = 0
 
     @staticmethod
     @tight
@@ -79,11 +87,17 @@ class History(Step):
     @staticmethod
     @tight
     def learn(state: Record, event: Record) -> None:
+        stream = read(state.streams, event.stream_key)
+        # A new epoch outdates an old one. A sweep passes over all streams, so it waits for enough.
+        if stream.filled == 1 and event.epoch > 2 and not event.silent:
+            state.stale += EPOCH
+            if _STALE_SHARE * len(records(state.history)) < state.stale:
+                invoke(state.step, "sweep", 0)
         if event.epoch and not is_word(event.kind, "forget"):
             row = append(state.history, event.owner if state.owned else event.stream_key)
             entry, packed = records(state.history)[row], items(state.packed)
             entry.stream, entry.id = event.stream_key, event.id.key
-            entry.serial = read(state.streams, event.stream_key).serial
+            entry.serial = stream.serial
             set_label(state.history, row, address_of(packed), len(packed))
 
 
