@@ -60,7 +60,7 @@ class Forecaster:
         self._correct("amend", id, fields)
 
     def replay(self, source: Any, **options: Any) -> "Replay":
-        """Learn a whole log, far faster. `columns` and `assume` are as for `hedgerow.replay`."""
+        """Learn a whole log at once. `columns` and `assume` are as for `hedgerow.replay`."""
         # The file readers take a while to import, and a live program may never need them.
         from hedgerow.files import Log, read_log
         from hedgerow.replaying import replay_log
