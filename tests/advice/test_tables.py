@@ -192,3 +192,8 @@ def test_both_times_count_a_spreadsheets_days_if_one_does():
         "2016-01-03T12:00:00+00:00",
         "2016-01-04T12:00:00+00:00",
     ]
+
+
+def test_a_summary_has_the_same_bits_every_time():
+    log = pl.DataFrame(np.random.default_rng(0).normal(size=(6000, 4)), ["a", "b", "c", "outcome"])
+    assert len({json.dumps(hedgerow.replay(log).summary) for _ in range(10)}) == 1

@@ -107,11 +107,11 @@ class AdviceReplay(Replay):
             self._sums(events.select(["advice", *_LONG]).take(sources[part]), outcomes[part])
             for part in np.split(scored, range(size, len(scored), size))
         ]
-        theirs, count = pl.col("theirs").sum(), pl.col("events").sum()
+        theirs, count = _sum(pl.col("theirs")), pl.col("events").sum()
         experts = (
             pl.concat(sums)
             .group_by("expert")
-            .agg(events=count, mean_loss=theirs / count, ratio=pl.col("loss").sum() / theirs)
+            .agg(events=count, mean_loss=theirs / count, ratio=_sum(pl.col("loss")) / theirs)
             .sort(pl.col("ratio").fill_nan(1), "expert", descending=[True, False])
         )
         return experts.with_columns(pl.when(pl.col("ratio").is_finite()).then("ratio"))
@@ -152,14 +152,21 @@ class AdviceReplay(Replay):
             table = table.explode("expert", "value", kind, empty_as_null=False)
             each = table.group_by("event", "expert", maintain_order=True)
             tables.append(each.agg(pl.first("loss"), theirs=self._loss("value")).drop("event"))
-        return pl.concat(tables).group_by("expert").agg(pl.all().sum(), events=pl.len())
+        return pl.concat(tables).group_by("expert").agg(_sum(pl.all()), events=pl.len())
 
     def _loss(self, name: str) -> pl.Expr:
         """Of the distribution that this column holds, within a group."""
         right = (pl.col(name) * (pl.col("class") == pl.col("outcome_class"))).sum()
         if self.game.code == LOG:
             return -right.clip(self.game.cap).log()
-        return pl.coalesce(_pinball(name).mean(), (pl.col(name) ** 2).sum() - 2 * right + 1)
+        pinball = pl.when(_pinball(name).count() > 0).then(_sum(_pinball(name)))
+        brier = _sum(pl.col(name) ** 2) - 2 * right + 1
+        return pl.coalesce(pinball / _pinball(name).count(), brier)
+
+
+def _sum(values: pl.Expr) -> pl.Expr:
+    """Within a group. A plain sum is split among threads, and differs from run to run."""
+    return values.implode().list.sum()
 
 
 def _pinball(name: str) -> pl.Expr:
