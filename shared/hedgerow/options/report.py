@@ -133,7 +133,7 @@ def _smile(replay: Replay, trades: pl.DataFrame, name: str) -> Iterator[Section]
         smile[c].cast(float).to_numpy() for c in ("strike", "iv", "low", "high")
     )
     series = [
-        band("90% interval", strikes, low, high),
+        band("low to high", strikes, low, high),
         *_calls_and_puts(trades, "strike"),
         line("fair", strikes, vols, line={"color": "#1c2430"}),
     ]
@@ -232,7 +232,7 @@ def surface_sections(surface: pl.DataFrame) -> Iterator[Section]:
             "strike", "iv", "low", "high", "price", "lower", "upper"
         )
         strikes, vols, low, high, prices, lower, upper = columns.to_numpy().T.copy()
-        series = [band("90% interval", strikes, low, high), line("fair", strikes, vols)]
+        series = [band("low to high", strikes, low, high), line("fair", strikes, vols)]
         yield Section(
             f"{title}: volatility",
             f"The forward is {first['forward']:,.6g} ({first['forward_source']}). It rests on "
