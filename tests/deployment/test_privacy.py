@@ -126,5 +126,5 @@ def test_no_student_is_named_in_logs_or_metrics(school):
     metrics = "".join(service.get("/metrics") for service in school.services.values())
     logs = "".join(file.read_text() for file in school.folder.glob("*.log"))
     assert f'stream="{COURSE}"' in metrics
-    assert "serving from offset" in logs
+    assert "reading from offset" in logs
     assert "pupil" not in metrics + logs
