@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from hedgerow.client import Event, Remote
+from hedgerow.client import Event, Rejected, Remote
 from hedgerow.engine.decode import python_fields
 from hedgerow.options.events import POINT
 
@@ -25,13 +25,32 @@ class RemoteTrades(Remote):
         import polars as pl
         import pyarrow as pa
 
-        return pl.DataFrame(
-            pa.Table.from_pylist(self._points("surface", event, fields), pa.schema(POINT))
-        )
+        try:
+            points = self._points("surface", event, fields)
+        except Rejected as error:
+            if error.reason != "too large":
+                raise
+            points = self._by_expiry(python_fields(self._domain, event, fields, ask=True))
+        return pl.DataFrame(pa.Table.from_pylist(points, pa.schema(POINT)))
 
     def smile(self, book: Event = None, /, **fields: Any) -> list[dict[str, Any]]:
         """The rows of `surface` for one `expiry`."""
         return self._points("smile", book, fields)
+
+    def _by_expiry(self, ask: dict[str, Any]) -> list[dict[str, Any]]:
+        """A surface that does not fit in one record. Separate answers agree."""
+        outline = self._points("surface", ask, {"strikes": [1.0], "deltas": None, "bounds": None})
+        expiries = sorted({point["expiry"] for point in outline})
+        # A `forward` is that of the first expiry, which must then be in every ask.
+        anchor = expiries[:1] if "forward" in ask else []
+        return [
+            point
+            for expiry in expiries
+            for point in self._points(
+                "surface", ask, {"expiry": None, "expiries": [*anchor, expiry]}
+            )
+            if point["expiry"] == expiry
+        ]
 
     def _points(self, name: str, event: Event, fields: dict[str, Any]) -> list[dict[str, Any]]:
         points = self.ask(name, event, **fields)[name]

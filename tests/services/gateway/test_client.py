@@ -75,6 +75,18 @@ def test_trades_are_forecast_as_the_embedded_forecaster_does(live):
     assert live.trades.surface(now, bounds=True).equals(local.surface(now, bounds=True))
 
 
+def test_a_surface_too_large_for_one_record_comes_whole(live):
+    trades, local = events.trades(60, streams=1), hedgerow.VolForecaster()
+    trades = [trade | {"underlying": "WIDE"} for trade in trades]
+    for forecaster in (live.trades, local):
+        forecaster.replay(trades)
+    strikes = [trades[-1]["forward"] * (0.8 + k / 1000) for k in range(400)]
+    ask = {"underlying": "WIDE", "time": trades[-1]["time"], "strikes": strikes}
+    ask["expiries"] = ["2031-01-17", "2031-02-21", "2031-03-21", "2031-06-20"]
+    for more in ({}, {"forward": 1.1 * trades[-1]["forward"]}):
+        assert_frame_equal(live.trades.surface(ask, **more), local.surface(ask, **more))
+
+
 def test_answers_are_forecast_as_the_embedded_forecaster_does(live):
     def calls(forecaster):
         yield [forecaster.learn(answer) for answer in answers]
