@@ -255,12 +255,11 @@ def test_a_follower_resumes_from_any_event_on_any_replica(client, deployment):
     client.send_json("/v1/advice?wait=true", sent, 200)
     whole = following(client, start)
     assert sorted(id for _, id in whole) == sorted(event["id"] for event in sent)
-    with (
-        deployment.replica("gateway", timeout_seconds=60).wait("/ready") as second,
-        Client(second, TOKEN) as other,
-    ):
+    second = deployment.replica("gateway", timeout_seconds=60).wait("/ready")
+    with Client(second, TOKEN) as other:
         for cut in (0, 25, 39):
             assert following(other, whole[cut][0]) == whole[cut + 1 :]
+    second.kill()
     for last_id, status in [("x", 400), ("0", 410), ("0,99999999", 410)]:
         assert client.get("/v1/forecasts", headers={"Last-Event-ID": last_id}).status_code == status
 
