@@ -59,7 +59,7 @@ _WILD_ERROR = 2.5
 # The part of what it knows that each running figure forgets on each step.
 _FORGET_SLOW, _FORGET_QUICK, _FORGET_CHOICE, _FORGET_DEPARTURE = 2e-5, 0.06, 0.002, 0.001
 _FORGET_ERROR, _FORGET_USUAL, _FORGET_PEAK, _FORGET_BIAS = 0.06, 0.003, 0.005, 0.15
-_PACE, _FIRST_VARIANCE = 0.5, 5.0
+_PACE, _FIRST_VARIANCE = 0.6, 5.0
 _SIGNIFICANT = 4.0
 """The standard deviations by which a series must differ before it departs."""
 _WARM_UP = 10
@@ -344,7 +344,7 @@ def _tame(
 def _weigh(
     context: Record, work: Work, awake: Awake, count: int, experts: np.ndarray, learner: Record
 ) -> None:
-    """The slow weight is exp(lead / 2s)/s, with s² the variance. The quick one is 1/loss⁴."""
+    """The slow weight is exp(0.6 lead/s)/s, with s² the variance. The quick one is 1/loss⁴."""
     logs, steps, weights = work.room[0][:count], work.room[1], awake.weights[:count]
     for k in range(count):
         expert = experts[awake.rows[k]]
