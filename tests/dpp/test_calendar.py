@@ -14,6 +14,7 @@ from tests.dpp.checks import (
 )
 
 from hedgerow import InputError, dpp
+from hedgerow.dpp.limits import TimeLimitError
 
 BOX = "assume 60 <= S1 <= 140 and 60 <= S2 <= 140"
 PAYOFFS = [
@@ -163,3 +164,38 @@ def test_a_known_martingale_is_inside_at_any_scale(seed, monkeypatch):
     ):
         answer = calendar.ask(query, estimate=False)
         assert_contains(answer, Fraction(true).limit_denominator(100))
+
+
+def test_a_later_forward_that_is_too_high_is_an_arbitrage():
+    terms = {"rate": 0, "dividends": 0}
+    near = dpp.Chain([(100, "call", 4, 4.1), (100, "put", 4, 4.1)], days=30, **terms)
+    far = dpp.Chain([(100, "call", 7, 7.1), (100, "put", 6, 6.1)], days=60, **terms)
+    with pytest.raises(dpp.SureLossError):
+        dpp.Calendar(near, far)
+    repaired = dpp.Calendar(near, far, repair=True)
+    assert len(repaired.repairs) == 1
+    assert repaired.ask("E(max(S2 - S1, 0))", estimate=False).lower > 0
+
+
+def test_no_repair_hides_a_conflict_between_the_spots():
+    near, far = (
+        dpp.Chain([(100, "call", 0.1, 20)], days=days, spot=spot, rate=0, dividends=0)
+        for days, spot in [(30, 100), (60, 100.05)]
+    )
+    with pytest.raises(dpp.SureLossError):
+        dpp.Calendar(near, far, repair=True)
+
+
+def test_a_book_that_has_expired_is_not_the_later_one():
+    with pytest.raises(InputError, match="earlier expiry first"):
+        dpp.Calendar(*(dpp.Chain([(100, "call", 4, 5)], days=days) for days in (30, 0)))
+
+
+def test_bounds_outlast_an_estimate_that_runs_out_of_time(monkeypatch):
+    def too_slow(*_):
+        raise TimeLimitError("no time")
+
+    calendar = dpp.Calendar(dpp.Chain([(100, "call", 4, 5)]), dpp.Chain([(100, "call", 6, 7)]))
+    monkeypatch.setattr(calendar, "estimate", too_slow)
+    answer = calendar.ask("E(max(S2 - S1, 0))")
+    assert (answer.lower, answer.estimate) == (pytest.approx(1, abs=1e-5), None)

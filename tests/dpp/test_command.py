@@ -90,3 +90,9 @@ def test_a_query_on_quotes_loads_neither_cvxpy_nor_numba():
         "assert not {'cvxpy', 'numba'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, TABLE_1]).returncode == 0
+
+
+def test_the_hedge_of_a_quantile_speaks_of_no_claim(cli):
+    printed = cli("dpp", TABLE_1, "Q(S, 0.5)").stdout
+    assert "To bound the probability" in printed
+    assert "claim" not in printed

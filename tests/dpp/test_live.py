@@ -224,3 +224,13 @@ def test_batch_cuts_and_restarts_change_nothing(seed, monkeypatch):
     assert (records, reasons) == run(BeliefStage(), *events)
     assert stored.keys() == stage.state.snapshot().keys()
     assert len(records) > 20
+
+
+def test_of_two_spots_at_one_time_the_later_holds_and_a_reset_leaves_no_band():
+    stage, wide = BeliefStage(), {"bid": 0.5, "ask": 20, "underlying": "U", "expiry": NOW + YEAR}
+    quotes = [quote(strike=k, spot=spot, **wide) for k, spot in [(90, 1), (99, 105), (90, 100)]]
+    (record,), _ = run(stage, *quotes, ask("E(S)", underlying="U", rate=0, dividends=0))
+    assert (record["answers"][0]["lower"], record["answers"][0]["upper"]) == (100, 100)
+    assert stage.bands
+    stage.reset("U")
+    assert not stage.bands

@@ -138,3 +138,9 @@ def test_quotes_that_leave_no_room_for_a_density_get_atoms():
     chain = dpp.Chain([(90, "call", 10, 10), (100, "call", 5, 5), (110, "call", 0, 1e-9)])
     assert chain.density().atom_masses.sum() > 0.45
     assert chain.ask("P(S > 105)").estimate == pytest.approx(0.5)
+
+
+def test_a_view_may_bring_a_variable_of_its_own():
+    x, y = dpp.var("x", lower=0), dpp.var("y", lower=0)
+    beliefs = dpp.Beliefs([dpp.E(x) <= 1]).with_views(dpp.E(y) <= 0.5)
+    assert beliefs.ask("E(y)").upper == pytest.approx(0.5)

@@ -107,6 +107,9 @@ class Expectation:
     def __eq__(self, other: object) -> Statement:  # type: ignore[override]
         return self.compared("=", other)
 
+    def __ne__(self, other: object) -> Statement:  # type: ignore[override]
+        return self.compared("!=", other)
+
 
 def _expectation(letter: str, shown: object, value: Gamble, given: Event | None) -> Expectation:
     condition = "" if given is None else f" | {event(given)}"

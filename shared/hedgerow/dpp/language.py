@@ -37,6 +37,7 @@ from hedgerow.dpp.gambles import (
     total,
     var,
 )
+from hedgerow.dpp.pieces import variables_of
 from hedgerow.dpp.rational import Rational
 from hedgerow.dpp.results import VIEW
 from hedgerow.errors import InputError
@@ -87,7 +88,6 @@ class LanguageError(InputError):
 
     def __init__(self, where: str, column: int, cause: str) -> None:
         super().__init__(f"{where}, column {column}: {cause}")
-        self.where, self.column, self.cause = where, column, cause
 
 
 @functools.cache
@@ -375,6 +375,8 @@ def read_views(views: Iterable[View], variables: Mapping[str, Gamble]) -> Source
             source.assumptions.append(view)
         else:
             source.accepted += [Accepted(g, VIEW + text) for g, text in accepted(view)]
+    for found in variables_of([*source.assumptions, *(each.gamble for each in source.accepted)]):
+        source.variables.setdefault(found.name, Gamble("var", value=found))
     return source
 
 

@@ -180,7 +180,11 @@ class Model(ABC):
             high = high._replace(status="certified", value=over)
         if query.gamble.op == "I":
             low, high = _clipped(low, ZERO, ONE), _clipped(high, -ONE, ZERO)
-        value = self.estimate(query, likelihood, deadline) if estimate else None
+        try:
+            value = self.estimate(query, likelihood, deadline) if estimate else None
+        except limits.TimeLimitError:
+            value = None
+            notes.append("There was no time left for an estimate.")
         return self._answer(query, low, high, notes, value)
 
     def stakes(self, stakes: Mapping[Any, Rational]) -> list[Stake]:

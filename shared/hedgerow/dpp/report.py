@@ -1,7 +1,7 @@
 """The pages of `hedgerow dpp`: answers, hedges and the paper's Figure 1, or a sure loss."""
 
 from collections.abc import Iterator, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR
+from decimal import ROUND_FLOOR
 from pathlib import Path
 
 import numpy as np
@@ -59,29 +59,20 @@ def write_sure_loss(path: str | Path, loss: SureLoss) -> None:
     write_page(path, title, result, [*sections, *_assumed(loss.assumptions)])
 
 
-def _short(answer: Answer) -> tuple[str, str]:
-    """The two sides to five digits, rounded outward."""
-    low, high = answer.lower_certificate, answer.upper_certificate
-    return (
-        digits(low.bound, ROUND_FLOOR, 5) if low.bound else low.status,
-        digits(high.bound, ROUND_CEILING, 5) if high.bound else high.status,
-    )
-
-
 def _sentence(answer: Answer) -> str:
     if answer.lower is None or answer.upper is None:
-        return "{}: lower {}, upper {}.".format(answer.query, *_short(answer))
-    return "{} lies between {} and {}.".format(answer.query, *_short(answer))
+        return "{}: lower {}, upper {}.".format(answer.query, *answer.rounded(5))
+    return "{} lies between {} and {}.".format(answer.query, *answer.rounded(5))
 
 
 def _summary(chain: Chain) -> str:
     low, median, high = (chain.ask(f"Q(S, {level})", estimate=False) for level in (0.05, 0.5, 0.95))
     if median.upper is None:
-        return f"The median price at expiry is at least {_short(median)[0]}."
-    said = "The median price at expiry lies between {} and {}.".format(*_short(median))
+        return f"The median price at expiry is at least {median.rounded(5)[0]}."
+    said = "The median price at expiry lies between {} and {}.".format(*median.rounded(5))
     if not low.lower or high.upper is None:
         return said
-    ends = f"from {_short(low)[0]} to {_short(high)[1]}"
+    ends = f"from {low.rounded(5)[0]} to {high.rounded(5)[1]}"
     return f"{said} The price ends {ends} with a probability of at least 90%."
 
 
@@ -89,7 +80,7 @@ def _answers(answers: Sequence[Answer]) -> Section:
     has_estimates = any(answer.estimate is not None for answer in answers)
     names = ("Query", "Lower", "Upper", "Status", "Estimate")[: 4 + has_estimates]
     estimates = ("" if a.estimate is None else f"{a.estimate:.5g}" for a in answers)
-    rows = [(a.query, *_short(a), a.status, e) for a, e in zip(answers, estimates, strict=True)]
+    rows = [(a.query, *a.rounded(5), a.status, e) for a, e in zip(answers, estimates, strict=True)]
     methods = ", ".join(dict.fromkeys(answer.method for answer in answers))
     notes = dict.fromkeys(note for answer in answers for note in answer.notes)
     text = " ".join([f"Method: {methods}.", *notes, *[_ESTIMATE] * has_estimates])
@@ -133,13 +124,13 @@ def _figures(chain: Chain, forward: float | None) -> tuple[list[Section], list[s
 
 
 def _hedges(answer: Answer) -> Iterator[Section]:
-    low, high = _short(answer)
+    low, high = answer.rounded(5)
     for name, certificate, text in (
         ("lower", answer.lower_certificate, f"Hold the claim and trade these to lock in {low}."),
         ("upper", answer.upper_certificate, f"Owe the claim and trade these to cap it at {high}."),
     ):
         if certificate.hedge:
-            if answer.query.lstrip().startswith("Q"):
+            if answer.is_quantile:
                 text = "These trades bound the probability of ending beyond that level."
             title = f"The hedge for the {name} {answer.query}"
             trades = certificate.hedge, certificate.stakes, certificate.rebalance

@@ -99,12 +99,20 @@ class Answer(Struct, frozen=True):
     estimate: float | None = None
 
     @property
+    def is_quantile(self) -> bool:
+        return self.query.lstrip().startswith("Q")
+
+    @property
     def shown(self) -> tuple[str, str]:
         """The two sides for a reader: ten digits rounded outward, or why there is no bound."""
+        return self.rounded(10)
+
+    def rounded(self, count: int) -> tuple[str, str]:
+        """The same, with this many digits."""
         low, high = self.lower_certificate, self.upper_certificate
         return (
-            digits(low.bound, ROUND_FLOOR) if low.bound else low.status,
-            digits(high.bound, ROUND_CEILING) if high.bound else high.status,
+            digits(low.bound, ROUND_FLOOR, count) if low.bound else low.status,
+            digits(high.bound, ROUND_CEILING, count) if high.bound else high.status,
         )
 
     def __str__(self) -> str:
@@ -171,7 +179,9 @@ class SetAside(Struct, frozen=True, omit_defaults=True):
     expiry: str | None = None
 
     def __str__(self) -> str:
-        bid, ask = (f"{price:.10g}" if price else "none" for price in (self.bid, self.ask))
+        bid, ask = (
+            f"{price:.10g}" if (price or 0) > 0 else "none" for price in (self.bid, self.ask)
+        )
         when = f", as of {self.time:%Y-%m-%d %H:%M}" if self.time else ""
         return f"{_contract(self)}: bid {bid}, ask {ask}{when}"
 

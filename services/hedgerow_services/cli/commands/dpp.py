@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SURE_LOSS = 1
 _CURVE_POINTS, _MOST_LEGS = 21, 12
-_QUERY = re.compile(r"(?i)(?!.*\.[a-z]{2,7}$).*\(")
+_QUERY = re.compile(r"(?i)(?!.*\.[a-z]{2}[a-z0-9]{0,5}$).*\(")
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -174,6 +174,8 @@ def _hedges(answer: "Answer") -> list[str]:
         (answer.lower_certificate, "To lock in the lower bound, hold the claim and"),
         (answer.upper_certificate, "To cap its cost at the upper bound, owe the claim and"),
     ):
+        if answer.is_quantile:
+            head = "To bound the probability of ending beyond that level,"
         hedge = certificate.hedge or []
         largest = sorted(hedge, key=lambda leg: -leg.quantity)[:_MOST_LEGS]
         legs = [str(leg) for leg in hedge if leg in largest]

@@ -145,8 +145,9 @@ def snapshot(stream: Stream, book: Book, ask: Ask, now: int | None) -> tuple[Quo
     """The live quotes, and when the first of them will lapse."""
     live = stream.live(book, now, ask.max_age)
     entries = [(key, book.entries[key]) for key in sorted(live)]
-    spots = [(live[key] or 0, entry.spot) for key, entry in entries if entry.spot]
-    spot = ask.spot or (max(spots)[1] if spots else None)
+    # Entries stand in the order of their arrival, which settles a tie.
+    in_order = sorted(live, key=lambda key: live[key] or 0)
+    spot = ask.spot or next(filter(None, (book.entries[key].spot for key in in_order[::-1])), None)
     times = [moment(live[key]) for key, _ in entries if ask.repair]
     contracts = [(*key, entry.bid, entry.ask, entry.style) for key, entry in entries]
     oldest = min((time for time in live.values() if time is not None), default=None)

@@ -60,6 +60,7 @@ class BeliefStage:
     def reset(self, *streams: str) -> None:
         """Erase these underlyings' books and standing queries."""
         self._intake.reset(*streams)
+        self.bands = {b: v for b, v in self.bands.items() if b.underlying not in streams}
         for name in streams:
             self.state.replace(name, None, {})
 
@@ -115,10 +116,9 @@ class BeliefStage:
             limits.within(len(books) + (expiry not in books), MOST_BOOKS, "books of one underlying")
             limits.within(len(book.entries) + 1, MOST_CONTRACTS, "contracts in one book")
         bid, ask = (price if is_quoted(price) else None for price in (quote.bid, quote.ask))
+        book.entries.pop(contract, None)
         if bid or ask:
             book.entries[contract] = Entry(bid, ask, quote.style, time, stream.clock, spot)
-        else:
-            book.entries.pop(contract, None)
         book.version, book.last_id, books[expiry] = book.version + 1, id, book
         self.state.changed_books.add((name, expiry))
 

@@ -57,7 +57,8 @@ class Calendar(Quoted):
         seconds: float = limits.SECONDS,
     ) -> None:
         super().__init__({name: var(name, lower=0) for name in ("S1", "S2")}, [])
-        if (near.days is None) != (far.days is None) or (near.days or 0) >= (far.days or math.inf):
+        days = [chain.days for chain in (near, far) if chain.days is not None]
+        if len(days) == 1 or (days and days[0] >= days[1] and any(days)):
             raise InputError("give the earlier expiry first, and the days to both or to neither")
         if not (near.is_plain and far.is_plain):
             raise InputError("state views on S1 and S2 for the two expiries together")
@@ -79,6 +80,9 @@ class Calendar(Quoted):
             if not repair:
                 raise self.sure_loss(loss)
             conflict_in(fewest(conflict_in, near.quotes + far.quotes, _REPAIR_ROUNDS, deadline)[0])
+            # The spots may conflict, and they are never set aside.
+            if loss := self.find_sure_loss(self.problem(), deadline):
+                raise self.sure_loss(loss)
         self.believe(views, deadline)
 
     def solve(self, problem: Problem, goal: Goal, deadline: Deadline) -> list[Bound]:

@@ -48,7 +48,11 @@ class Quoted(Model):
     """What one expiry and two share: the variables are fixed, and views come on top of quotes."""
 
     def take(self, source: Source, deadline: Deadline) -> None:
-        limits.within(len(self.accepted) + len(source.accepted), limits.VIEWS, "views")
+        limits.within(
+            len(self.accepted) + len(source.accepted),
+            limits.VIEWS,
+            "views, of which an equality is two",
+        )
         self.problem(*source.variables.values())
         super().take(source, deadline)
 

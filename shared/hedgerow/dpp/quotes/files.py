@@ -29,7 +29,6 @@ class Book(NamedTuple):
     expiry: datetime | None
     quotes: list[Quote]
     """A quote's time is its contract's last trade, if the file has that."""
-    time: datetime | None
     days: float | None
     spot: float | None
     forward: float | None
@@ -167,7 +166,7 @@ def _book(log: "Log", rows: list[Row], misread: int, examples: list[Row]) -> Boo
     time = statistics.median_low(times) if times else None
     days = max(0.0, (expiry - time) / timedelta(days=1)) if time and expiry else typical("days")
     levels = typical("spot"), typical("forward")
-    return Book(rows[0]["underlying"], expiry, [*map(_quote, rows)], time, days, *levels, notes)
+    return Book(rows[0]["underlying"], expiry, [*map(_quote, rows)], days, *levels, notes)
 
 
 def _check_ordered(log: "Log", row: Row, last: Row) -> None:

@@ -358,10 +358,12 @@ def arbitrage(grids: Sequence[StrikeGrid], carry: Sequence[Plane], deadline: Dea
     entries.append((r, c, -v * scales[r - rows[0]]))
     r, c, v = highs.joined(far.price_entries(rows, np.tile(np.arange(count), 2), is_put))
     entries += [(r, c + near.count + 2, v), (marginals.side_rows, marginals.columns, 1)]
+    # The later mean is at most what the carry allows.
+    entries.append((rows[-1] + 1, [0, near.count + 2], [scales[-1], -1]))
     lower, upper = np.zeros(marginals.columns + 1), np.full(marginals.columns + 1, np.inf)
     totals = [near.count, marginals.columns - 2]
     lower[totals] = upper[totals] = 1
-    model = highs.model((lower, upper), marginals.row_bounds(rows[-1] + 1), highs.joined(entries))
+    model = highs.model((lower, upper), marginals.row_bounds(rows[-1] + 2), highs.joined(entries))
     for start, grid in zip(marginals.starts, (near, far), strict=True):
         places, shares = grid.atom_entries(np.append(grid.nodes, np.inf))
         atoms = highs.joined([(start + places, np.arange(grid.count + 1), shares)])
