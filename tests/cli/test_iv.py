@@ -54,7 +54,7 @@ def test_a_bad_cell_spoils_only_its_row(tmp_path):
 
 
 def test_a_file_that_is_mostly_unreadable_fails(tmp_path):
-    with pytest.raises(InputError, match="1 of 1 rows cannot be read\\. In row 0, type: 'Kauf'"):
+    with pytest.raises(InputError, match="1 of 1 rows cannot be read\\. At line 2, type: 'Kauf'"):
         convert(tmp_path, "type,price,spot,strike,years\nKauf,5,100,100,1")
 
 

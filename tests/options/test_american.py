@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -111,3 +112,66 @@ def test_a_table_of_prices_takes_dividends_as_a_file_or_as_text(trades, tmp_path
     ]:
         with pytest.raises(hedgerow.InputError, match=message):
             with_implied_vols(read_log(trades, kind=PRICES), bad)
+
+
+def monthly_calls(months, life=3):
+    times = START + 30 * DAY * np.arange(months)
+    terms = {"strike": 100.0, "type": "call", "spot": 100.0, "price": 5.0}
+    return pl.DataFrame({"time": times, "expiry": times + 30 * DAY * life} | terms)
+
+
+def monthly_dividends(months):
+    return {START + DAY * (30 * month + 10): 0.5 for month in months}
+
+
+def test_a_schedule_of_any_length_reaches_every_trade():
+    trades, paid = monthly_calls(100), monthly_dividends(range(-70, 200))
+    run = hedgerow.VolForecaster().replay(trades, dividends=paid)
+    assert run.rejects.is_empty()
+    assert run.forecasts.drop_nulls("outcome")["forward"].to_list() == [98.5] * 100
+
+
+def test_dividends_past_the_limit_are_refused_and_not_lost():
+    paid = monthly_dividends(range(70))
+    with pytest.raises(hedgerow.InputError, match="spans over 64 dividends"):
+        hedgerow.VolForecaster().replay(monthly_calls(1, life=70), dividends=paid)
+    forecaster = hedgerow.VolForecaster()
+    for ex_date in list(paid)[:64]:
+        forecaster.dividend(time=START, ex_date=ex_date, dividend=0.5)
+    forecaster.dividend(time=START, ex_date=min(paid), dividend=1.5)
+    with pytest.raises(hedgerow.InputError, match="at most 64 dividends"):
+        forecaster.dividend(time=START, ex_date=max(paid), dividend=0.5)
+    run = forecaster.replay(monthly_calls(1), dividends={max(paid): 0.5})
+    assert run.rejects["reason"].to_list() == ["too large"]
+    assert run.forecasts["forward"].to_list() == [97.5]
+
+
+def test_dividends_on_one_date_add_up_however_their_underlying_is_spelled(trades):
+    both = pl.concat([trades, trades.with_columns(underlying=pl.lit("YYY"))])
+    amounts = {"ticker": ["ZZZ", "zzz", "yyy", "YYY"], "amount": [1.0, 0.5, 1.5, 1.5]}
+    paid = pl.DataFrame(amounts).with_columns(ex_date=START + 20 * DAY)
+    replayed = hedgerow.VolForecaster().replay(both, paid).forecasts["outcome"].drop_nulls()
+    for vols in (replayed, with_implied_vols(read_log(both, kind=PRICES), paid)["iv"]):
+        np.testing.assert_allclose(vols, np.full(400, 0.25), rtol=1e-4)
+
+
+def test_many_dividends_as_text(trades):
+    text = ",".join(["2030-04-06T17:46:40=1.5", *(f"{year}-01-10=1" for year in range(2031, 2060))])
+    vols = with_implied_vols(read_log(trades, kind=PRICES), text)["iv"]
+    np.testing.assert_allclose(vols, 0.25, rtol=1e-6)
+
+
+def test_a_blank_style_leaves_the_symbol_to_say():
+    put = {"time": "2020-01-02", "symbol": "AAPL200619P00110000", "spot": 100, "price": 11}
+    log = read_log(pl.DataFrame(put | {"style": ["european", None]}))
+    assert log.events["style"].to_pylist() == ["european", "american"]
+
+
+def test_arguments_that_are_missing_or_do_not_fit():
+    terms = {"strike": 60, "years": 0.25, "spot": 60}
+    plain = hedgerow.implied_vol(3, is_call=True, **terms)
+    assert hedgerow.implied_vol(3, is_call=True, dividends=None, **terms) == plain
+    flags = pd.Series([True, None], dtype="boolean")
+    np.testing.assert_allclose(hedgerow.implied_vol(3, is_call=flags, **terms), [plain, np.nan])
+    with pytest.raises(hedgerow.InputError, match="style has the shape"):
+        hedgerow.implied_vol([3, 3, 3], is_call=True, style=["a", "e"], **terms)

@@ -7,8 +7,8 @@ from tests.options import exact
 
 from hedgerow import InputError, implied_vol
 from hedgerow.options.black import option_price
-from hedgerow.options.implied import OK, STATUSES, black_vol, implied_vol_and_status
-from hedgerow.options.implied_kernels import discounted_vol
+from hedgerow.options.implied import STATUSES, implied_vol_and_status
+from hedgerow.options.implied_kernels import OK, black_vol, discounted_vol
 
 AT_THE_MONEY = {"strike": 100.0, "years": 1.0, "is_call": True, "forward": 100.0}
 

@@ -287,10 +287,11 @@ def premiums(
     return added
 
 
-def schedule(dividends: Iterable[tuple[float, float]], unit: float = 1.0) -> np.ndarray:
+def schedule(dividends: Iterable[tuple[float, float]] | None, unit: float = 1.0) -> np.ndarray:
     """Pairs of a time, in this `unit` of seconds, and an amount."""
     try:
-        pairs = np.array(sorted((time * unit, amount) for time, amount in dividends), DIVIDEND)
+        given = () if dividends is None else dividends
+        pairs = np.array(sorted((time * unit, amount) for time, amount in given), DIVIDEND)
     except (TypeError, ValueError):
         raise InputError("dividends are pairs of numbers: years from now, and cash") from None
     if not (np.isfinite(pairs["time"] + pairs["amount"]) & (pairs["amount"] >= 0)).all():
@@ -313,7 +314,10 @@ def convert(
     american = np.array([STYLES[word.lower()] == "american" for word in words], bool)[places]
     shape, given, terms = as_columns(*arguments)
     own = (c[0] if len(c) != len(given) else c.reshape(shape) for c in terms)
-    columns = np.broadcast_arrays(given.reshape(shape), *own, american, is_forward, time)
+    try:
+        columns = np.broadcast_arrays(given.reshape(shape), *own, american, is_forward, time)
+    except ValueError:
+        raise InputError(f"style has the shape {american.shape}, and the rest {shape}") from None
     rows = np.stack(columns, axis=-1, dtype=float).reshape(-1, len(columns))
     values, statuses = _convert(to_vol, rows, dividends)
     return values.reshape(columns[0].shape), statuses.reshape(columns[0].shape)

@@ -62,10 +62,16 @@ def mills(z: float) -> float:
 
 
 @lanewise
+def normal_pdf(x: float) -> float:
+    """φ(x)."""
+    return exp(-0.5 * x * x - LOG_SQRT_TAU)
+
+
+@lanewise
 def normal_cdf(x: float) -> float:
     """Φ(x)."""
     z = min(abs(x), 40.0)
-    tail = exp(-0.5 * z * z - LOG_SQRT_TAU) * mills(z)
+    tail = normal_pdf(z) * mills(z)
     return 1.0 - tail if x > 0 else tail
 
 

@@ -1,9 +1,11 @@
 """Turns a caller's scalars and arrays into the blocks of options that the kernels work on."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from hedgerow.compiled import inline, kernel, lanewise
@@ -14,7 +16,7 @@ from hedgerow.fastmath import LN2, exp, small_expm1
 # Options worked on together: few enough for the first-level cache.
 BLOCK = 256
 
-Dividends = Collection[tuple[float, float]]
+Dividends = Collection[tuple[float, float]] | None
 """For each cash dividend, the years until the share goes ex, and the amount."""
 
 
@@ -53,7 +55,8 @@ def spot_and_payout(
 
 def is_plain(style: ArrayLike, dividends: Dividends) -> bool:
     """Whether Black's formula is all that is needed."""
-    return isinstance(style, str) and style == "european" and not len(dividends)
+    is_european = isinstance(style, str) and style == "european"
+    return is_european and (dividends is None or not len(dividends))
 
 
 def as_scalars(is_call: ArrayLike, *numbers: Any) -> tuple[Any, ...] | None:
@@ -109,8 +112,14 @@ def _call_flags(is_call: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
     flags = np.asarray(is_call)
     if flags.dtype == np.bool_:
         return flags, None
-    if flags.dtype.kind in "iufO":
-        calls, unknown = flags == 1, (flags != flags) | (flags == None)  # noqa: E711
+    if flags.dtype.kind == "O":
+        # Arrow knows each library's mark for a missing value.
+        with suppress(pa.ArrowException):
+            known = pa.array(flags.ravel(), from_pandas=True)
+            if not pa.types.is_string(known.type):
+                flags = known.cast(pa.float64()).to_numpy(False).reshape(flags.shape)
+    if flags.dtype.kind in "iuf":
+        calls, unknown = flags == 1, flags != flags
         if np.all(calls | (flags == 0) | unknown):
             return np.asarray(calls), unknown
     raise InputError("is_call must be True or 1 for a call, and False or 0 for a put")

@@ -10,10 +10,10 @@ from hedgerow.engine.native import Record, address_of, array_at, bind, structure
 from hedgerow.engine.record import is_word, reject
 from hedgerow.engine.state import Store, read, write
 from hedgerow.options.american import DIVIDEND, escrow
+from hedgerow.options.events import MAX_DIVIDENDS
 
-MOST = 64
-"""Of an underlying's dividends. The earliest makes way for a new one."""
-_SCHEDULE = structure(dividends=("f8", (MOST, 2)), count="i8")
+_SCHEDULE = structure(dividends=("f8", (MAX_DIVIDENDS, 2)), count="i8")
+_FULL = f"an underlying may have at most {MAX_DIVIDENDS} dividends to come"
 
 
 class Dividends(Step):
@@ -35,11 +35,11 @@ class Dividends(Step):
         if not is_word(trade.kind, "dividend"):
             return
         known, place = write(state.dividends, trade.stream_key, trade.stream_key), 0
-        paid = array_at(address_of(known), MOST, DIVIDEND)
+        paid = array_at(address_of(known), MAX_DIVIDENDS, DIVIDEND)
         while place < known.count and paid[place].time < trade.ex_date:
             place += 1
         if place == known.count or paid[place].time != trade.ex_date:
-            if known.count < MOST:
+            if known.count < MAX_DIVIDENDS:
                 for later in range(known.count, place, -1):
                     paid[later] = paid[later - 1]
                 known.count += 1
@@ -57,7 +57,13 @@ class Carry(Dividends):
     @tight
     def advise(state: Record, trade: Record, out: Record) -> None:
         paid = dividends_of(state.dividends, trade)
-        if len(paid) and math.isnan(trade.given_forward):
+        if is_word(trade.kind, "dividend"):
+            is_full = len(paid) == MAX_DIVIDENDS and paid[0].time > trade.time
+            for known in paid:
+                is_full &= known.time != trade.ex_date
+            if is_full:
+                reject(trade, "too large", _FULL)
+        elif len(paid) and math.isnan(trade.given_forward):
             owed = escrow(paid, trade.time, trade.years, -math.log(trade.discount) / trade.years)
             trade.forward = trade.carried = trade.carried * (1 - owed / trade.spot)
             if owed >= trade.spot:

@@ -19,6 +19,8 @@ SIDES = dict.fromkeys(["buy", "b", "bought", "buyer", "1", "+1"], "buy")
 SIDES |= dict.fromkeys(["sell", "s", "sold", "seller", "-1"], "sell")
 SECONDS_PER_YEAR = 365 * 86400.0
 MAX_EXPIRIES = 100
+MAX_DIVIDENDS = 64
+"""That an underlying holds. One that has been paid makes way for a new one."""
 
 
 class Trade(Event, kw_only=True):

@@ -15,16 +15,9 @@ from hedgerow.options.black_inputs import (
     spot_and_payout,
 )
 from hedgerow.options.events import SECONDS_PER_YEAR
-from hedgerow.options.implied_kernels import INVALID, OK, STATUSES, black_vol, solve, solve_one
+from hedgerow.options.implied_kernels import INVALID, STATUSES, solve, solve_one
 
-__all__ = [
-    "INVALID",
-    "OK",
-    "STATUSES",
-    "black_vol",
-    "implied_vol",
-    "implied_vol_and_status",
-]
+__all__ = ["INVALID", "STATUSES", "implied_vol", "implied_vol_and_status"]
 
 
 def implied_vol(

@@ -36,10 +36,10 @@ class Ladders(Step):
     def __init__(self, store: Store, name: str, **more: object) -> None:
         links = {"below": f"{name} strikes", "above": f"{name} strikes"}
         self._rungs = store.table(f"{name} strikes", RUNG, links=links)
-        self._books = store.table(f"{name} books", BOOK, links={"latest": f"{name} strikes"})
+        books = store.table(f"{name} books", BOOK, links={"latest": f"{name} strikes"})
         self._hints = Buffer(np.int32)
         self.state = bind(
-            rungs=self._rungs, books=self._books, hints=self._hints, ladders=id(self), **more
+            rungs=self._rungs, books=books, hints=self._hints, ladders=id(self), **more
         )
 
     def widen(self, rungs: int) -> None:

@@ -21,7 +21,7 @@ from hedgerow.engine.native import Record, bind
 from hedgerow.engine.record import is_word, set_word
 from hedgerow.engine.state import Store, number_key, pair, read, write
 from hedgerow.options.black import black_price
-from hedgerow.options.black_formula import normal_cdf
+from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.events import SECONDS_PER_YEAR
 from hedgerow.options.trades import held
 
@@ -239,7 +239,7 @@ def _learn_venue(p: Record, stream: Record, book: Record, trade: Record) -> None
             break
     if abs(step) < total / 100 and abs(math.log(forward / trade.carried)) < MAX_BASIS:
         noise = p.venue_noise + p.venue_seconds / (trade.years * SECONDS_PER_YEAR) / 2
-        vega = forward * total * math.exp(-d1 * d1 / 2) / math.sqrt(math.tau)
+        vega = forward * total * normal_pdf(d1)
         variance = (noise * vega / slope) ** 2
         _observe(p, VENUE, stream, book, trade, trade.carried, forward, total, variance)
         stream.venue = True

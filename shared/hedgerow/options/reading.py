@@ -22,7 +22,7 @@ from hedgerow.files.numbers import divided, median, read_numbers
 from hedgerow.files.sheet import listed
 from hedgerow.options import contracts
 from hedgerow.options.domain import TRADES
-from hedgerow.options.events import PLACEHOLDER_VOL
+from hedgerow.options.events import MAX_DIVIDENDS, PLACEHOLDER_VOL, SECONDS_PER_YEAR
 from hedgerow.options.symbols import us_style
 
 _TYPICAL_VOL_LIMIT = 4.0
@@ -112,7 +112,9 @@ def _read_trades(cells: Cells) -> Columns:
     else:
         _ignore_other_words(cells, "side", "style")
         cells.ignore(*(() if "ex_date" in cells else ["dividend"]))
-        columns = contracts.read_contracts(cells) | cells.words("side") | cells.words("style")
+        columns = contracts.read_contracts(cells) | cells.words("side")
+        for style in cells.words("style").values():
+            columns["style"] = style.fill_null(columns["style"]) if "style" in columns else style
     units = {"iv": "iv", "reference": "iv", "rate": "rates", "dividend_yield": "rates"}
     # Reading a number takes its own percent sign into account.
     bare = [role for role in units if role in cells and not _says_percent(cells.columns[role])]
@@ -124,8 +126,9 @@ def _read_trades(cells: Cells) -> Columns:
     if cells.assume.get("are_quotes"):
         return columns
     columns |= contracts.in_cash(cells, columns, [role for role in _PRICES if role in columns])
-    if "style" not in columns and cells.assume.get("us_listed") and "underlying" in columns:
-        columns["style"] = us_style(columns["underlying"])
+    if cells.assume.get("us_listed") and "underlying" in columns:
+        listed_as = us_style(columns["underlying"])
+        columns["style"] = columns.get("style", listed_as).fill_null(listed_as)
     if (vols := columns.get("iv")) is not None and not cells.assume.get("iv_is_final"):
         absent = (vols <= PLACEHOLDER_VOL).fill_null(False)
         priced = absent & (columns["price"].is_not_null() if "price" in columns else False)
@@ -274,7 +277,7 @@ def _read_prices(cells: Cells) -> Columns:
         columns["years"] = divided(columns["days"], 365)
     elif {"time", "expiry"} <= columns.keys():
         left = (columns["expiry"] - columns["time"]).dt.total_microseconds()
-        columns["years"] = divided(left, 365 * 86_400e6)
+        columns["years"] = divided(left, 1e6 * SECONDS_PER_YEAR)
     else:
         raise InputError("it needs years, or days, or both a time and an expiry")
     if "forward" not in columns and not {"rate", "dividend_yield"} <= columns.keys():
@@ -351,22 +354,22 @@ def with_implied_vols(log: Log, dividends: Any = None) -> pl.DataFrame:
     problems = events.select("row", "problem").drop_nulls()
     if 2 * len(problems) > len(events):
         row, problem = problems.row(0)
-        raise InputError(
-            f"{len(problems):,} of {len(events):,} rows cannot be read. In row {row}, {problem}"
-        )
-    rate, payout = (events[name].fill_null(0) for name in ("rate", "dividend_yield"))
-    vols, codes = implied_vol_and_status(
-        events["price"],
-        strike=events["strike"],
-        years=events["years"],
-        is_call=(events["type"] == "call").cast(pl.Float64),
-        # A forward is a spot that pays out the whole of the interest.
-        spot=events["forward"].fill_null(events["spot"]),
-        rate=rate,
-        dividend_yield=payout.zip_with(events["forward"].is_null(), rate),
-    )
+        count = f"{len(problems):,} of {len(events):,}"
+        raise InputError(f"{count} rows cannot be read. At {log.locate([row])[0]}, {problem}")
     if dividends is not None or (events["style"] == "american").any():
         vols, codes = _with_exercise(events, dividends)
+    else:
+        rate, payout = (events[name].fill_null(0) for name in ("rate", "dividend_yield"))
+        vols, codes = implied_vol_and_status(
+            events["price"],
+            strike=events["strike"],
+            years=events["years"],
+            is_call=(events["type"] == "call").cast(pl.Float64),
+            # A forward is a spot that pays out the whole of the interest.
+            spot=events["forward"].fill_null(events["spot"]),
+            rate=rate,
+            dividend_yield=payout.zip_with(events["forward"].is_null(), rate),
+        )
     unreadable = events["problem"].is_not_null().to_numpy()
     cells = _make_way(_make_way(log.cells(), "iv"), "status")
     return cells.with_columns(
@@ -430,8 +433,8 @@ _DIVIDENDS = Reader(
 
 def _dividends(events: pl.DataFrame, source: Any) -> pl.DataFrame:
     """The `underlying`, `ex_date` and `dividend` of each in a file, a frame, a dict or a text."""
-    if isinstance(source, str) and "=" in source and not Path(source).exists():
-        source = dict(pair.partition("=")[::2] for pair in source.split(","))
+    if isinstance(source, str) and re.fullmatch(r"([^=,]+=[-+\d. ]*(,|$))+", source):
+        source = dict(pair.partition("=")[::2] for pair in source.rstrip(",").split(","))
     if isinstance(source, Mapping):
         if not source:
             return events.select("underlying", "ex_date", "dividend").clear()
@@ -453,20 +456,58 @@ def _dividends(events: pl.DataFrame, source: Any) -> pl.DataFrame:
                 "the log has several underlyings: give dividends in a file that names them"
             )
         paid = paid.with_columns(pl.col("underlying").fill_null(pl.lit(names.first(), pl.String)))
-    elif len(names) and not paid["underlying"].is_in(names.to_list()).any():
+    spelled = {name.upper(): name for name in names.drop_nulls()}
+    named = pl.col("underlying")
+    paid = paid.with_columns(
+        pl.when(named.is_in(names.to_list()))
+        .then(named)
+        .otherwise(named.str.to_uppercase().replace(spelled))
+    )
+    if (
+        paid["underlying"].count()
+        and len(names)
+        and not paid["underlying"].is_in(names.to_list()).any()
+    ):
         raise InputError(f"no dividend is for an underlying of the log, such as {names[0]!r}")
-    return paid.select("underlying", "ex_date", "dividend")
+    # A special dividend may share its date with the regular one.
+    paid = paid.select("underlying", "ex_date", "dividend").unique(maintain_order=True)
+    return paid.group_by("underlying", "ex_date", maintain_order=True).sum()
 
 
 def with_dividends(log: Log, source: Any) -> Log:
-    """The log with an event for each dividend at its start. Their rows come after the last."""
+    """The log with an event for each dividend still to come. Their rows are after the last.
+
+    They stand at the log's start, or else as soon as an earlier dividend has made room.
+    """
     if log.kind != TRADES.name:
         raise InputError(f"dividends are for trades, not for {log.kind}")
-    events = pl.DataFrame(log.events.select(["time", "underlying", "ex_date", "dividend"]))
-    paid = _dividends(events, source).with_row_index("row", log.rows).to_dicts()
-    start = {"kind": "dividend", "time": events["time"].min()}
-    first = pa.Table.from_pylist([each | start for each in paid], log.events.schema)
-    return replace(log, events=pa.concat_tables([first, log.events]))
+    names = ["time", "expiry", "underlying", "ex_date", "dividend"]
+    events = pl.DataFrame(log.events.select(names))
+    start = pl.lit(events["time"].min(), events["time"].dtype)
+    due = pl.col("ex_date").shift(MAX_DIVIDENDS).over("underlying").fill_null(start)
+    paid = _dividends(events, source).filter(pl.col("ex_date") >= start).sort("ex_date")
+    paid = paid.with_columns(time=due, kind=pl.lit("dividend")).sort("time", maintain_order=True)
+    _check_reach(events, paid.filter(pl.col("time") > start))
+    paid = paid.filter(pl.col("time") <= events["time"].max()).with_row_index("row", log.rows)
+    clock = events.select(pl.col("time").cum_max().forward_fill().fill_null(start)).to_series()
+    places = np.append(clock.search_sorted(paid["time"], "left"), np.arange(len(clock)))
+    joined = pa.concat_tables(
+        [pa.Table.from_pylist(paid.to_dicts(), log.events.schema), log.events]
+    )
+    if places[: len(paid)].any():
+        joined = joined.take(np.argsort(places, kind="stable"))
+    return replace(log, events=joined)
+
+
+def _check_reach(events: pl.DataFrame, late: pl.DataFrame) -> None:
+    """No option may trade before a dividend that falls within its life has been learned."""
+    for name, time, ex_date in late.select("underlying", "time", "ex_date").rows():
+        own = pl.col("underlying").eq_missing(name)
+        if len(events.filter(own, pl.col("time") < time, pl.col("expiry") > ex_date)):
+            raise InputError(
+                f"an option spans over {MAX_DIVIDENDS} dividends, up to that of "
+                f"{ex_date:%Y-%m-%d}: give them as a dividend_yield"
+            )
 
 
 def read_trades(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow.aggregation.games import losses
 from hedgerow.engine.decode import decode_mapping
 from hedgerow.replaying import Replay
 from hedgerow.reports.charts import (
@@ -87,11 +86,11 @@ def _term_structure(replay: Replay, books: list[pl.DataFrame]) -> Iterator[Secti
 
 
 def _adjusted_loss(replay: Replay) -> Section:
-    ours, outcomes = replay.numbers("loss"), replay.numbers("outcome")
+    ours = replay.numbers("loss")
     drawn = spread(len(ours), 600)
     series = []
     for style, (name, column) in enumerate(rivals(replay).items()):
-        excess = ours - losses(replay.game, outcomes, replay.numbers(column))
+        excess = ours - replay.losses(column)
         series.append(line(f"against {name}", drawn + 1, np.nancumsum(excess)[drawn], style))
     return Section(
         "Cumulative adjusted loss",

@@ -5,9 +5,9 @@ import polars as pl
 
 from hedgerow.engine.simulation import START, check_sizes, timestamps
 from hedgerow.options.black import option_price
+from hedgerow.options.events import SECONDS_PER_YEAR
 
 DAY = 86_400.0
-YEAR = 365 * DAY
 
 _TERMS = np.array([1, 2, 4, 13]) * 7 * DAY
 _FRIDAY = DAY + 21 * 3600
@@ -42,7 +42,7 @@ class Market:
         which = random.integers(len(self.names), size=count)
         factors = self._move(which, times)
         expiry = self.expiries(times, random.choice(_TERMS, count, p=[0.4, 0.3, 0.2, 0.1]))
-        years = (expiry - times) / YEAR
+        years = (expiry - times) / SECONDS_PER_YEAR
         forward = self._forward(which, factors, years)
         wanted = forward * np.exp(random.normal(0, 0.9, count) * self._vols[which] * years**0.5)
         place = np.interp(wanted / self._spots[which] - 1, self._steps, np.arange(len(self._steps)))
@@ -67,7 +67,7 @@ class Market:
             indexing="ij",
         )
         which, expiry, place, is_call = (axis.ravel() for axis in grid)
-        factors, years = _reflected(self._walks)[which], (expiry - time) / YEAR
+        factors, years = _reflected(self._walks)[which], (expiry - time) / SECONDS_PER_YEAR
         forward, strike = self._forward(which, factors, years), self._strike(which, place)
         vol = self._smile(which, factors, strike / forward, years)
         bid, ask = _bid_and_ask(vol, strike, years, is_call, forward)
@@ -89,7 +89,7 @@ class Market:
             pl.DataFrame([times]).select(pl.all().shift().over(pl.lit(which))).to_numpy()[:, 0]
         )
         gaps = times - np.where(np.isnan(earlier), self._clocks[which], earlier)
-        steps = shocks * _YEARLY_SPREAD * np.sqrt(gaps.clip(0) / YEAR)[:, None]
+        steps = shocks * _YEARLY_SPREAD * np.sqrt(gaps.clip(0) / SECONDS_PER_YEAR)[:, None]
         walks = pl.DataFrame(steps, orient="row").select(pl.all().cum_sum().over(pl.lit(which)))
         factors = _reflected(self._walks[which] + walks.to_numpy())
         np.add.at(self._walks, which, steps)

@@ -10,7 +10,7 @@ from hedgerow.compiled import kernel
 from hedgerow.engine.native import Record
 from hedgerow.options import mixture
 from hedgerow.options.black import black_price
-from hedgerow.options.black_formula import normal_cdf
+from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.events import SECONDS_PER_YEAR
 from hedgerow.options.implied_kernels import black_vol
 from hedgerow.options.surveillance import NORMAL_QUANTILE
@@ -106,9 +106,7 @@ def _prices(quotes: np.ndarray, market: Record, years: float) -> np.ndarray:
             total = vol * math.sqrt(years) if vol > 0 else 1e-9
             d1 = math.log(forward / quote.strike) / total + total / 2
             delta = forward * (normal_cdf(d1) - (not quote.is_call))
-            slack = (
-                forward * total * math.exp(-d1 * d1 / 2) * _VOL_OF_VOL * math.sqrt(age / math.tau)
-            )
+            slack = forward * total * normal_pdf(d1) * _VOL_OF_VOL * math.sqrt(age)
             unseen = 0.0 if is_levelled else (vol if vol > 0 else 1.0) * math.sqrt(age)
             slack += abs(delta) * (_MOVE_ERROR * abs(move) + unseen)
             bid, ask = bid + delta * move - slack, ask + delta * move + slack

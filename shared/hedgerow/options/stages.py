@@ -123,7 +123,7 @@ class TradeAggregator(AggregatorStage):
     def gathered(self, rows: Rows) -> Rows:
         points, part = rows.pop("points", None), array(rows.pop("part"))
         if part.any():
-            # An earlier release spread a smile over further rows.
+            # Format 1 spread a smile over further rows.
             rows = {name: column.filter(part == 0) for name, column in rows.items()}
         count = len(rows["kind"])
         if points is None or points.null_count == count:

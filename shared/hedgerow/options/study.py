@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.aggregation.games import losses
 from hedgerow.engine.record import BASELINE
 from hedgerow.errors import InputError
 from hedgerow.files import Log
@@ -12,7 +11,7 @@ from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import replay_log
 from hedgerow.reports.charts import GREY, axis, chart, line
 from hedgerow.reports.page import Grid, Section
-from hedgerow.settings import parse_settings
+from hedgerow.settings import MAX_DIAMETER, parse_settings
 
 RULES = {"safe rate": "aa", "adaptive": "adaptive"}
 
@@ -64,12 +63,11 @@ def study_diameters(log: Log, largest: int = 10) -> DiameterStudy:
     A diameter alone can leave nobody awake. The naive forecast then stands in, since leaving
     those trades out would spare some choices the hardest ones.
     """
-    if not 5 <= largest <= 50:
-        raise InputError(f"the largest diameter must be from 5 to 50, not {largest}")
+    if not 5 <= largest <= MAX_DIAMETER:
+        raise InputError(f"the largest diameter must be from 5 to {MAX_DIAMETER}, not {largest}")
     paper = replay_log(log, Pipeline(log.kind, parse_settings("paper")))
     paper.check_usable()
-    outcomes = paper.numbers("outcome")
-    naive = losses(paper.game, outcomes, paper.numbers(BASELINE + "naive"))
+    naive = paper.losses(BASELINE + "naive")
     scored = ~np.isnan(naive)
     if not scored.any():
         raise InputError("no trade can be scored: that takes two with one underlying and expiry")
@@ -85,7 +83,7 @@ def study_diameters(log: Log, largest: int = 10) -> DiameterStudy:
     return DiameterStudy(
         scored=int(scored.sum()),
         baselines={
-            name: mean(losses(paper.game, outcomes, paper.numbers(BASELINE + name)))
+            name: mean(paper.losses(BASELINE + name))
             for name in paper.summary["baselines"]
             if name != "reference"
         },

@@ -25,7 +25,7 @@ from hedgerow.engine.spellings import Faults, read_times
 from hedgerow.engine.state import text_keys
 from hedgerow.errors import InputError
 from hedgerow.options import american
-from hedgerow.options.black_formula import normal_cdf
+from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.books import Books
 from hedgerow.options.checks import MAX_YEARS
 from hedgerow.options.dividends import Dividends
@@ -207,7 +207,7 @@ class Surfaces(Step):
             keys, expiries, found, starts, ends, strict=True
         ):
             if market["discount"] == 0:
-                # An earlier release kept no terms, so the ask's must do.
+                # Format 1 kept no terms, so the ask's must do.
                 market["time"], market["discount"], market["trades"] = ask["time"], 1, 1
                 market["forward"] = np.fmax(ask["forward"], 0) or np.fmax(ask["spot"], 0)
             own, years = quotes[start:end], (expiry - market["time"]) / SECONDS_PER_YEAR
@@ -390,7 +390,7 @@ def _value(
     columns, discount, root = np.empty((6, len(strikes))), math.exp(-rate * years), math.sqrt(years)
     for i, total in enumerate(totals):
         side, d1 = 1.0 if is_call[i] else -1.0, math.log(forward / strikes[i]) / total + total / 2
-        density = discount * math.exp(-d1 * d1 / 2) / math.sqrt(math.tau)
+        density = discount * normal_pdf(d1)
         price = discount * (forward * values[i] + max(side * (forward - strikes[i]), 0.0))
         columns[0, i], columns[1, i] = total / root, price
         columns[2, i], columns[3, i] = (

@@ -14,6 +14,7 @@ from hedgerow.compiled import formula, tight
 from hedgerow.engine.loop import Step
 from hedgerow.engine.native import Record, bind, structure
 from hedgerow.engine.state import Store, read, write
+from hedgerow.options.black_formula import normal_pdf
 from hedgerow.options.trades import MAX_VOL, cash_price, held
 
 MISSES = 0.1
@@ -110,9 +111,7 @@ def _price_gap(trade: Record) -> float:
         return abs(cash_price(trade, trade.outcome) - cash_price(trade, trade.forecast))
     total = (trade.outcome + trade.forecast) / 2 * root
     d1 = math.log(trade.forward / trade.strike) / total + total / 2
-    return (
-        gap * trade.discount * trade.forward * root * math.exp(-d1 * d1 / 2) / math.sqrt(math.tau)
-    )
+    return gap * trade.discount * trade.forward * root * normal_pdf(d1)
 
 
 @formula

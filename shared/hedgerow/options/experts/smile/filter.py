@@ -74,8 +74,6 @@ class Smile(Family):
     counted = True
 
     def __init__(self, store: Store) -> None:
-        self._streams = store.table("smile streams", STREAM)
-        self._books = store.table("smile books", BOOK)
         first = np.zeros((), STREAM)
         first["multiples"] = 1.0
         self.state = bind(
@@ -86,8 +84,8 @@ class Smile(Family):
             first=first,
             in_place=False,
             is_seen=False,
-            streams=self._streams,
-            books=self._books,
+            streams=store.table("smile streams", STREAM),
+            books=store.table("smile books", BOOK),
             contracts=store.table("smile contracts", CONTRACT),
         )
 

@@ -12,6 +12,7 @@ import numpy as np
 from hedgerow.compiled import formula
 from hedgerow.engine.native import Record
 from hedgerow.options.black import black_price
+from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.implied_kernels import black_vol
 from hedgerow.options.trades import MAX_VOL
 
@@ -228,9 +229,9 @@ def greeks(
             lift = math.log(vol) - log_vol
     total = vol * math.sqrt(years)
     d1 = total / 2 - math.log(ratio) / total
-    density = math.exp(-d1 * d1 / 2) / math.sqrt(math.tau)
+    density = normal_pdf(d1)
     sign = 1.0 if is_call else -1.0
-    delta = math.erfc(-sign * d1 / math.sqrt(2)) / 2
+    delta = normal_cdf(sign * d1)
     leverage = sign * delta / (density + p.delta_cap * delta + 1e-12) * width / total
     return Greeks(lift, value + intrinsic(ratio, is_call), density * total + 1e-9, leverage)
 
