@@ -66,12 +66,12 @@ def locked(path: str | Path) -> Iterator[None]:
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once it is whole and on disk."""
     check_writable(path)
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
+    if (target := Path(path)).exists() and not target.is_file():
         # A pipe or a device must be written to, not replaced.
         with target.open("wb") as file:
             yield file
         return
+    target = target.resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
         with draft.open("xb") as file:

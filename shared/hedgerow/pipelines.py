@@ -64,7 +64,7 @@ class Pipeline:
         first = self.stages[0]
         with self.lock:
             assert first.corrections
-            assert self._chained
+            _ = self._chained  # Making it finds any expert that cannot be undone.
             named = with_streams(batch, first.events.domain.stream)
             return first.corrections.take(named, first.check)[1]
 

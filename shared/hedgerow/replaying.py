@@ -147,9 +147,10 @@ class Replay:
         first = pl.DataFrame(self.reject_table).filter(reason=reason).row(0, named=True)
         cells = self.log.cells([first["row"]]).row(0, named=True)
         example = ", ".join(f"{name}={value}" for name, value in cells.items())
+        (place,) = self.log.locate([first["row"]])
         raise InputError(
             f"{rejected:,} of {events:,} events were rejected, {count:,} as {reason!r}. "
-            f"In row {first['row']}, {first['detail']}: {' '.join(example.split())[:300]}"
+            f"At {place}, {first['detail']}: {' '.join(example.split())[:300]}"
         )
 
     def numbers(self, name: str) -> np.ndarray:

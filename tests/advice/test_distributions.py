@@ -191,3 +191,9 @@ def test_a_service_replies_with_the_distribution():
     assert [(q.quantile, q.forecast) for q in quantiles.distribution] == [(0.1, 0.4), (0.9, 0.6)]
     assert [level.label for level in classes.distribution] == ["0", "1"]
     assert classes.loss == pytest.approx(2 * 0.4**2)
+
+
+def test_an_expert_is_scored_on_the_quantiles_that_it_left_out_too():
+    rows = {"expert": list("aaab"), "quantile": [0.1, 0.5, 0.9, 0.9], "value": [8.0, 9, 12, 12]}
+    experts = hedgerow.replay(pl.DataFrame(rows | {"time": 1, "outcome": 10.0})).summary["experts"]
+    assert [each["mean_loss"] for each in experts.values()] == pytest.approx([0.3, 0.3])

@@ -1,4 +1,5 @@
 import csv
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import InputError
+from hedgerow.atomic import replacing
 from hedgerow.files import read_log, write_table, writing
 
 
@@ -49,3 +51,12 @@ def test_a_table_written_in_pieces_is_the_same(suffix, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_PIECE_ROWS", 3)
     writing.write_table(table.to_arrow(), tmp_path / f"pieces{suffix}")
     assert str(read(tmp_path / f"pieces{suffix}")) == str(read(tmp_path / f"whole{suffix}"))
+
+
+def test_a_pipe_with_no_name_is_written_to():
+    out, into = os.pipe()
+    with replacing(f"/dev/fd/{into}") as file:
+        file.write(b"x")
+    os.close(into)
+    assert os.read(out, 9) == b"x"
+    os.close(out)

@@ -96,3 +96,20 @@ def test_the_command_reads_kaggles_layout(cli, tmp_path):
 def test_a_log_of_short_histories_is_refused():
     with pytest.raises(hedgerow.InputError, match="no student has 7 answers"):
         study_holdout(read_log(pl.DataFrame({"student": [1], "question": [1], "correct": [1]})))
+
+
+def test_tags_count_the_same_whether_described_or_answered():
+    tags = ANSWERS.group_by("question", maintain_order=True).agg(pl.first("tags"))
+    described = tags.with_columns(kind=pl.lit("describe"), time=ANSWERS["time"].min())
+    log = read_log(pl.concat([described, ANSWERS.drop("tags")], how="diagonal"))
+    ours, plain = (study_holdout(each).methods for each in (log, read_log(ANSWERS)))
+    assert ours["paper preset with tag experts"] == plain["paper preset with tag experts"]
+    replayed = hedgerow.replay(pl.concat([described, ANSWERS.drop("tags")], how="diagonal"))
+    assert ours["default preset"].whole_log.loss == pytest.approx(replayed.summary["mean_loss"])
+
+
+def test_a_log_with_corrections_is_refused():
+    cancel = pl.DataFrame({"kind": ["cancel"], "id": ["0"]})
+    log = read_log(pl.concat([ANSWERS.with_row_index("id"), cancel], how="diagonal_relaxed"))
+    with pytest.raises(hedgerow.InputError, match="mend the rows"):
+        study_holdout(log)

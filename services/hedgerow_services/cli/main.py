@@ -69,7 +69,7 @@ def _register_domains() -> None:
 
         try:
             register(pkgutil.resolve_name(name))
-        except (ImportError, AttributeError) as error:
+        except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"HEDGEROW_DOMAINS names {name!r}: {error}") from error
 
 

@@ -138,11 +138,11 @@ class Feed:
                 if isinstance(batch, Gap):
                     self._report(batch)
                 elif events := cursor.unseen(batch):
-                    await self._publisher.publish(list(map(self._letter, events)))
+                    await self._publisher.publish(list(map(self._record, events)))
                     cursor.advance(events)
                     self._count(events)
 
-    def _letter(self, event: Event) -> ProducerRecord:
+    def _record(self, event: Event) -> ProducerRecord:
         kind = _KINDS[type(event)]
         stream = getattr(event, DOMAINS[kind].stream) or DEFAULT_STREAM
         partition = partition_of(stream, self._publisher.partitions)

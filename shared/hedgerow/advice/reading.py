@@ -432,7 +432,8 @@ def without_placeholders(log: Log, game: "Game") -> Log:
     for at, (chunk, asleep) in enumerate(zip(chunks, marks, strict=True)):
         starts = chunk.offsets.to_numpy() - chunk.offsets[0].as_py()
         starts = np.append(0, np.cumsum(~asleep))[starts]
-        chunks[at] = pa.LargeListArray.from_arrays(starts, chunk.flatten().filter(~asleep))
+        awake = chunk.flatten().filter(~asleep)
+        chunks[at] = pa.LargeListArray.from_arrays(starts, awake, mask=chunk.is_null())
     place = log.events.schema.get_field_index("advice")
     note = f"{log.note} Experts sleep on {count:,} values that are not {game.wanted(True)}."
     return replace(

@@ -7,7 +7,7 @@ import polars as pl
 
 from hedgerow.files.sheet import as_frame
 from hedgerow.replaying import Replay
-from hedgerow.reports.charts import ORANGE, axis, band, chart, dates, line
+from hedgerow.reports.charts import ORANGE, axis, band, chart, dates, line, points
 from hedgerow.reports.page import Menu, Section, format_cell
 
 PARTS = ("stream", "series", "horizon")
@@ -45,10 +45,11 @@ def _plot(replay: Replay, events: pl.DataFrame, most: int, note: str) -> Section
         x, x_axis = dates(drawn[clocks[0]].to_numpy()), axis("Time, UTC", type="date")
     else:
         x, x_axis = drawn["number"].to_numpy(), axis("Event number")
-    dots = {"mode": "markers", "marker": {"color": ORANGE, "size": 5 if len(x) < 2000 else 2}}
     series = [
         *_quantile_band(drawn, x),
-        line("outcome", x, drawn["outcome"].to_numpy()) | dots,
+        points(
+            "outcome", x, drawn["outcome"].to_numpy(), color=ORANGE, size=5 if len(x) < 2000 else 2
+        ),
         line("Hedgerow", x, drawn["forecast"].to_numpy()),
     ]
     text = (

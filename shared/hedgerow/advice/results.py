@@ -150,6 +150,7 @@ class AdviceReplay(Replay):
             table = rows.filter(pl.col(kind).list.len() > 0).drop("advice")
             table = table.with_columns(pl.lit(None, rows[other].dtype.inner).alias(other))  # type: ignore[attr-defined]
             table = table.explode("expert", "value", kind, empty_as_null=False)
+            table = _with_every_quantile(table) if kind == "quantile" else table
             each = table.group_by("event", "expert", maintain_order=True)
             tables.append(each.agg(pl.first("loss"), theirs=self._loss("value")).drop("event"))
         return pl.concat(tables).group_by("expert").agg(_sum(pl.all()), events=pl.len())
@@ -162,6 +163,16 @@ class AdviceReplay(Replay):
         pinball = pl.when(_pinball(name).count() > 0).then(_sum(_pinball(name)))
         brier = _sum(pl.col(name) ** 2) - 2 * right + 1
         return pl.coalesce(pinball / _pinball(name).count(), brier)
+
+
+def _with_every_quantile(table: pl.DataFrame) -> pl.DataFrame:
+    """An expert that leaves out a quantile is given the others' median, as in the merge."""
+    keys = ["event", "expert", "quantile"]
+    experts = table.drop("quantile", "value").unique(keys[:2], maintain_order=True)
+    levels = table.group_by("event", "quantile", maintain_order=True).agg(median=pl.median("value"))
+    grid = experts.join(levels, "event", maintain_order="left_right")
+    grid = grid.join(table.select(*keys, "value"), keys, "left", maintain_order="left")
+    return grid.with_columns(pl.coalesce("value", "median"))
 
 
 def _sum(values: pl.Expr) -> pl.Expr:

@@ -18,11 +18,10 @@ from hedgerow.engine.record import blank, members
 from hedgerow.engine.state import BLANK, Store, Table, combine, text_keys
 from hedgerow.exams.answers import ANSWER, capped, keys_of
 from hedgerow.exams.catalog import Catalog, look_up
-from hedgerow.exams.events import MAX_TAGS, PAGE_ROWS, TABLES
+from hedgerow.exams.events import COUNT, MAX_TAGS, PAGE_ROWS, TABLES, TARGET
 from hedgerow.exams.experts.gaussian import logistic
 from hedgerow.exams.experts.mastery import Mastery, difficulty, forecast_answer, mastery_of
 
-TARGET, COUNT = 0.7, 10
 """Of a recommendation that does not say."""
 TAIL = 0.05
 """What an interval leaves out on each side."""

@@ -11,6 +11,8 @@ from hedgerow.engine.events import MAX_ASKED, NUMBER, TEXT, Event, Extra, Name
 from hedgerow.engine.replies import Forecast
 
 MAX_TAGS = 200
+TARGET, COUNT = 0.7, 10
+"""What `recommend` aims at, unless it is told."""
 PAGE_ROWS = 2_000
 """Of a table, in one reply."""
 QUERIES = ("chances", "test", "recommend", "mastery", "questions", "export")

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from hedgerow.engine.events import DEFAULT_STREAM, MAX_ASKED
-from hedgerow.exams.events import MAX_TAGS, TABLES, Chance, arrow_type
+from hedgerow.exams.events import COUNT, MAX_TAGS, TABLES, TARGET, Chance, arrow_type
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,7 +62,8 @@ class CourseMethods:
     ) -> "pl.DataFrame":
         """Each question's difficulty, and whether its key is `suspect`."""
         pieces = _pieces(questions, MAX_ASKED)
-        tables = [self._table("questions", questions=q, tags=tags, **fields) for q in pieces]
+        among = list(tags) if isinstance(tags, Iterator) else tags
+        tables = [self._table("questions", questions=q, tags=among, **fields) for q in pieces]
         return _frame(pa.concat_tables(tables), questions, tags)
 
     def test(self, student: Any, questions: Iterable[Any], **fields: Any) -> Assessment:
@@ -72,7 +73,12 @@ class CourseMethods:
         return Assessment(chances, **reply["result"]["test"])
 
     def recommend(
-        self, student: Any, target: float = 0.7, count: int = 10, tags: Names = None, **fields: Any
+        self,
+        student: Any,
+        target: float = TARGET,
+        count: int = COUNT,
+        tags: Names = None,
+        **fields: Any,
     ) -> "pl.DataFrame":
         """The questions on which the student's `chance` is nearest to `target`, nearest first.
 

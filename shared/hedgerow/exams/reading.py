@@ -235,7 +235,8 @@ def _from_wide(sheet: Sheet, request: Request) -> tuple[pl.DataFrame, str] | Non
 
 def _holds_marks(column: pl.Series, request: Request) -> bool:
     """Whether nearly all its cells are marks, and its name is not that of a summary."""
-    if re.search(r"(?i)\b(total|sum|mean|average|overall|percent|grade)\b|%", column.name):
+    name = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", column.name)
+    if re.search(r"(?i)\b(total|sum|mean|average|avg|overall|percent|grade)\b|%", name):
         return False
     words = folded(column).filter(~is_missing(column)).replace(ANSWERS.vocabulary.words["correct"])
     numbers = words.str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.aggregation.games import losses
+from hedgerow.engine.events import CORRECTIONS
 from hedgerow.errors import InputError
 from hedgerow.exams.experts.counts import GRID
 from hedgerow.exams.rasch import fit_rasch
@@ -78,6 +79,8 @@ class HoldoutStudy(NamedTuple):
 
 def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
     """Answers: hold out one of each student's, chosen by `seed`, and compare with Rasch's model."""
+    if pl.Series(log.events["kind"]).is_in(CORRECTIONS).any():
+        raise InputError("this study cannot follow `cancel` or `amend`: mend the rows themselves")
     paper = replay_log(log, Pipeline(log.kind, CONSTANT_EXPERTS))
     paper.check_usable()
     answered = ~np.isnan(paper.numbers("outcome"))
@@ -237,8 +240,9 @@ def _accepted(replay: Replay, chosen: np.ndarray) -> np.ndarray:
 
 
 def _batches_of(log: Log, chosen: np.ndarray) -> Iterator[pa.RecordBatch]:
-    """The chosen events a batch at a time, so that the log is never copied whole."""
+    """The chosen events, and those that tag questions, without ever copying the log whole."""
     start = 0
+    chosen = chosen | pl.Series(log.events["kind"]).eq_missing("describe").to_numpy()
     for batch in log.events.to_batches(BATCH_ROWS):
         if (own := chosen[start : start + len(batch)]).any():
             yield batch if own.all() else batch.filter(own)
@@ -247,4 +251,5 @@ def _batches_of(log: Log, chosen: np.ndarray) -> Iterator[pa.RecordBatch]:
 
 def _forecasts_of(pipeline: Pipeline, batches: Iterable[pa.RecordBatch]) -> np.ndarray:
     """Runs events that were accepted before, and keeps nothing but their forecasts."""
-    return np.concatenate([pipeline.process(b).rows["forecast"].to_numpy(False) for b in batches])
+    rows = (pipeline.process(batch).rows for batch in batches)
+    return np.concatenate([r["forecast"].filter(r["kind"].is_null()).to_numpy(False) for r in rows])

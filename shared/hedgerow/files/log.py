@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.events import CORRECTIONS, NUMBER, TEXT, TIME
@@ -113,7 +114,9 @@ class Log:
         # A column that has one type in one source and another in the next becomes text.
         types = Counter(name for name, _ in {item for f in frames for item in f.schema.items()})
         frames = [f.with_columns(as_text(c) for c in f if types[c.name] > 1) for f in frames]
-        return pl.concat(frames, how="diagonal_relaxed")[again]
+        # An event that was added to the log, such as a dividend, has no cells.
+        places = pl.Series(again).set(pl.Series(wanted >= self.rows), None)
+        return pl.concat(frames, how="diagonal_relaxed").select(pl.all().gather(places))
 
 
 class _Part(NamedTuple):
@@ -160,6 +163,8 @@ def read_log(
             if last != first and not taker:
                 raise InputError(f"it has {last}, and {parts[0].origin.name} has {first}")
         if taker:
+            if any(name_of(each) == name_of("-") for each in sources):
+                raise InputError(f"standard input can be read only once: add --kind {taker}")
             return read_log(sources, kind=taker, columns=columns, assume=assume)
         rows += parts[-1].origin.rows
     if not parts:
@@ -170,7 +175,7 @@ def read_log(
             read, remarks = reader.merge(read, request)
     order = _replay_order(read) if reader.in_time_order else None
     events = _table(read, reader.schema, order)
-    distinct = _without_copies(_after_their_events(events))
+    distinct = _without_copies(_after_their_events(_without_blanks(events)))
     skipped = sum((part.skipped for part in parts), Counter[str]())
     skipped += {"copies of an earlier row": len(events) - len(distinct)}
     notes = list(dict.fromkeys(note for part in parts for note in part.notes)) + remarks
@@ -273,9 +278,10 @@ def _envelope(cells: Cells, reader: Reader) -> Columns:
     columns |= {role: as_text(extra) for role, extra in cells.take("extra").items()}
     if further := cells.take(*(role for role in cells.columns if role.startswith(_EXTRA))):
         fields = {role.removeprefix(_EXTRA): column for role, column in further.items()}
-        columns["extra"] = pl.DataFrame(fields).to_struct().struct.json_encode()
-    for order in cells.take("order").values():
-        columns["order"] = as_text(order).str.strip_chars().cast(pl.Float64, strict=False)
+        extra = pl.when(pl.any_horizontal(pl.all().is_not_null())).then(pl.struct(pl.all()))
+        objects = pl.DataFrame(fields).select(extra).to_series()
+        columns["extra"] = objects.struct.json_encode().set(objects.is_null(), None)
+    columns |= read_numbers(cells, "order")
     for kinds in cells.take("kind").values():
         # A `kind` that has another role, or is filled throughout with other words, is the file's.
         if any(column.name == kinds.name for column in cells.columns.values()):
@@ -377,6 +383,18 @@ def _nulls(dtype: pa.DataType, length: int, zeros: pa.Buffer) -> pa.Array:
 
 def _is_correction(events: pa.Table) -> pl.Series:
     return pl.Series(events["kind"]).is_in(CORRECTIONS).fill_null(False)
+
+
+def _without_blanks(events: pa.Table) -> pa.Table:
+    """Empty cells are read as an empty list, which in an amendment would erase the event's own."""
+    if events["kind"].null_count == len(events):
+        return events
+    amends = pc.equal(events["kind"], "amend").fill_null(False)
+    for at, column in enumerate(events.columns):
+        if pa.types.is_large_list(column.type) and column.null_count < len(column):
+            blank = pc.and_(amends, pc.equal(pc.list_value_length(column), 0))
+            events = events.set_column(at, events.field(at), pc.if_else(blank, None, column))
+    return events
 
 
 def _after_their_events(events: pa.Table) -> pa.Table:

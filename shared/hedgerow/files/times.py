@@ -103,16 +103,18 @@ def instants(cells: Cells, times: Mapping[str, Times]) -> dict[str, pl.Series]:
 def _join_date(cells: Cells) -> None:
     """A `date` column serves as the time, or completes a time of day."""
     date = cells.columns.pop("date")
-    if "time" not in cells:
+    if "time" not in cells or is_missing(cells.columns["time"]).all():
         cells.columns["time"] = date
         return
     column = cells.columns["time"]
-    if (clock := _time_of_day(column)) is not None:
+    if (clock := _time_of_day(column, date.n_unique())) is not None:
         day = as_text(date).str.replace(r"[ T]00:00:00[.0]*$", "")
         cells.columns["time"] = (day.fill_null("") + " " + clock).alias(column.name)
+    else:
+        cells.unread.append(date.name)
 
 
-def _time_of_day(column: pl.Series) -> pl.Series | None:
+def _time_of_day(column: pl.Series, dates: int) -> pl.Series | None:
     """The column as text such as 09:30:00, or None if its times have their own dates."""
     if column.dtype in (pl.Datetime, pl.Date):
         return None
@@ -120,7 +122,9 @@ def _time_of_day(column: pl.Series) -> pl.Series | None:
     if sample.str.contains(r"^\d\d?:\d\d").any():
         return as_text(column).str.strip_chars()
     numbers = (column if column.dtype.is_numeric() else as_text(column)).cast(float, strict=False)
-    if (numbers >= 24_00_00).any() or numbers.is_between(*_SERIAL_DAYS).all():
+    # The seconds of a trading day look like a spreadsheet's days, but outnumber the dates.
+    are_days = numbers.is_between(*_SERIAL_DAYS).all() and numbers.floor().n_unique() <= 2 * dates
+    if are_days or (numbers >= 24_00_00).any():
         return None
     clock = as_text(numbers).str.zfill(6).str.replace(r"^(\d\d)([0-5]\d)([0-5]\d)$", "$1:$2:$3")
     if not (clock.str.contains(":").all() and (numbers >= 1_00_00).any()):

@@ -68,11 +68,10 @@ def _scores(replay: Replay) -> list[Score]:
         Score(OURS, summary["scored"], summary["mean_loss"], summary["mean_absolute_error"], np.nan)
     ]
     for name, column in rivals(replay).items():
-        common = ours[~np.isnan(ours + replay.losses(column))]
+        common = np.count_nonzero(~np.isnan(ours + replay.losses(column)))
         mean, error = summary["baselines"][name], summary["baseline_absolute_errors"][name]
-        scores.append(
-            Score(name, len(common), mean, error, common.mean() / mean if mean else np.nan)
-        )
+        ratio = summary["loss_ratios"].get(name, np.nan)
+        scores.append(Score(name, int(common), mean, error, ratio))
     return scores
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hedgerow.errors import InputError
+from hedgerow_services.cli.reading import pairs
 
 if TYPE_CHECKING:
     from hedgerow_services.runtime.operations.streams import Streams
@@ -87,10 +88,7 @@ def set_(
     """Change a stream's settings, keeping the state that still applies, or set a new stream's."""
     from hedgerow.domains import DOMAINS
 
-    for pair in settings:
-        if "=" not in pair:
-            raise InputError(f"give each setting as KEY=VALUE, not {pair!r}")
-    values = {key.strip(): value.strip() for key, _, value in (p.partition("=") for p in settings)}
+    values = pairs(settings)
     # A setting such as `loss` is for one kind alone.
     suited = [each for each, domain in DOMAINS.items() if values.keys() & set(domain.settings)]
 

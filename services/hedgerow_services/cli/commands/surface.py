@@ -1,12 +1,11 @@
 """`hedgerow surface`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hedgerow.atomic import check_destinations, locked
+from hedgerow.atomic import check_destinations
 from hedgerow.errors import InputError
 from hedgerow_services.cli.reading import (
     AssumeOption,
@@ -51,8 +50,7 @@ def surface(
     check_table_path(out)
     check_destinations(files, {"out": out, "report": report, "state": state})
     log = read_trades(files, dividends, time, columns=pairs(column), assume=pairs(assume))
-    with locked(state) if state else nullcontext():
-        forecaster = VolForecaster.load(state) if state else VolForecaster()
+    forecaster = VolForecaster.load(state) if state else VolForecaster()
     learned = pl.DataFrame(forecaster.replay(log).table.select(["underlying", "time"]))
     # The last event's time, since the latest may be mistyped.
     ends = dict(learned.group_by("underlying", maintain_order=True).last().rows())
