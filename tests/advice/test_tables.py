@@ -197,3 +197,76 @@ def test_both_times_count_a_spreadsheets_days_if_one_does():
 def test_a_summary_has_the_same_bits_every_time():
     log = pl.DataFrame(np.random.default_rng(0).normal(size=(6000, 4)), ["a", "b", "c", "outcome"])
     assert len({json.dumps(hedgerow.replay(log).summary) for _ in range(10)}) == 1
+
+
+@pytest.fixture(scope="module")
+def walks():
+    """Two random walks, forecast each day for the next three. Only a leak could beat `last`."""
+    truth = np.random.default_rng(1).normal(0, 1, (2, 70)).cumsum(1) + 500
+    series, day, ahead = np.indices((2, 60, 3)).reshape(3, -1) + np.array([[0], [1], [1]])
+    times = {"time": day, "outcome_time": day + ahead}
+    return pl.DataFrame(
+        {name: [SATURDAY + timedelta(int(d)) for d in days] for name, days in times.items()}
+        | {"series": series, "horizon": ahead, "outcome": truth[series, day + ahead]}
+        | {"last": truth[series, day], "older": truth[series, day - 1]}
+    )
+
+
+def untimed(rows):
+    return rows.drop("outcome_time")
+
+
+A_MINUTE_APART = pl.col("time").cast(pl.Datetime) + pl.duration(minutes="series")
+SPELLINGS = {
+    **{
+        name: lambda rows, name=name: untimed(rows).rename({"horizon": name})
+        for name in ("h", "step", "lead", "lead_time")
+    },
+    "by the date aimed at": lambda rows: rows.drop("time").rename({"outcome_time": "date"}),
+    "with a target": lambda rows: untimed(rows).with_columns(target=pl.lit("sales")),
+    "series stamped apart": lambda rows: untimed(rows).with_columns(A_MINUTE_APART),
+    "a file for each model": lambda rows: [rows.drop("last"), rows.drop("older")],
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_no_spelling_lets_an_outcome_in_early(walks, name):
+    ours, honest = (hedgerow.replay(each).summary for each in (SPELLINGS[name](walks), walks))
+    assert ours["scored"] == honest["scored"]
+    assert ours["mean_loss"] == pytest.approx(honest["mean_loss"], rel=0.02)
+
+
+def test_dates_that_could_let_an_outcome_in_early_are_refused(walks):
+    rows = walks.drop("horizon").rename({"outcome_time": "valid"})
+    long = rows.unpivot(["last", "older"], index=rows.columns[:4], variable_name="model")
+    for table in (long, rows.rename({"valid": "date"}), rows.rename({"valid": "target"})):
+        with pytest.raises(InputError, match="outcome_time=NAME"):
+            read_log(table)
+
+
+def test_an_expert_may_be_called_h():
+    votes = np.random.default_rng(0).integers(2, size=(9, 40))
+    rows = pl.DataFrame(dict(zip([*"abcdefgh", "outcome"], votes, strict=True)))
+    assert "h" in hedgerow.replay(rows.with_columns(time=pl.int_range(40) // 4)).summary["experts"]
+
+
+def test_outcomes_that_say_when_they_were_known_meet_their_own_forecasts():
+    days, values = [SATURDAY + timedelta(day) for day in range(15)], np.arange(12.0)
+    advice = pl.DataFrame({"time": days[:12], "a": values + 0.1, "b": values - 0.1})
+    outcomes = pl.DataFrame({"time": days[:12], "outcome_time": days[3:], "outcome": values})
+    events = read_log([advice, outcomes]).events
+    assert events["outcome"].to_pylist() == values.tolist()
+    assert [time.date() for time in events["outcome_time"].to_pylist()] == days[3:]
+
+
+def test_an_id_that_experts_share_tells_the_events_of_one_time_apart():
+    rows = {"model": list("abab"), "value": [0.1, 0.2, 0.8, 0.9], "outcome": [0, 0, 1, 1]}
+    games = pl.DataFrame(rows | {"time": SATURDAY, "id": [1, 1, 2, 2]})
+    assert hedgerow.replay(games).forecasts["outcome"].to_list() == [0, 1]
+    numbered = games.head(2).with_columns(id=pl.int_range(2))
+    assert hedgerow.replay(numbered).summary["scored"] == 1
+
+
+def test_a_class_is_known_when_its_number_is_saved_as_a_float(tmp_path):
+    (tmp_path / "log.csv").write_text("time,expert,class,value,outcome\n1,a,0,.2,1.0\n1,a,1,.8,1.0")
+    assert read_log(tmp_path / "log.csv").events["outcome_class"].to_pylist() == ["1"]

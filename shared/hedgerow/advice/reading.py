@@ -149,9 +149,15 @@ def _members(holder: str, names: list[str]) -> dict[int, str]:
 
 def _read_advice(cells: Cells) -> Columns:
     """A row's experts are in order of name, so that the file's order cannot change a last bit."""
-    aims = cells.columns.get("outcome_time")
+    aims, dates = cells.columns.get("outcome_time"), cells.columns.get("date")
     columns = read_instants(cells, "time", "outcome_time")
-    columns |= cells.texts("stream", "series", "target") | read_numbers(cells, "horizon")
+    columns |= cells.texts("stream", "series", "target")
+    _find_horizon(cells, columns)
+    columns |= read_numbers(cells, "horizon")
+    if dates is not None and dates.name in cells.unread and _is_untimed(cells, columns):
+        apart = replace(cells, columns={"time": dates}, notes=[])
+        if 2 * (read_instants(apart, "time")["time"] > columns["time"]).sum() > cells.rows:
+            _check_one_date([columns["time"]], [dates])
     if {"time", "outcome_time"} <= columns.keys():
         columns["sort_time"] = columns["time"].fill_null(columns["outcome_time"])
         if aims is not None and plain(aims.name) == "targetenddate":
@@ -167,11 +173,36 @@ def _read_advice(cells: Cells) -> Columns:
         columns |= _from_hub(cells, columns)
     columns |= _levels(cells)
     if "value" in cells:
-        return columns | _from_rows(cells)
+        return columns | _from_rows(cells, columns)
     for role, column in cells.columns.items():
         if role.startswith(_EXPERT) and _holds_pairs(column.dtype):
             return columns | _from_mappings(cells, cells.columns.pop(role))
     return columns | _from_columns(cells, columns)
+
+
+def _is_untimed(cells: Cells, known: Columns) -> bool:
+    """Whether nothing says how long an outcome took to come."""
+    return {*known, *cells.chosen}.isdisjoint(["outcome_time", "horizon"])
+
+
+def _find_horizon(cells: Cells, known: Columns) -> None:
+    """`h` may be an expert and `step` a row's number, unless they tell one time's rows apart."""
+    if (
+        "time" not in known
+        or "horizon" in {*cells.columns, *cells.chosen}
+        or "advice" in cells.chosen
+    ):
+        return
+    named = {plain(c.name): role for role, c in cells.columns.items() if role.startswith(_EXPERT)}
+    keys = pl.DataFrame({key: known[key] for key in ("stream", "series", "time") if key in known})
+    for name in filter(named.__contains__, ("lead", "leadtime", "stepsahead", "h", "step")):
+        steps = as_text(cells.columns[named[name]]).alias("steps")
+        if steps.str.contains(r"^\s*\d+(\.0)?\s*$").all() and 2 * steps.n_unique() <= len(steps):
+            tells_apart = keys.with_columns(steps).n_unique() > 1.5 * keys.n_unique()
+            if name not in ("h", "step") or (tells_apart and "g" not in named):
+                cells.columns["horizon"] = cells.columns.pop(named[name])
+                cells.note(f"{cells.columns['horizon'].name} is the horizon")
+                return
 
 
 def _find_long(cells: Cells) -> None:
@@ -252,12 +283,17 @@ def _levels(cells: Cells) -> Columns:
     for classes in cells.texts("class").values():
         columns[tables.CLASS] = classes
         for outcomes in cells.texts("outcome", "outcome_class").values():
-            columns["outcome_class"] = outcomes
+            # A column of numbers with a gap in it is saved as 0.0, 1.0 and so on.
+            is_named = outcomes.is_in(classes.unique().implode()).fill_null(True)
+            columns["outcome_class"] = outcomes.zip_with(is_named, outcomes.str.strip_suffix(".0"))
     return columns
 
 
-def _from_rows(cells: Cells) -> Columns:
-    cells.ignore(*(role for role in cells.columns if role.startswith(_EXPERT)))
+def _from_rows(cells: Cells, known: Columns) -> Columns:
+    others = {role: column for role, column in cells.columns.items() if role.startswith(_EXPERT)}
+    if _is_untimed(cells, known):
+        _check_one_date([known["time"]] if "time" in known else [], list(others.values()))
+    cells.ignore(*others)
     columns, (experts,) = read_numbers(cells, "outcome", "value"), cells.texts("expert").values()
     cells.flag(experts.is_null() & columns["value"].is_not_null(), experts, "names no expert")
     return {tables.EXPERT: experts, tables.VALUE: columns.pop("value")} | columns
@@ -284,7 +320,7 @@ def _from_columns(cells: Cells, known: Columns) -> Columns:
     if "outcome_time" not in {*known, *cells.chosen}:
         _check_one_date([known["time"]] if "time" in known else [], remarks)
     flag_non_numbers(cells, raw, numbers)
-    if not experts and "target" not in known:
+    if not experts and "target" not in known and cells.kinds is None:
         if "outcome" not in raw:
             raise InputError("it has no column of advice: add --column advice=NAME,NAME")
         marks, labels = pl.repeat(True, cells.rows, eager=True), as_text(raw["outcome"])

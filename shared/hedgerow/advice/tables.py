@@ -44,12 +44,15 @@ def merge(sources: list[Columns], request: Request) -> tuple[list[Columns], list
     times = names & {"time", "outcome_time"}
     is_untimed = times == {"outcome_time"} or ("horizon" in names and len(times) < 2)
     is_untimed &= "outcome_time" in times or "outcome_time" not in request.chosen
-    if not (truths or is_untimed or names & {VALUE, QUANTILE, CLASS, ENDS_DAY}):
+    may_leak = times == {"time"} and "target" in names and "outcome_time" not in request.chosen
+    is_split = _is_split(sources)
+    is_long = is_split or names & {VALUE, QUANTILE, CLASS}
+    if not (truths or is_untimed or may_leak or is_long or ENDS_DAY in names):
         return sources, notes
 
     rows = pl.concat(map(_frame, sources), how="diagonal_relaxed")
-    if names & {VALUE, QUANTILE, CLASS}:
-        rows = _gathered(rows, notes)
+    if is_long:
+        rows = _gathered(rows, notes, is_split)
     if truths:
         rows = _joined(rows, pl.concat(truths, how="diagonal_relaxed"), notes)
     if ENDS_DAY in rows:
@@ -63,8 +66,14 @@ def merge(sources: list[Columns], request: Request) -> tuple[list[Columns], list
             rows = rows.with_columns(
                 outcome_time=pl.when(is_past).then("time").otherwise("outcome_time")
             )
-    if is_untimed and "target" not in names:
-        rows = _timed(rows, notes)
+    corrects = pl.col("kind").is_not_null() if "kind" in rows else pl.lit(False)
+    # Advice that names a `target` and has no outcome waits for a row that settles it.
+    complete = _complete(rows.remove(corrects)) if "target" in rows else rows
+    if is_untimed and len(complete) and not ("outcome_time" in rows and "time" in rows):
+        timed = _timed(rows.remove(corrects), notes)
+        rows = pl.concat([timed, rows.filter(corrects)], how="diagonal_relaxed")
+    elif may_leak and "outcome_time" not in rows:
+        _check_targets(complete)
     if {"time", "outcome_time"} <= {*rows.columns}:
         rows = rows.with_columns(sort_time=pl.coalesce("time", "outcome_time"))
     return [rows.sort("row").to_dict()], notes
@@ -75,10 +84,42 @@ def _frame(source: Columns) -> pl.DataFrame:
     return rows.remove(LEFT_OUT).drop(LEFT_OUT) if LEFT_OUT in rows else rows
 
 
-def _gathered(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+def _is_split(sources: list[Columns]) -> bool:
+    """Whether each source has experts of its own, who forecast at the same times as the others."""
+    if len(sources) < 2 or not all({"advice", "time"} <= source.keys() for source in sources):
+        return False
+    if not sources[0]["time"].is_in(sources[1]["time"].implode()).any():
+        return False
+    advice = (pl.Series(source["advice"]).explode(empty_as_null=False) for source in sources)
+    experts = [each.struct["expert"].unique() for each in advice]
+    return all(map(len, experts)) and not pl.concat(experts).is_duplicated().any()
+
+
+def _complete(events: pl.DataFrame) -> pl.DataFrame:
+    """Those that have both advice and their outcome."""
+    advises = (pl.col(name).list.len() > 0 for name in ("advice", "value") if name in events)
+    known = (pl.col(name).is_not_null() for name in ("outcome", "outcome_class") if name in events)
+    return events.filter(pl.any_horizontal(False, *advises), pl.any_horizontal(False, *known))
+
+
+def _check_targets(complete: pl.DataFrame) -> None:
+    """An outcome that stands beside a target's first forecast would teach the later ones."""
+    outcomes = [name for name in ("outcome", "outcome_class") if name in complete]
+    keys = [name for name in ("stream", "series", "target") if name in complete]
+    targets = complete.drop_nulls("target").group_by(keys).agg(pl.n_unique("time", *outcomes))
+    is_shared = (pl.col("time") > 1) & pl.all_horizontal(True, *(pl.col(n) == 1 for n in outcomes))
+    if 2 * len(targets.filter(is_shared)) > len(targets) > 1:
+        raise InputError(
+            "each target is forecast at several times, and every row has its outcome: add "
+            "--column outcome_time=NAME for when it was known, or --column outcome_time= to learn "
+            "each outcome at once"
+        )
+
+
+def _gathered(rows: pl.DataFrame, notes: list[str], is_split: bool) -> pl.DataFrame:
     """Rows that agree on their stream, series, times and horizon are one event."""
     level = next((name for name in (QUANTILE, CLASS) if name in rows and rows[name].count()), None)
-    if "advice" in rows and level:
+    if "advice" in rows and (level or is_split):
         pairs = rows.explode("advice", empty_as_null=True)
         named = {EXPERT: "expert", VALUE: "value"}
         fields = {new: pairs["advice"].struct[old] for new, old in named.items()}
@@ -94,6 +135,12 @@ def _gathered(rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
                 "a long table must say which rows are one event: add --column time=NAME"
             )
         keys.append("id")
+    elif "id" in rows:
+        # An id names an event if experts share it, and else only a row.
+        names_event = (pl.col(EXPERT).n_unique().over("id") > 1).mean() > 0.5
+        corrects = pl.col("kind").is_not_null() if "kind" in rows else False
+        rows = rows.with_columns(event=pl.when(names_event | corrects).then("id"))
+        keys.append("event")
     is_part = pl.col(EXPERT).is_not_null()
     if "problem" in rows:
         is_part &= pl.col("problem").is_null()
@@ -166,6 +213,10 @@ def _joined(events: pl.DataFrame, truths: pl.DataFrame, notes: list[str]) -> pl.
                 "to find their outcomes, the forecasts must say which time they aim at, and the "
                 "outcomes which time they are of: add --column outcome_time=NAME"
             )
+        if ours == "time" and {"time", "outcome_time"} <= {*truths.columns}:
+            theirs, keys = "time", [*pairs, "time"]
+            known_at = truths.group_by(keys).agg(pl.max("outcome_time"))
+            events = events.join(known_at, keys, how="left", nulls_equal=True)
         pairs[ours] = theirs
     found = truths.select(*(pl.col(b).alias(a) for a, b in pairs.items()), found=outcome)
     found = found.drop_nulls("found").unique()
@@ -204,12 +255,27 @@ def _timed(events: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
             "it forecasts several steps ahead, so each outcome must wait: add --column time=NAME "
             "for when a forecast was made, or --column outcome_time= to learn each outcome at once"
         )
+    if _is_aimed_at(events):
+        notes.append("a time's horizons share their outcome, so it is the time that they aim at")
+        return _timed(events.rename({"time": "outcome_time"}), notes)
     stride = _stride(events, ahead)
     if stride is None:
         notes.append("the forecasts of one time reach no further than the next")
         return events
     notes.append("each outcome waits for its horizon, in steps of the time")
     return events.with_columns(outcome_time=_stepped(events, "time", np.ceil(ahead / stride)))
+
+
+def _is_aimed_at(events: pl.DataFrame) -> bool:
+    """Whether all horizons of one time have one outcome, which varies from time to time."""
+    keys = [name for name in ("stream", "series", "time") if name in events]
+    outcome = "outcome_class" if "class" in events else "outcome"
+    if outcome not in events:
+        return False
+    groups = events.drop_nulls(outcome).group_by(keys)
+    times = groups.agg(pl.n_unique("horizon", outcome), first=pl.first(outcome))
+    times = times.filter(pl.col("horizon") > 1)
+    return times["first"].n_unique() > 1 and (times[outcome] == 1).all()
 
 
 def _stride(events: pl.DataFrame, ahead: np.ndarray) -> int | None:
@@ -233,17 +299,16 @@ def _stride(events: pl.DataFrame, ahead: np.ndarray) -> int | None:
 
 
 def _stepped(events: pl.DataFrame, name: str, steps: np.ndarray) -> pl.Series:
-    """Each time, moved by so many of its stream's distinct times, which go on evenly."""
-    rows = events.with_columns(at=pl.col(name).to_physical(), steps=steps.astype(np.int64))
-    moved = pl.repeat(None, len(rows), dtype=pl.Int64, eager=True)
-    rows = (
-        rows.select("at", "steps", *{"stream"} & {*rows.columns}).with_row_index().drop_nulls("at")
-    )
-    for stream in rows.partition_by("stream") if "stream" in rows else [rows]:
-        times, places = np.unique(stream["at"], return_inverse=True)
-        places += stream["steps"].to_numpy()
-        inside = places.clip(0, len(times) - 1)
-        gap = int(np.median(np.diff(times))) if len(times) > 1 else 1_000_000
-        beyond = np.clip((places - inside) * float(gap), -1e16, 1e16).astype(np.int64)
-        moved.scatter(stream["index"], times[inside] + beyond)
-    return moved.cast(events[name].dtype)
+    """Each time, moved by so many of its series' distinct times, which go on evenly."""
+    keys = ["all", *(key for key in ("stream", "series") if key in events)]
+    rows = events.with_columns(all=0, at=pl.col(name).to_physical()).select(*keys, "at")
+    at, place = pl.col("at"), pl.col("place")
+    grid = rows.drop_nulls("at").unique().sort(pl.all()).with_row_index("place")
+    own = at.diff().median().over(keys)
+    gap = pl.coalesce(own, own.median(), at.unique().sort().diff().median(), 1_000_000)
+    grid = grid.with_columns(gap=gap, first=place.min().over(keys), last=place.max().over(keys))
+    rows = rows.join(grid, [*keys, "at"], "left", nulls_equal=True, maintain_order="left")
+    aim = rows["place"].cast(pl.Int64) + pl.Series(steps.astype(np.int64))
+    inside = aim.clip(rows["first"], rows["last"])
+    beyond = ((aim - inside) * rows["gap"]).clip(-1e16, 1e16).cast(pl.Int64)
+    return (grid["at"].gather(inside) + beyond).cast(events[name].dtype)
