@@ -35,7 +35,9 @@ class Expert:
         raise NotImplementedError
 
     def can_be_undone(self) -> bool:
-        return type(self).save is not Expert.save or type(self).learn is Expert.learn
+        own = type(self)
+        saves = own.save is not Expert.save and own.restore is not Expert.restore
+        return saves or own.learn is Expert.learn
 
     def forget(self, student: str, course: str) -> None:
         """Called when a student is forgotten. Erase all that is held about them."""

@@ -91,6 +91,17 @@ class Replay:
         return verdicts.hstack(cells.rename(lambda n: f"input {n}" if n in verdicts.columns else n))
 
     @cached_property
+    def corrected(self) -> np.ndarray:
+        """The places in `table` of the events that were later cancelled or amended."""
+        corrects = pl.Series(self.table["kind"]).is_in(CORRECTIONS).fill_null(False)
+        if not corrects.any():
+            return np.zeros(0, np.int64)
+        rows = pl.DataFrame(self.table.select([self.domain.stream, "id"]))
+        rows = rows.with_columns(corrects=corrects).with_row_index()
+        latest = pl.col("index").filter("corrects").max().over(self.domain.stream, "id")
+        return rows.filter(pl.col("index") < latest, corrects=False)["index"].to_numpy()
+
+    @cached_property
     def weights(self) -> pl.DataFrame:
         """Each expert's final weight and loss, and the regret against it beside the bound."""
         return pl.DataFrame(self.pipeline.aggregator.weights())
@@ -113,6 +124,7 @@ class Replay:
             "scored": int(scored.sum()),
             "rejected": len(self.reject_table),
             "skipped": sum(self.log.skipped.values()),
+            "corrected": len(self.corrected),
             "mean_loss": _mean(ours),
             "baselines": {name: mean for name, mean in means.items() if mean is not None},
             # Ours over each baseline's, on the events that it has a forecast for.
@@ -154,8 +166,11 @@ class Replay:
         )
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column of `table`, with NaN where it is missing."""
-        return array(self.table[name].combine_chunks())
+        """A column of `table`, with NaN where it is missing. A corrected event has no loss."""
+        values = array(self.table[name].combine_chunks())
+        if name == "loss":
+            values[self.corrected] = np.nan
+        return values
 
     def losses(self, name: str) -> np.ndarray:
         """The loss on each event of the forecasts in a column."""
@@ -255,8 +270,9 @@ def _first_corrigible(log: Log, goes_on: bool) -> int:
     if not goes_on:
         return len(events)
     # Twice the window, to allow for events that are rejected.
-    given = pl.DataFrame(events.select([domain.stream, *domain.outcomes])).with_row_index()
-    given = given.filter(pl.any_horizontal(pl.col(*domain.outcomes).is_not_null()))
+    counting = ["kind", *domain.outcomes, *domain.holds]
+    given = pl.DataFrame(events.select([domain.stream, *counting])).with_row_index()
+    given = given.filter(pl.any_horizontal(pl.col(counting).is_not_null()))
     lasts = given.group_by(domain.stream).agg(pl.col("index").tail(2 * EPOCH).first())
     return int(lasts["index"].min() or 0)  # type: ignore[arg-type]
 

@@ -230,6 +230,16 @@ def test_an_expert_that_cannot_go_back_bars_corrections():
         forecaster.cancel(1)
 
 
+def test_an_expert_that_saves_but_cannot_restore_refuses_corrections():
+    class Halfway(Tally):
+        restore = hedgerow.Expert.restore
+
+    forecaster = hedgerow.ExamForecaster(experts=[Halfway()])
+    forecaster.learn(id=1, student="s", question="q", correct=1)
+    with pytest.raises(hedgerow.InputError, match="needs `save` and `restore`"):
+        forecaster.cancel(1)
+
+
 def test_a_forgotten_student_is_gone_from_the_history(tmp_path):
     forecaster, without = hedgerow.ExamForecaster("paper"), hedgerow.ExamForecaster("paper")
     for number in range(12):

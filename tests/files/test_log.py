@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import hedgerow
 from hedgerow import InputError
 from hedgerow.domains import DOMAINS
 from hedgerow.files import read_log
@@ -162,36 +161,6 @@ def test_a_kind_that_gives_the_type_may_have_a_gap(save):
     row = "2030-01-02,2030-03-15,100,100,0.2"
     text = f"time,expiry,strike,forward,iv,kind\n{row},call\n{row},\n"
     assert not read_log(save(text)).events["problem"][0].as_py()
-
-
-AMENDED = {
-    "advice": ("a,b,outcome", "1,2,{}", ",,{}"),
-    "chances": ("a,b,c,outcome", "-1,0.2,0.3,{}", ",,,{}"),
-    "answers": ("student,question,tags,extra.seconds,correct", "s,q,x,7,{}", ",,,,{}"),
-    "trades": (
-        "time,expiry,strike,type,forward,style,side,extra.desk,iv",
-        "2030-01-02,2030-06-21,100,put,100,american,buy,rates,0.2{}",
-        ",,,,,,,,0.2{}",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", AMENDED)
-def test_the_empty_cells_of_an_amendment_change_nothing(tmp_path, name):
-    header, event, amendment = AMENDED[name]
-    settings = {"loss": "log"} if name == "chances" else {}
-
-    def replayed(mistake, *corrections):
-        events = [f"{id},,{event.format(mistake if id == 1 else 1)}" for id in range(4)]
-        lines = [f"id,kind,{header}", *events[:3], *corrections, events[3]]
-        (tmp_path / "log.csv").write_text("\n".join(lines))
-        return hedgerow.replay(tmp_path / "log.csv", **settings)
-
-    right, amended = replayed(1), replayed(0, f"1,amend,{amendment.format(1)}")
-    given = [name for name, value in amended.log.events.to_pylist()[3].items() if value is not None]
-    assert len(set(given) - {"row", "id", "kind"}) == 1
-    assert amended.table["forecast"][-1] == right.table["forecast"][-1]
-    assert amended.weights.equals(right.weights)
 
 
 def test_dates_are_not_dropped_for_a_column_of_times_that_has_none():

@@ -18,7 +18,7 @@ MOST_PLOTS, MOST_POINTS = 250, 30_000
 def sections(replay: Replay) -> Iterator[Section | Menu]:
     wanted = (*PARTS, "time", "outcome_time", "forecast", "outcome", "loss", "distribution")
     events = as_frame(replay.table.select([n for n in wanted if n in replay.table.column_names]))
-    events = events.with_row_index("number", 1).drop_nulls("loss")
+    events = events.with_row_index("number", 1).filter(~np.isnan(replay.numbers("loss")))
     parts = [name for name in PARTS if name in events.columns and events[name].n_unique() > 1]
     counts = events.group_by(parts or "stream", maintain_order=True).len()
     busiest = counts.sort("len", descending=True, maintain_order=True).head(MOST_PLOTS)

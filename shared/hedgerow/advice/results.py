@@ -89,6 +89,7 @@ class AdviceReplay(Replay):
         regulars = experts.filter(2 * pl.col("events") >= pl.col("events").max())
         summary["best_expert"] = regulars["expert"].first()
         scored = self.levels.drop_nulls(["quantile", "outcome"])
+        scored = scored.remove(pl.col("event").is_in(self.corrected.tolist()))
         if len(scored):
             held = scored.group_by("quantile").agg((pl.col("outcome") <= pl.col("forecast")).mean())
             summary["quantiles"] = {f"{q:g}": share for q, share in held.sort("quantile").rows()}
@@ -129,11 +130,12 @@ class AdviceReplay(Replay):
         rows = as_frame(self.table.select(keys)).with_columns(
             place=places,
             advises=(sizes[0] + sizes[1])[places] > 0,
-            asks=np.isnan(self.numbers("loss")),
+            asks=np.array(self.table["loss"].is_null()),
         )
         issued = pl.when("advises", "asks").then("place").forward_fill().over(keys)
         sources = pl.when("advises").then("place").otherwise(issued).fill_null(-1)
-        return rows.select(sources).to_series().to_numpy()
+        found = rows.select(sources).to_series().to_numpy()
+        return np.where(np.isin(found, places[self.corrected]), -1, found)
 
     def _sums(self, advice: pa.Table, outcomes: pl.DataFrame) -> pl.DataFrame:
         """For each expert, its `events` among these, `theirs`, and Hedgerow's `loss` on them."""

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.compiled import tight
-from hedgerow.engine.columns import lengths
+from hedgerow.engine.columns import lengths, present
 from hedgerow.engine.decode import decode_packed
 from hedgerow.engine.events import CORRECTIONS, REJECTS, TEXT
 from hedgerow.engine.fields import FIELD, field_table, pack
@@ -44,6 +44,7 @@ _UNKNOWN = (
     f"no event with this id is among the stream's last {EPOCH:,}. If it is older, replay a "
     "corrected log with --state, and load that with `hedgerow streams import`"
 )
+_NOTHING_NEW = "it gives no new value. To take one away, cancel the event and send it again"
 
 Check = Callable[[pa.RecordBatch], pa.RecordBatch]
 """Gives the rejects among some events that need no state to be found."""
@@ -223,6 +224,8 @@ class Corrections:
             batch["row"].to_pylist(),
             lengths(batch["id"]),
         )
+        values = batch.drop_columns(["row", "id", "kind", self._events.domain.stream])
+        changes = np.any([present(column) for column in values.columns], axis=0)
         verdicts: dict[int, tuple[str, str]] = {}
         amendments: dict[str, dict[int, list[int]]] = {}
         for k, (stream, id) in enumerate(corrections):
@@ -237,6 +240,8 @@ class Corrections:
                 verdicts[k] = "unknown id", _UNKNOWN
             elif kinds[k] == "cancel":
                 self.drafts[stream].correct(places, rows[k], None)
+            elif not changes[k]:
+                verdicts[k] = "missing value", _NOTHING_NEW
             else:
                 amendments.setdefault(stream, {})[k] = places
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from hedgerow.engine.events import CORRECTIONS
 from hedgerow.errors import InputError
 from hedgerow.exams.domain import ANSWERS
 from hedgerow.exams.events import QUERIES
@@ -109,8 +110,8 @@ _VENDORS = (
 def _read_answers(cells: Cells) -> Columns:
     columns = _marks(cells)
     # Only an event of the kind `describe` has a difficulty. A plain log's is on any scale.
-    if not any(plain(name) == "kind" for name in cells.sheet.names if name not in cells.unread):
-        cells.unread += [column.name for column in cells.take("difficulty").values()]
+    if cells.kinds is None:
+        cells.ignore("difficulty")
     times = read_instants(cells, "time", "start")
     if times:
         time = pl.select(pl.coalesce(times.values())).to_series()
@@ -148,6 +149,11 @@ def _marks(cells: Cells) -> Columns:
         return numbers
     is_told = "max_score" in {*cells.stated, *cells.chosen}
     if not (are_points or is_told) and re.search("(?i)correct|outcome", marks.name):
+        if cells.are("amend").all() and (marks > 0).any():
+            raise InputError(
+                f"it is unclear whether {marks.name!r} holds points: add --column "
+                f"max_score={most.name} if it does, or --column max_score= if not"
+            )
         cells.unread.append(most.name)
         return {"correct": marks}
     cells.note(f"an answer is as correct as {marks.name} over {most.name}")
@@ -212,7 +218,10 @@ def _from_wide(sheet: Sheet, request: Request) -> tuple[pl.DataFrame, str] | Non
     named = {at: name for at, name in enumerate(sheet.names) if not is_index(name)}
     others = {str(at): at for at in named if at not in places.values()}
     roles = Roles({"student", "course"})
-    cells = read_body(sheet, own | others, roles, request.assume.get("footer")).columns
+    kinds = {"kind": places["kind"]} if "kind" in places else {}
+    cells = read_body(sheet, own | others | kinds, roles, request.assume.get("footer")).columns
+    if kinds and folded(cells["kind"]).is_in([*CORRECTIONS, "forget"]).any():
+        raise InputError("a row for each student cannot hold corrections: give those a file apart")
     marks = [cells[role] for role in others if _holds_marks(cells[role], request)]
     # Beside Q1, Q2 and Q3, a column called `female` is no question.
     stems = [re.sub(r"\d.*", "0", column.name) for column in marks]

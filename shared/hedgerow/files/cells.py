@@ -43,11 +43,19 @@ class Cells:
     sheet: Sheet
     unread: list[str]
     """The names of the columns that nothing reads."""
+    kinds: pl.Series | None = None
+    """Each row's kind of event, if the file gives those."""
     problems: pl.Series | None = None
     notes: list[str] = field(default_factory=list)
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
+
+    def are(self, *kinds: str) -> pl.Series:
+        """Which rows are events of these kinds."""
+        if self.kinds is None:
+            return pl.repeat(False, self.rows, eager=True)
+        return self.kinds.is_in(kinds).fill_null(False)
 
     def take(self, *roles: str) -> dict[str, pl.Series]:
         """The columns of those roles that have one."""

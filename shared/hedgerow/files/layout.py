@@ -238,6 +238,23 @@ class Request(NamedTuple):
         whole = next((match for match in matches if not match.lacks), None)
         return whole or max(wholes, key=lambda match: (_likeness(match), -len(match.lacks)))
 
+    def for_corrections(self, sheet: Sheet, earlier: Reader | None) -> Match:
+        """The plain layout that reads the most of its columns, or that of an `earlier` source."""
+        keys, matches = numbered(sheet.names), []
+        for reader in [earlier] if earlier else self.readers:
+            if reader.outcome:
+                layout = next(each for each in reader.layouts if not each.marks)
+                matches.append(Match(reader, layout, layout.places(sheet.names, keys, {}), []))
+        read = [len({*match.places.values()}) for match in matches]
+        if not matches:
+            return self.recognise(sheet)
+        if read.count(max(read)) > 1:
+            kinds = " or ".join(match.reader.domain.name for match in matches)
+            raise InputError(f"it holds only corrections: say what of, with --kind {kinds}")
+        match = matches[read.index(max(read))]
+        chosen = {r: n for r, n in self.chosen.items() if plain(n.split("#")[0]) in keys}
+        return match._replace(places=match.layout.places(sheet.names, keys, chosen))
+
     def check(self, match: Match, sheet: Sheet) -> None:
         """Refuse a match that lacks a column, or that leaves the user's words unused."""
         if match.lacks:

@@ -32,7 +32,7 @@ from hedgerow.files.cells import (
 from hedgerow.files.layout import Match, Reader, Request
 from hedgerow.files.numbers import read_numbers
 from hedgerow.files.records import UNREADABLE
-from hedgerow.files.sheet import Sheet, as_frame, is_index, listed
+from hedgerow.files.sheet import Sheet, as_frame, is_index, listed, numbered
 from hedgerow.files.sources import blaming, is_rows, name_of, open_sheet
 from hedgerow.files.times import read_instants
 
@@ -155,7 +155,7 @@ def read_log(
     request = request._replace(several=several and len(sources) > 1)
     for source in sources if several else [sources]:
         with blaming(name_of(source)):
-            parts.append(_read_part(source, rows, request))
+            parts.append(_read_part(source, rows, request, parts[0].reader if parts else None))
             first, last = (parts[at].reader.domain.name for at in (0, -1))
             taker = next(
                 (a for a, b in [(first, last), (last, first)] if b in DOMAINS[a].takes), None
@@ -185,10 +185,12 @@ def read_log(
     return Log(first, distinct, rows, dict(skipped), note, [part.origin for part in parts])
 
 
-def _read_part(source: Any, first_row: int, request: Request) -> _Part:
+def _read_part(source: Any, first_row: int, request: Request, earlier: Reader | None) -> _Part:
     name = name_of(source)
     sheet = open_sheet(source, request.expected(), request.assume)
     match = request.recognise(sheet)
+    if (match.lacks or match.layout.partial) and _only_corrects(sheet):
+        match = request.for_corrections(sheet, earlier)
     for reader in request.readers:
         if match.lacks and (reshaped := reader.reshape(sheet, Path(name).name, request)):
             sheet, match = reshaped, request.recognise(reshaped)
@@ -196,8 +198,11 @@ def _read_part(source: Any, first_row: int, request: Request) -> _Part:
     cells, padding = _cells(sheet, match, request, Path(name).name)
     reader, rows = match.reader, cells.rows
 
+    _read_kinds(cells, reader)
     reasons = _reasons_to_skip(cells, match)
-    columns = _envelope(cells, reader) | reader.read(cells)
+    columns = _envelope(cells) | reader.read(cells)
+    if cells.kinds is not None:
+        columns["kind"] = cells.kinds.fill_null(columns.get("kind", cells.kinds))
     columns |= _by_type(cells, reader)
     columns["row"] = pl.int_range(first_row, first_row + rows, eager=True)
     if cells.problems is not None:
@@ -215,6 +220,17 @@ def _read_part(source: Any, first_row: int, request: Request) -> _Part:
     if unread := [each for each in dict.fromkeys(cells.unread) if not is_index(each)]:
         cells.note(f"nothing reads {listed(unread)}")
     return _Part(Origin(name, sheet, rows, padding), reader, columns, skipped, cells.notes)
+
+
+def _only_corrects(sheet: Sheet) -> bool:
+    keys = numbered(sheet.names)
+    if "kind" not in keys:
+        return False
+    # With every column, or a row with no kind would pass for a blank one.
+    places = {key: at for at, key in enumerate(keys)}
+    kinds = read_body(sheet, places, Roles(), "events").columns["kind"]
+    is_change = folded(kinds).is_in([*CORRECTIONS, "forget"]).fill_null(False)
+    return len(kinds) > 0 and is_change.all()
 
 
 def _cells(sheet: Sheet, match: Match, request: Request, name: str) -> tuple[Cells, np.ndarray]:
@@ -244,6 +260,10 @@ def _cells(sheet: Sheet, match: Match, request: Request, name: str) -> tuple[Cel
             raw[role] = pl.repeat(_constant(text, role, reader), rows, eager=True).alias(role)
         elif role in request.constants:
             cells.note(f"{role} is read from {raw[role].name!r}, and not assumed")
+    for need in layout.lacks({*raw, *request.chosen}):
+        # A file of corrections has only the columns that it changes.
+        role = need.split()[0]
+        raw[role] = pl.repeat(None, rows, dtype=pl.String, eager=True).alias(role)
     for role, complaint in {UNREADABLE: "is not a JSON object", _OVERFLOW: "has no header"}.items():
         for column in cells.take(role).values():
             if column.count():
@@ -269,11 +289,15 @@ def _reasons_to_skip(cells: Cells, match: Match) -> pl.Series | None:
             words = column.fill_null("").unique()
             words = words.filter(folded(words).str.contains(f"^(?:{pattern})$"))
             matches = column.fill_null("").is_in(words.to_list())
+            # A status may say why an event is being cancelled, and only an answer has a mark.
+            matches &= ~cells.are(
+                *["cancel"] if reason == "cancelled" else match.reader.domain.kinds
+            )
             reasons.append(pl.when(matches).then(pl.lit(reason, labels)))
     return pl.select(pl.coalesce(reasons)).to_series() if reasons else None
 
 
-def _envelope(cells: Cells, reader: Reader) -> Columns:
+def _envelope(cells: Cells) -> Columns:
     columns = {role: ids.set(is_missing(ids), None) for role, ids in cells.texts("id").items()}
     columns |= {role: as_text(extra) for role, extra in cells.take("extra").items()}
     if further := cells.take(*(role for role in cells.columns if role.startswith(_EXTRA))):
@@ -282,18 +306,23 @@ def _envelope(cells: Cells, reader: Reader) -> Columns:
         objects = pl.DataFrame(fields).select(extra).to_series()
         columns["extra"] = objects.struct.json_encode().set(objects.is_null(), None)
     columns |= read_numbers(cells, "order")
+    return columns
+
+
+def _read_kinds(cells: Cells, reader: Reader) -> None:
+    """A `kind` that has another role, or is filled throughout with other words, is the file's."""
     for kinds in cells.take("kind").values():
-        # A `kind` that has another role, or is filled throughout with other words, is the file's.
-        if any(column.name == kinds.name for column in cells.columns.values()):
-            continue
         known, words, missing = reader.choices.get("kind", []), folded(kinds), is_missing(kinds)
         is_known = words.is_in(known).fill_null(False)
+        others = [role for role, column in cells.columns.items() if column.name == kinds.name]
+        if others and not (is_known | missing).all():
+            continue
         if (is_known | missing).any():
+            cells.take(*others)
             cells.flag(~is_known & ~missing, kinds, f"is not {' or '.join([*known, 'empty'])}")
-            columns["kind"] = words.set(~is_known, None)
+            cells.kinds = words.set(~is_known, None)
         else:
             cells.unread.append(kinds.name)
-    return columns
 
 
 def _by_type(cells: Cells, reader: Reader) -> Columns:
@@ -335,6 +364,11 @@ def _sort_keys(columns: Columns) -> pl.DataFrame:
         times = known["time"].drop_nulls()
         if times[0] > times[-1] and times.is_sorted(descending=True):  # The newest comes first.
             place = place.reverse()
+        if {"kind", "id"} <= columns.keys() and (cancels := columns["kind"] == "cancel").any():
+            # An event that is booked again must stay behind the cancellation of its id.
+            rows = pl.DataFrame({"id": columns["id"], "cancels": cancels, "place": place})
+            again = pl.col("place") > pl.col("place").filter("cancels").min().over("id")
+            known["time"] = known["time"].set(rows.select(again.fill_null(False)).to_series(), None)
     return pl.DataFrame(known | {"place": place})
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from hedgerow.dpp.quotes import reading as quotes
 from hedgerow.engine.decode import decode_mapping
-from hedgerow.engine.events import NUMBER
+from hedgerow.engine.events import CORRECTIONS, NUMBER
 from hedgerow.errors import InputError
 from hedgerow.files import Log, read_log
 from hedgerow.files.cells import Cells, Columns, as_text, folded
@@ -113,8 +113,7 @@ def _read_trades(cells: Cells) -> Columns:
         _ignore_other_words(cells, "side", "style")
         cells.ignore(*(() if "ex_date" in cells else ["dividend"]))
         columns = contracts.read_contracts(cells) | cells.words("side")
-        for style in cells.words("style").values():
-            columns["style"] = style.fill_null(columns["style"]) if "style" in columns else style
+        columns |= _styles(cells, columns)
     units = {"iv": "iv", "reference": "iv", "rate": "rates", "dividend_yield": "rates"}
     # Reading a number takes its own percent sign into account.
     bare = [role for role in units if role in cells and not _says_percent(cells.columns[role])]
@@ -126,9 +125,6 @@ def _read_trades(cells: Cells) -> Columns:
     if cells.assume.get("are_quotes"):
         return columns
     columns |= contracts.in_cash(cells, columns, [role for role in _PRICES if role in columns])
-    if cells.assume.get("us_listed") and "underlying" in columns:
-        listed_as = us_style(columns["underlying"])
-        columns["style"] = columns.get("style", listed_as).fill_null(listed_as)
     if (vols := columns.get("iv")) is not None and not cells.assume.get("iv_is_final"):
         absent = (vols <= PLACEHOLDER_VOL).fill_null(False)
         priced = absent & (columns["price"].is_not_null() if "price" in columns else False)
@@ -137,6 +133,15 @@ def _read_trades(cells: Cells) -> Columns:
             cells.note(f"{count:,} volatilities of about 0 are worked out from their prices")
             columns["iv"] = vols.set(priced, None)
     return columns
+
+
+def _styles(cells: Cells, contracts: Columns) -> Columns:
+    """Where a row does not say, its symbol or its root does. An amendment keeps the event's."""
+    implied = [contracts["style"]] if "style" in contracts else []
+    if cells.assume.get("us_listed") and "underlying" in contracts:
+        implied.append(us_style(contracts["underlying"]))
+    styles = [*cells.words("style").values(), *(s.set(cells.are("amend"), None) for s in implied)]
+    return {"style": pl.select(pl.coalesce(styles)).to_series()} if styles else {}
 
 
 def _ignore_other_words(cells: Cells, *roles: str) -> None:
@@ -215,6 +220,11 @@ def _pairs(columns: Columns) -> tuple[pl.DataFrame, pl.DataFrame]:
         if role in columns
     ]
     trades = pl.DataFrame({"rate": None, "price": None} | {role: columns[role] for role in roles})
+    if {"kind", "id"} <= columns.keys():
+        mistaken = columns["id"].filter(columns["kind"].is_in(CORRECTIONS))
+        trades = trades.with_columns(
+            price=pl.when(~columns["id"].is_in(mistaken.implode()).fill_null(False)).then("price")
+        )
     trades = trades.with_row_index().sort("time", maintain_order=True)
 
     def call_less_put(name: str) -> pl.Expr:

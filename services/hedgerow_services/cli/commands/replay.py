@@ -158,6 +158,8 @@ def _print_scores(result: "Replay") -> None:
     typer.echo(f"{summary['events']:,} rows of {summary['kind']}: {', '.join(counts)}.")
     for reason, count in summary["reject_reasons"].items():
         typer.echo(f"  {count:,} rejected as {reason}")
+    if summary["corrected"]:
+        typer.echo(f"  {summary['corrected']:,} corrected later, and so not scored")
     if (ours := summary["mean_loss"]) is None:
         return
     rows = [["Hedgerow", f"{ours:.7g}", f"{summary['mean_absolute_error']:.5g}"]]
