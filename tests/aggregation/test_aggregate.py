@@ -201,3 +201,28 @@ def test_a_refused_step_enrols_nobody_and_changes_nothing(advice, outcome, issue
     assert list(merger.weights) == ["a", "b"]
     assert pickle.dumps(merger) == pickle.dumps(twin)
     assert merger.learn({"a": 0.1, "new": 0.5}, 0.4) == twin.learn({"a": 0.1, "new": 0.5}, 0.4)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [3, 3, 1], [3, 7, 8]])
+def test_indexes_that_partly_overlap_are_refused(labels):
+    advice = pd.DataFrame({"a": [1.0, 2, 3]}, [1, 2, 3])
+    with pytest.raises(hedgerow.InputError, match="share only some of their labels"):
+        hedgerow.aggregate(advice, pd.Series([1.0, 2, 3], labels))
+
+
+@pytest.mark.parametrize("labels", [[1, 1, 2], list("xyz")])
+def test_equal_or_unrelated_indexes_pair_by_position(labels):
+    advice = pd.DataFrame({"a": [1.0, 2, 3]}, [1, 1, 2])
+    assert hedgerow.aggregate(advice, pd.Series([1.0, 2, 3], labels)).losses.sum() == 0
+
+
+def test_names_may_be_numpy_values():
+    merger = hedgerow.Aggregator(prior={np.int64(1): 3, np.str_("a"): 1})
+    assert merger.learn({np.int64(1): 1.0, np.str_("a"): 5.0}, 2.0) == 2
+    merger.learn({1: 1.0, "a": 5.0}, 2.0)
+    assert list(map(type, pickle.loads(pickle.dumps(merger)).weights)) == [int, str]
+
+
+def test_priors_in_order_are_refused_for_experts_with_names():
+    with pytest.raises(hedgerow.InputError, match="give the prior by name"):
+        hedgerow.Aggregator(prior=[1, 1000]).learn({"a": 1.0, "b": 2.0}, 1.5)

@@ -30,3 +30,17 @@ def test_they_forecast_as_aggregate_does():
     for row, outcome in zip(rows, outcomes, strict=False):
         model.learn_one(row, outcome)
     assert model.predict_one(last) == expected
+
+
+@pytest.mark.parametrize("prior", [[1, 3], {"b": 3}, pd.Series({"b": 3, "a": 1})], ids=type)
+def test_priors_follow_a_frames_columns(prior):
+    advice = pd.DataFrame({"a": [1.0], "b": [5.0]})
+    # Both miss by as much, so the weights stay as they were.
+    fitted = sklearn.AggregatingRegressor(bounds=(0, 6), rule="aa", prior=prior).fit(advice, [3.0])
+    assert fitted.aggregator_.weights == pytest.approx({"a": 0.25, "b": 0.75})
+
+
+@pytest.mark.parametrize(("prior", "cause"), [({"B": 3}, "names 'B'"), ([1, 2, 3], "must be 2")])
+def test_a_prior_that_fits_no_column_is_refused(prior, cause):
+    with pytest.raises(hedgerow.InputError, match=cause):
+        sklearn.AggregatingRegressor(prior=prior).fit(pd.DataFrame({"a": [1], "b": [5]}), [3])

@@ -68,9 +68,7 @@ def aggregate(
     if len(results) != length or width == 0:
         raise InputError(f"advice must be {len(results)} steps by some experts, not {table.shape}")
     check_values(rule.game, results, "the outcome of step", advice=False)
-    if hasattr(prior, "keys"):
-        prior = _in_order(dict(prior), list(getattr(advice, "columns", range(width))))  # type: ignore[arg-type]
-    priors = check_priors(np.ones(width) if prior is None else prior, width)
+    priors = priors_of(prior, list(getattr(advice, "columns", range(width))))
 
     experts, learner = np.zeros(width, rule.dtypes[0]), np.zeros(1, rule.dtypes[1])
     forecasts, losses, weights = np.empty(length), np.empty(length), np.empty((length, width))
@@ -100,15 +98,27 @@ def aggregate(
 
 
 def _aligned(outcomes: Any, index: Any) -> Any:
-    """Outcomes with the advice's own labels are matched by those, and any others by position."""
-    same = len(outcomes) == len(index) and index.is_unique and index.isin(outcomes.index).all()
-    return outcomes.reindex(index) if same else outcomes
+    """Outcomes with all the advice's labels are matched by those, and with none by position."""
+    if len(outcomes) != len(index) or index.equals(outcomes.index):
+        return outcomes
+    shared = index.to_flat_index().isin(outcomes.index.to_flat_index())
+    if index.is_unique and shared.all():
+        return outcomes.reindex(index)
+    if shared.any():
+        raise InputError(
+            "the indexes of the advice and the outcomes share only some of their labels, or repeat "
+            "them: align the two, or pass `outcomes.to_numpy()` to pair the rows by position"
+        )
+    return outcomes
 
 
-def _in_order(prior: dict[Any, float], names: list[Any]) -> Any:
-    for name in prior.keys() - set(names):
-        raise InputError(f"the prior names {name!r}, which is no column of the advice")
-    return [prior.get(name, 1.0) for name in names]
+def priors_of(prior: Any, columns: list[Any]) -> np.ndarray:
+    """One for each column, whether they are given in order or by name."""
+    if hasattr(prior, "keys"):
+        for name in dict(prior).keys() - set(columns):
+            raise InputError(f"the prior names {name!r}, which is no column of the advice")
+        prior = [prior.get(name, 1.0) for name in columns]
+    return check_priors(np.ones(len(columns)) if prior is None else prior, len(columns))
 
 
 def dense_settings(loss: str | None, bounds: ArrayLike | None, options: dict[str, Any]) -> Settings:

@@ -71,7 +71,8 @@ class Aggregator:
         else:
             prior = {} if prior is None else dict(enumerate(numbers("prior", prior, 1).tolist()))
         check_priors(list(prior.values()), len(prior))
-        self._begin(dense_settings(loss, bounds, options), {n: float(p) for n, p in prior.items()})
+        priors = {_plain(name): float(value) for name, value in prior.items()}
+        self._begin(dense_settings(loss, bounds, options), priors)
 
     def predict(self, advice: Advice) -> float | None:
         """The forecast, or None with nobody awake. It teaches nothing."""
@@ -204,10 +205,14 @@ class Aggregator:
             self._level["issued"]["forecast"] = issued
 
     def _join(self) -> None:
-        for name in self._names:
+        names = list(map(_plain, self._names))
+        for name in names:
             if not isinstance(name, str | int):
                 raise InputError(f"an expert's name is text or a whole number, not {name!r}")
-        rows = [self._rows.setdefault(name, len(self._rows) + 1) for name in self._names]
+        is_in_order = self._prior and list(self._prior) == _positions(len(self._prior))
+        if is_in_order and not self._rows and all(isinstance(name, str) for name in names):
+            raise InputError("these experts have names, so give the prior by name too")
+        rows = [self._rows.setdefault(name, len(self._rows) + 1) for name in names]
         if len(self._rows) >= len(self._experts):
             self._experts = np.append(self._experts, np.zeros(len(self._rows), self._experts.dtype))
         self._round.rows[: len(rows)], self._all_joined = rows, True
@@ -247,6 +252,10 @@ class Aggregator:
         experts = self._experts[1 : len(priors) + 1]
         values = standing(self._rule, experts, self._learner, priors)[which]
         return dict(zip(self._rows, values.tolist(), strict=True))
+
+
+def _plain(name: Any) -> Any:
+    return name.item() if isinstance(name, np.integer | np.str_) else name
 
 
 @lru_cache(maxsize=4)

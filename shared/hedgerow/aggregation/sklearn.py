@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hedgerow.aggregation.dense import priors_of
 from hedgerow.aggregation.online import Aggregator
 
 
@@ -35,7 +36,8 @@ class AggregatingRegressor(RegressorMixin, BaseEstimator):
         is_first = not hasattr(self, "aggregator_")
         X, y = validate_data(self, X, y, reset=is_first, y_numeric=True, **_CHECKS)
         if is_first:
-            self.aggregator_ = Aggregator(**self.get_params())
+            prior = dict(zip(self._names(), priors_of(self.prior, self._names()), strict=True))
+            self.aggregator_ = Aggregator(**self.get_params() | {"prior": prior})
         for advice, outcome in zip(self._named(X), y.tolist(), strict=True):
             self.aggregator_.learn(advice, outcome)
         return self
@@ -45,8 +47,11 @@ class AggregatingRegressor(RegressorMixin, BaseEstimator):
         rows = self._named(validate_data(self, X, reset=False, **_CHECKS))
         return np.array(list(map(self.aggregator_.predict, rows)), float)
 
+    def _names(self) -> list:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
     def _named(self, X: np.ndarray) -> Any:
-        names = list(getattr(self, "feature_names_in_", range(X.shape[1])))
+        names = self._names()
         return (dict(zip(names, row.tolist(), strict=True)) for row in X)
 
     def __sklearn_tags__(self) -> Any:
