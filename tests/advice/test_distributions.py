@@ -150,6 +150,9 @@ TWO = {"expert": ["a", "a"], "value": [0.4, 0.6]}
         (TWO | {"quantile": [0.5, 0.5]}, {}, "a advises twice"),
         (TWO | {"quantile": [0.1, 0.9]}, {"bounds": (0, 0.5)}, "`value` is 0.6, not from 0 to 0.5"),
         (TWO | {"quantile": [0.1, 0.9]}, {"rule": "adaptive"}, "need the robust rule"),
+        (TWO | {"quantile": [0.1, 0.9]}, {"quantiles": (0.25, 0.75)}, "quantiles of its own"),
+        (TWO | {"quantile": [0.1, 0.9]}, {"quantiles": (0.1,)}, "quantiles of its own"),
+        (TWO | {"class": ["x", "y"]}, {"quantiles": (0.1, 0.9)}, "classes have no `quantiles`"),
         (TWO | {"class": ["x", "y"], "value": [0.4, 0.1]}, {}, "sum to 0.5"),
         (TWO | {"class": ["x", "y"], "outcome_class": "z"}, {}, "'z' is none of the classes"),
         (TWO | {"class": ["x", "y"], "outcome": 1}, {}, "is the `outcome_class`"),
@@ -160,6 +163,10 @@ TWO = {"expert": ["a", "a"], "value": [0.4, 0.6]}
 )
 def test_a_reject_names_its_cause(event, settings, detail):
     assert detail in logs.run("advice", [event], **settings)[1]["detail"].item()
+
+
+def test_the_setting_may_repeat_a_tables_own_quantiles():
+    assert logs.run("advice", [TWO | {"quantile": [0.9, 0.1]}], quantiles=(0.1, 0.9))[1].is_empty()
 
 
 def test_a_stream_of_numbers_takes_no_classes():

@@ -59,6 +59,7 @@ _NUMBER, _MEMO_BYTES = np.dtype("f8"), MEMO.itemsize
 _TOO_LARGE = (
     f"an event may have {MAX_LEVELS:,} quantiles or classes, and {MAX_VALUES:,} for all its experts"
 )
+_OTHER_LEVELS = "the advice has quantiles of its own, which differ from the setting `quantiles`"
 
 
 class CheckTable(Step):
@@ -96,6 +97,10 @@ class CheckTable(Step):
                     reject_value(event, "out of range", detail, "", item.value)
             if not event.rejected:
                 _tabulate(state, event)
+            if state.wanted and event.classes.size:
+                reject(event, "settings", "classes have no `quantiles`: leave that setting out")
+            if state.wanted and not event.rejected and not _has_wanted_levels(state):
+                reject(event, "settings", _OTHER_LEVELS)
 
 
 class Tabulate(CheckTable):
@@ -144,6 +149,15 @@ class Tabulate(CheckTable):
             for k in range(len(advice)):
                 advice[k] = chances[k] if event.outcome else 1 - chances[k]
             play_forecast(round)
+
+
+@formula
+def _has_wanted_levels(state: Record) -> bool:
+    rows = items(state.rows)
+    same = len(rows) == state.wanted
+    for place in range(state.wanted * same):
+        same &= abs(rows[place].quantile - state.quantiles[place]) < 1e-7
+    return same
 
 
 @formula
