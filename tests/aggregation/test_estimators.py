@@ -25,7 +25,9 @@ def test_they_forecast_as_aggregate_does():
     advice = pd.DataFrame(outcomes[:, None] + random.normal(size=(50, 2)), columns=["a", "b"])
     expected = hedgerow.aggregate(advice, outcomes, prior={"b": 3}).forecasts.iloc[-1]
     fitted = sklearn.AggregatingRegressor(prior={"b": 3}).fit(advice[:20], outcomes[:20])
-    assert fitted.partial_fit(advice[20:-1], outcomes[20:-1]).predict(advice[-1:]) == expected
+    merger = fitted.partial_fit(advice[20:-1], outcomes[20:-1]).aggregator_
+    assert merger.predict(advice.iloc[-1]) == expected
+    assert fitted.predict(advice[-1:]) == merger.predict_ahead(advice.iloc[-1])
     model, (*rows, last) = river.AggregatingRegressor(prior={"b": 3}), advice.to_dict("records")
     for row, outcome in zip(rows, outcomes, strict=False):
         model.learn_one(row, outcome)

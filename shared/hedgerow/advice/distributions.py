@@ -111,7 +111,7 @@ class Tabulate(CheckTable):
     def advise(state: Record, event: Record, out: Record) -> None:
         round = record_at(state.round, ROUND)
         context = record_at(round.context, CONTEXT)
-        context.form = POINT
+        context.form, round.time = POINT, 0.0 if math.isnan(event.time) else event.time
         if event.expert.size:
             context.form = CLASSES if event.classes.size else QUANTILES
             _tabulate(state, event)

@@ -75,6 +75,7 @@ def aggregate(
     size = max(1, min(length, _SLICE // width))
     starts, learners = np.arange(size + 1) * width, np.zeros(size, np.int32)
     rows, tiled = np.tile(np.arange(width, dtype=np.int32), size), np.tile(priors, size)
+    made = 0
     for first in range(0, length, size):
         part = slice(first, first + size)
         cells = frozen(table[part].reshape(-1))
@@ -82,7 +83,9 @@ def aggregate(
             step = first + place // width
             check_values(rule.game, table[step], f"at step {step}, the advice of expert", True)
         steps = Steps(starts, learners, frozen(results[part]), rows, cells, tiled)
-        rule.run(steps, experts, learner, Merged(forecasts[part], losses[part], weights[part]))
+        merged = Merged(forecasts[part], losses[part], weights[part])
+        rule.run(steps, experts, learner, merged, made)
+        made += int(np.count_nonzero(~np.isnan(merged.forecasts)))
     each, pool = standing(rule, experts, learner, priors), rule.pool(learner)
     if frame is None or not pandas:
         return Run(forecasts, losses, weights, *each, pool)

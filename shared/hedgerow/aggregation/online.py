@@ -75,13 +75,18 @@ class Aggregator:
         self._begin(dense_settings(loss, bounds, options), priors)
 
     def predict(self, advice: Advice) -> float | None:
-        """The forecast, or None with nobody awake. It teaches nothing."""
+        """The forecast for the next step, or None with nobody awake. It teaches nothing."""
         with self._lock:
-            forecast, memos = self._read(advice), self._memos
-            memos[forecast] = self._memo.tobytes()
-            if len(memos) > _MOST_AWAITED:
-                memos.popitem(last=False)
-            return forecast
+            return self._issue(advice)
+
+    def predict_ahead(self, advice: Advice) -> float | None:
+        """`predict`, for a step so long after the last outcome that recent errors say nothing."""
+        with self._lock:
+            self._round.record["time"], self._reading["stands"] = math.inf, False
+            try:
+                return self._issue(advice)
+            finally:
+                self._round.record["time"], self._reading["stands"] = 0, False
 
     def learn(self, advice: Advice, outcome: float, issued: float | None = None) -> float | None:
         """Learn the outcome of this advice. Returns the forecast that is scored.
@@ -195,6 +200,13 @@ class Aggregator:
         round.record["size"], round.record["advice"] = count, location(self._advice)
         round.record["experts"] = location(self._experts)
         round.record["learner"] = location(self._learner)
+
+    def _issue(self, advice: Advice) -> float | None:
+        forecast, memos = self._read(advice), self._memos
+        memos[forecast] = self._memo.tobytes()
+        if len(memos) > _MOST_AWAITED:
+            memos.popitem(last=False)
+        return forecast
 
     def _recall(self, memo: bytes | None, issued: float, today: float | None) -> None:
         if memo is not None:

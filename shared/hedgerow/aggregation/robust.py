@@ -64,6 +64,8 @@ _SIGNIFICANT = 4.0
 """The standard deviations by which a series must differ before it departs."""
 _WARM_UP = 10
 """The outcomes before the regression starts, while the blend itself is far off."""
+_STALE = 2.0
+"""How many times the longest recent lag may pass before the latest errors foretell nothing."""
 _MOST_GAIN, _MOST_LOSS, _LEAST_UNIT = 1000.0, 30.0, 1e-100
 
 
@@ -73,8 +75,11 @@ def _numbers(names: str) -> list[tuple[str, str]]:
 
 EVIDENCE = np.dtype(_numbers("lead variance"))
 """The sum of some gains, and the sum of their squares."""
-PART = np.dtype(_numbers("count median_error error usual_error peak bias last_error level"))
-"""What is known of the errors of one series at one horizon."""
+PART = np.dtype(
+    _numbers("count median_error error usual_error peak bias last_error level time lag")
+)
+"""What is known of the errors of one series at one horizon. `time` is that of the latest forecast
+whose error is known. `lag` is the longest, of late, from that time to the next scored forecast."""
 # `score` is the regret after taming. `reach` is how far from the median the expert has been right.
 _EXPERT = np.dtype(
     EXPERT_FIELDS + SCORE_FIELDS + _numbers("lead variance recent_loss recent_steps reach squares")
@@ -89,7 +94,10 @@ LEARNER = np.dtype(
 )
 
 MEMO = np.dtype(
-    [*_numbers("forecast proposal base blend rift unit learned"), ("features", "f8", (FEATURES,))]
+    [
+        *_numbers("forecast proposal base blend rift unit learned time lag"),
+        ("features", "f8", (FEATURES,)),
+    ]
 )
 """How a forecast was made. An outcome that comes late must be learned from this, and not from what
 is known by then."""
@@ -191,7 +199,7 @@ class RobustRule(Rule):
             part = _part(context.part, learner)
             _tame(context, work, awake, count, experts, part)
             _weigh(context, work, awake, count, experts, learner)
-            _propose(game, context, work, awake, count, learner, part)
+            _propose(game, context, work, awake, count, learner, part, round.time)
             context.ahead = _find_ahead(work, awake, count, experts, learner)
             _guard(game, context, work)
         for k, level in enumerate(work.levels):
@@ -389,19 +397,32 @@ def _departure(context: Record, count: int, scope: int, k: int) -> Record:
 
 @formula
 def _propose(
-    game: Game, context: Record, work: Work, awake: Awake, count: int, learner: Record, part: Record
+    game: Game,
+    context: Record,
+    work: Work,
+    awake: Awake,
+    count: int,
+    learner: Record,
+    part: Record,
+    time: float,
 ) -> None:
     spread, centre = context.spread, work.levels[context.middle].centre
     width = work.levels[-1].centre - work.levels[0].centre
     unit = (
         max(part.error, part.peak / 1000) + spread / 50 if part.peak > 0 else spread
     ) + width / 50
-    last_error = _part(context.series, learner).last_error
+    last_error, bias = _part(context.series, learner).last_error, part.bias
+    if time == np.inf:
+        last_error = bias = time = 0.0
+    lag = time - part.time if time and part.time else 0.0
+    if lag > _STALE * part.lag > 0:
+        last_error = bias = 0.0
     for place, level in enumerate(work.levels):
         memo, tamed, room = level.now, work.tamed[place], work.room[0]
         level.slow, level.quick = _mean(work.slow, tamed, room), _mean(work.quick, tamed, room)
         memo.base = memo.blend = _mean(awake.weights[:count], tamed, room)
         memo.rift, memo.unit, memo.learned = level.quick - level.slow, unit, learner.learned
+        memo.time, memo.lag = time, lag
         if context.form == FROM_POINTS:
             memo.base += unit * usual_quantile(level.quantile)
         elif width > 0:
@@ -411,7 +432,7 @@ def _propose(
         features[fitting.INTERCEPT], features[fitting.SPREAD] = unit, spread
         features[fitting.TRIMMED] = tamed[count + 1] - memo.blend
         features[fitting.LAST_ERROR] = _clipped(last_error, unit)
-        features[fitting.BIAS] = _clipped(part.bias, unit)
+        features[fitting.BIAS] = _clipped(bias, unit)
         features[fitting.WIDTH] = level.centre - centre
         proposal = memo.base + fitting.correction(_regression(level, learner), features)
         # Counts and prices stay above zero, until the advice or an outcome says otherwise.
@@ -509,6 +530,7 @@ def _learn_errors(
     part.level = max(min(outcome, memo.blend), min(max(outcome, memo.blend), part.level))
     part.bias += _FORGET_BIAS * (_clipped(error * damping, unit) - part.bias)
     _part(context.series, learner).last_error = error * damping
+    part.time, part.lag = memo.time, max((1 - _FORGET_PEAK) * part.lag, memo.lag)
 
     # Other losses hardly depend on how far off an outcome is.
     is_square = game.code == SQUARE and context.form == POINT

@@ -43,9 +43,10 @@ class AggregatingRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The rows may be of any time, so the latest errors do not correct them."""
         check_is_fitted(self, "aggregator_")
         rows = self._named(validate_data(self, X, reset=False, **_CHECKS))
-        return np.array(list(map(self.aggregator_.predict, rows)), float)
+        return np.array(list(map(self.aggregator_.predict_ahead, rows)), float)
 
     def _names(self) -> list:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))

@@ -77,10 +77,19 @@ class Rule:
         self.game, self.eta, self.c, self.share = game, eta, c, share
 
     def run(
-        self, steps: Steps, experts: np.ndarray, learners: np.ndarray, out: Merged | None = None
+        self,
+        steps: Steps,
+        experts: np.ndarray,
+        learners: np.ndarray,
+        out: Merged | None = None,
+        earlier: int = 0,
     ) -> Merged:
-        """Forecast each step in turn, and then learn its outcome."""
+        """Forecast each step in turn, and then learn its outcome.
+
+        Time is counted in forecasts, of which there were `earlier` ones.
+        """
         count, round = len(steps.outcomes), Round(self)
+        round.record["time"] = earlier + 1
         round.widen(int(np.diff(steps.starts[: count + 1]).max(initial=0)))
         merged = out or Merged(np.empty(count), np.empty(count), np.empty(len(steps.advice)))
         arrays = [np.ascontiguousarray(a, type) for a, type in zip(steps, _STEPS, strict=True)]
@@ -114,6 +123,7 @@ ROUND = structure(
     size="i8",
     context="i8",
     wants_shares="?",
+    time="f8",  # 0 if it is not known, and infinite for any time long after the latest outcome
     **dict.fromkeys(["outcome", "forecast", "loss"], "f8"),
     # The rule's working.
     **dict.fromkeys(["scratch", "capacity", "awake"], "i8"),
@@ -164,6 +174,7 @@ def _run(address: int, count: int, learner_size: int, addresses: tuple[int, ...]
         round.size, round.rows, round.advice = end - first, rows + 4 * first, advice + 8 * first
         round.priors, round.shares = priors + 8 * first, shares + 8 * first
         array_at(forecasts, count, _NUMBER)[step] = play_forecast(round)
+        round.time += not math.isnan(round.forecast)
         outcome = array_at(outcomes, count, _NUMBER)[step]
         array_at(losses, count, _NUMBER)[step] = play_outcome(round, outcome)
 
