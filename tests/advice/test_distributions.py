@@ -180,6 +180,8 @@ def test_real_forecasts_are_merged_better_than_by_their_median_or_mean():
     assert flu.summary["baselines"]["median"] == pytest.approx(32.30, abs=0.005)
     assert flu.summary["mean_loss"] < 0.93 * 32.30
     assert 0.87 < flu.summary["quantiles"]["0.95"] - flu.summary["quantiles"]["0.05"] < 0.93
+    for level, share in flu.summary["quantiles"].items():
+        assert share == pytest.approx(float(level), abs=0.035)
     assert (np.diff(matrix(flu)) >= 0).all()
     for name, most in {"de": 0.995 * 3.330, "np": 0.975 * 1.631}.items():
         log = DATA / f"power_{name}.csv.gz"
@@ -204,3 +206,11 @@ def test_an_expert_is_scored_on_the_quantiles_that_it_left_out_too():
     rows = {"expert": list("aaab"), "quantile": [0.1, 0.5, 0.9, 0.9], "value": [8.0, 9, 12, 12]}
     experts = hedgerow.replay(pl.DataFrame(rows | {"time": 1, "outcome": 10.0})).summary["experts"]
     assert [each["mean_loss"] for each in experts.values()] == pytest.approx([0.3, 0.3])
+
+
+def test_quantiles_that_are_far_too_wide_are_soon_narrowed():
+    centres = pl.col("value").median().over("time", "expert")
+    wide = quantile_log(1000).with_columns(value=centres + 7 * (pl.col("value") - centres))
+    result = hedgerow.replay(wide.filter(pl.col("value") < 1000))
+    below = matrix(result, "outcome") <= matrix(result)
+    np.testing.assert_allclose(below[200:].mean(axis=0), LEVELS, atol=0.03)

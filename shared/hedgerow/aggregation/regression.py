@@ -46,32 +46,48 @@ def fit_mean(
     regression: Record, features: np.ndarray, unit: float, error: float, noise: float, weight: float
 ) -> None:
     """Learn an `error` whose variance is `noise` times the square of `unit`."""
-    _update(regression, features, unit, error / unit, noise / weight, _MEAN_DRIFT * weight)
+    _update(regression, features, unit, error / unit, noise / weight, _MEAN_DRIFT * weight, True)
 
 
 @formula
 def fit_quantile(
-    regression: Record, features: np.ndarray, unit: float, error: float, level: float, weight: float
+    regression: Record,
+    features: np.ndarray,
+    unit: float,
+    error: float,
+    level: float,
+    weight: float,
+    is_near: bool,
 ) -> None:
-    """Learn on which side of the forecast the outcome fell."""
+    """Learn on which side of the forecast the outcome fell.
+
+    The loss is curved only at the forecast, so later steps are smaller only if it `is_near`.
+    """
     density = _DENSITY * level * (1 - level)
     side = level * (error > 0) - (1 - level) * (error < 0)
     noise = 1 / (_DENSITY * density * weight)
-    _update(regression, features, unit, side / density, noise, _QUANTILE_DRIFT * weight)
+    _update(regression, features, unit, side / density, noise, _QUANTILE_DRIFT * weight, is_near)
 
 
 @formula
-def start(regression: Record, offset: float) -> None:
-    """Before its first fit. The intercept may have to move by about this `offset`."""
+def start(regression: Record, offset: float, stretch: float) -> None:
+    """Before its first fit. The intercept may have to move by `offset`, the width by `stretch`."""
     if regression.covariance[0, 0] == 0:
         for k in range(FEATURES):
             regression.covariance[k, k] = _PRIOR[k]
         regression.covariance[INTERCEPT, INTERCEPT] += 0.2 * offset**2
+        regression.covariance[WIDTH, WIDTH] += stretch**2
 
 
 @formula
 def _update(
-    regression: Record, features: np.ndarray, unit: float, error: float, noise: float, drift: float
+    regression: Record,
+    features: np.ndarray,
+    unit: float,
+    error: float,
+    noise: float,
+    drift: float,
+    narrows: bool,
 ) -> None:
     covariance = regression.covariance
     gain = (
@@ -86,7 +102,7 @@ def _update(
     for j in range(FEATURES):
         regression.coefficients[j] += gain[j] * precision * error
         for k in range(FEATURES):
-            covariance[j, k] -= gain[j] * gain[k] * precision
+            covariance[j, k] -= gain[j] * gain[k] * precision * narrows
         if covariance[j, j] < _PRIOR[j]:
             covariance[j, j] += drift * _PRIOR[j]
 

@@ -64,6 +64,8 @@ _SIGNIFICANT = 4.0
 """The standard deviations by which a series must differ before it departs."""
 _WARM_UP = 10
 """The outcomes before the regression starts, while the blend itself is far off."""
+_STRETCH = 0.3
+"""By about what part the experts' own quantiles may be too wide or too narrow."""
 _STALE = 2.0
 """How many times the longest recent lag may pass before the latest errors foretell nothing."""
 _MOST_GAIN, _MOST_LOSS, _LEAST_UNIT = 1000.0, 30.0, 1e-100
@@ -669,11 +671,18 @@ def _learn_regression(context: Record, level: Record, learner: Record, lesson: L
         1.0 if context.form == POINT else 0.3 * weight**2,
         _regression(level, learner),
     )
-    fitting.start(regression, doubt * usual_quantile(level.quantile))
+    is_theirs = context.form == QUANTILES
+    stretch = _STRETCH * weight * is_theirs
+    fitting.start(regression, doubt * usual_quantile(level.quantile), stretch)
     error = lesson.outcome - level.issued.base - fitting.correction(regression, features)
     if lesson.is_square:
         fitting.fit_mean(regression, features, unit, error * lesson.damping, lesson.noise, weight)
+    elif is_theirs:
+        # These may start far from their place, which a distant outcome does little to find.
+        fitting.fit_quantile(
+            regression, features, unit, error, level.quantile, weight, abs(error) <= 2 * unit
+        )
     else:
         fitting.fit_quantile(
-            regression, features, unit, error, level.quantile, weight * math.sqrt(weight)
+            regression, features, unit, error, level.quantile, weight * math.sqrt(weight), True
         )
