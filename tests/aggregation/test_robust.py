@@ -136,3 +136,25 @@ def test_order_statistics_are_those_of_a_sort(count, spread, seed):
     middle, *rest = order_statistics(np.array(values, float))
     assert middle == np.median(values)
     assert rest == pytest.approx((kept[0], kept.mean(), kept[-1]))
+
+
+def ratios_after_a_wild_value(step, size, steps=1100):
+    """Of the loss over the next 1,000 steps to the clean run's, for each of 30 seeds."""
+    ratios, after = [], slice(step + 1, step + 1001)
+    for seed in range(30):
+        advice, outcomes = noisy(steps=steps, seed=seed)
+        clean = hedgerow.aggregate(advice, outcomes).losses[after].mean()
+        advice[step, 0] = size
+        ratios.append(hedgerow.aggregate(advice, outcomes).losses[after].mean() / clean)
+    return ratios
+
+
+@pytest.mark.parametrize("size", [13, 15, 9999])
+def test_an_early_wild_value_of_the_best_expert_costs_little(size):
+    assert max(ratios_after_a_wild_value(20, size)) < 1.1
+    assert np.median(ratios_after_a_wild_value(0, size)) < 1.15
+
+
+@pytest.mark.parametrize("size", [13, 15, 9999])
+def test_one_slip_does_not_lose_the_best_expert_its_right_to_stand_alone(size):
+    assert max(ratios_after_a_wild_value(200, size, steps=1300)) < 1.1

@@ -64,6 +64,8 @@ _SIGNIFICANT = 4.0
 """The standard deviations by which a series must differ before it departs."""
 _WARM_UP = 10
 """The outcomes before the regression starts, while the blend itself is far off."""
+_YOUTH = 100
+"""The outcomes before the regression has seen enough to outweigh one odd step."""
 _STRETCH = 0.3
 """By about what part the experts' own quantiles may be too wide or too narrow."""
 _STALE = 2.0
@@ -82,9 +84,12 @@ PART = np.dtype(
 )
 """What is known of the errors of one series at one horizon. `time` is that of the latest forecast
 whose error is known. `lag` is the longest, of late, from that time to the next scored forecast."""
-# `score` is the regret after taming. `reach` is how far from the median the expert has been right.
+# `score` is the regret after taming. `reach` is how far from the median the expert has been right,
+# and `missed` is whether it was wrong when it was last far off.
 _EXPERT = np.dtype(
-    EXPERT_FIELDS + SCORE_FIELDS + _numbers("lead variance recent_loss recent_steps reach squares")
+    EXPERT_FIELDS
+    + SCORE_FIELDS
+    + _numbers("lead variance recent_loss recent_steps reach squares missed")
 )
 # `lead` is the quick blend's over the slow one. `signed` is whether an outcome has been negative.
 LEARNER = np.dtype(
@@ -273,6 +278,7 @@ class RobustRule(Rule):
             "recent_loss": (steps + 0.5) * gains**-0.25 - 0.5,
             "recent_steps": steps,
             "reach": 0,
+            "missed": 0,
         }
         for name, values in fields.items():
             experts[name][rows] = values
@@ -643,17 +649,22 @@ def _learn_weights(
             own_gains[k] += share * own_pull * (tamed[k] - blend)
     _add(learner, choice, lesson.weight, _FORGET_CHOICE)
 
-    kept, centre = 1 - _FORGET_QUICK * lesson.weight, work.levels[context.middle].centre
+    centre = work.levels[context.middle].centre
     advice, tolerance = work.advice[context.middle], context.tolerance or np.inf
     for k in range(count):
         expert = experts[awake.rows[k]]
         _add(expert, gains[k], lesson.weight, _FORGET_SLOW)
+        # An expert's first losses were measured before much was known, so they fade sooner.
+        kept = 1 - max(_FORGET_QUICK, 2 / (1 + expert.steps)) * lesson.weight
         expert.recent_loss = kept * expert.recent_loss + lesson.weight * min(losses[k], _MOST_LOSS)
         expert.recent_steps = kept * expert.recent_steps + lesson.weight
         if abs(advice[k] - centre) > _WILD_ADVICE * tolerance:
             was_right = abs(lesson.outcome - advice[k]) < abs(lesson.outcome - centre)
             reach = min(2 * abs(advice[k] - centre) / tolerance, 1e100)
-            expert.reach = max(expert.reach, reach) if was_right else expert.reach / 2
+            expert.reach = (
+                max(expert.reach, reach) if was_right else expert.reach / (1 + expert.missed)
+            )
+            expert.missed = not was_right
     for scope in range(context.scopes):
         for k in range(count):
             _add(_departure(context, count, scope, k), own_gains[k], 1.0, _FORGET_DEPARTURE)
@@ -676,6 +687,9 @@ def _learn_regression(context: Record, level: Record, learner: Record, lesson: L
     fitting.start(regression, doubt * usual_quantile(level.quantile), stretch)
     error = lesson.outcome - level.issued.base - fitting.correction(regression, features)
     if lesson.is_square:
+        # A young regression would take one expert's slip for proof that the trimmed mean is better.
+        if learner.learned < _YOUTH and min(abs(error), abs(features[fitting.TRIMMED])) > 4 * unit:
+            return
         fitting.fit_mean(regression, features, unit, error * lesson.damping, lesson.noise, weight)
     elif is_theirs:
         # These may start far from their place, which a distant outcome does little to find.
