@@ -75,9 +75,22 @@ def test_an_unknown_name_never_passes_for_a_known_one(school):
         (lambda: school.recommend("z1"), "student"),
         (lambda: school.recommend("s1", tags=["zz"]), "tag 'zz'"),
         (lambda: school.export("z1"), "student"),
+        (lambda: school.forget("z1"), "student 'z1'"),
+        (lambda: school.forget("s1", course="nope"), "course 'nope'"),
     ]:
         with pytest.warns(UserWarning, match=f"unknown {unknown}"):
             ask()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_course_with_no_tags_says_why_its_tables_are_empty():
+    forecaster = hedgerow.ExamForecaster()
+    forecaster.learn(student="a", question="q", correct=1)
+    for ask in (forecaster.mastery, lambda: forecaster.recommend("a", weakest=2)):
+        with pytest.warns(UserWarning, match="^the course has no tags"):
+            assert len(ask()) == 0
+    assert len(forecaster.recommend("a")) == 1
+    assert forecaster.export("a")["mastery"] == []
 
 
 def test_a_recommendation_is_as_near_to_the_target_as_any_in_the_bank(school):
@@ -219,6 +232,12 @@ def test_an_export_holds_all_of_one_student_and_nothing_of_another():
         (lambda f: f.describe(None, ["t"]), "`question` is missing"),
         (lambda f: f.describe("q", student="s1"), "has no `student`"),
         (lambda f: f.mastery(target=0.5), "has no `target`"),
+        (lambda f: f.test("s1", ["q1"], tags=["t1"]), "has no `tags`"),
+        (lambda f: f.test("s1", ["q1"], skip=1), "has no `skip`"),
+        (lambda f: f.mastery(questions=["q1"]), "has no `questions`"),
+        (lambda f: f.describe("q", questions=["q1"]), "has no `questions`"),
+        (lambda f: f.questions(question="q1"), "has no `question`"),
+        (lambda f: f.recommend("s1", question="q1"), "has no `question`"),
         (lambda f: f.predict(student="s1", question="q1", difficulty=1), "has no `difficulty`"),
     ],
 )
@@ -287,3 +306,10 @@ def test_the_paper_preset_has_strengths_but_no_mastery():
     assert forecaster.export("a")["records"]["history"][0]["question"] == "q"
     with pytest.raises(hedgerow.InputError, match="needs the `default` preset"):
         forecaster.mastery()
+
+
+def test_a_client_refuses_a_field_that_its_query_does_not_read(monkeypatch):
+    answers = hedgerow.Client("http://127.0.0.1").answers
+    monkeypatch.setattr(type(answers), "ask", lambda *_, **__: pytest.fail("it was sent"))
+    with pytest.raises(hedgerow.InputError, match="has no `tags`"):
+        answers.test("s1", ["q1"], tags=["t1"])

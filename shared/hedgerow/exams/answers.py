@@ -108,6 +108,8 @@ def _check_kind(answer: Record, has_model: bool) -> None:
         reject(answer, "malformed", "this `kind` has no `correct`")
     if not (has_model or answer.counts or is_word(kind, "chances") or is_word(kind, "export")):
         reject(answer, "settings", "this query needs the `default` preset")
+    if not (answer.part or is_word(kind, "forget")):
+        _refuse_unread(answer)
     if describes or is_word(kind, "questions"):
         _only_if(answer, "student", answer.student.size > 0, False)
     elif not is_word(kind, "mastery"):
@@ -120,6 +122,17 @@ def _check_kind(answer: Record, has_model: bool) -> None:
     limit_count(answer, "questions", answer.questions, MAX_ASKED)
     for question in members(answer.questions):
         limit_length(answer, "questions", question.text, MAX_NAME)
+
+
+@formula
+def _refuse_unread(answer: Record) -> None:
+    kind, describes = answer.kind, is_description(answer)
+    exports, is_class = is_word(kind, "export"), is_word(kind, "mastery")
+    is_table = exports or is_class or is_word(kind, "questions")
+    _only_if(answer, "tags", answer.tags.size > 0, not (exports or is_word(kind, "test")))
+    _only_if(answer, "question", answer.question.size > 0, describes or is_word(kind, "chances"))
+    _only_if(answer, "questions", answer.questions.size > 0, not (describes or exports or is_class))
+    _only_if(answer, "skip", not math.isnan(answer.skip), is_table)
 
 
 @tight

@@ -18,11 +18,10 @@ from hedgerow.engine.record import blank, members
 from hedgerow.engine.state import BLANK, Store, Table, combine, text_keys
 from hedgerow.exams.answers import ANSWER, capped, keys_of
 from hedgerow.exams.catalog import Catalog, look_up
-from hedgerow.exams.events import COUNT, MAX_TAGS, PAGE_ROWS, TABLES, TARGET
+from hedgerow.exams.events import COUNT, MAX_TAGS, NO_TAGS, PAGE_ROWS, TABLES, TARGET
 from hedgerow.exams.experts.gaussian import logistic
 from hedgerow.exams.experts.mastery import Mastery, difficulty, forecast_answer, mastery_of
 
-"""Of a recommendation that does not say."""
 TAIL = 0.05
 """What an interval leaves out on each side."""
 _Z = NormalDist().inv_cdf(1 - TAIL)
@@ -82,7 +81,7 @@ class Course:
                 reply["strengths"] = pa.table({"tag": names, "chance": chances}).to_pylist()
         else:
             self._listed("question", self._ask.get("questions") or [])
-            self._listed("tag", self._ask.get("tags") or [])
+            self._needed_tags(self._ask.get("tags") or (None if self._ask.get("weakest") else []))
             target, count = self._aim()
             reply |= {"target": target, "count": count}
         return reply | {"unknown": self.unknown}
@@ -166,6 +165,13 @@ class Course:
             self.unknown.append({"field": field, "name": names[place]})
         return pa.array(names, TEXT), keys
 
+    def _needed_tags(self, given: list | None) -> tuple[pa.Array, np.ndarray]:
+        """For a table that is empty without tags. If the course has none, `unknown` says so."""
+        names, keys = self._listed("tag", given)
+        if given is None and len(keys) == 0 and not self.unknown:
+            self.unknown.append(NO_TAGS)
+        return names, keys
+
     def _aim(self) -> tuple[float, int]:
         target = self._ask.get("target")
         return TARGET if target is None else target, int(self._ask.get("count") or COUNT)
@@ -186,7 +192,7 @@ class Course:
         names, students = self._listed("student", self._ask.get("students"))
         if one and self._ask.get("students") is None:
             names, students = pa.array([one], TEXT), self._student
-        tag_names, tags = self._listed("tag", self._ask.get("tags"))
+        tag_names, tags = self._needed_tags(self._ask.get("tags"))
         count = len(students) * len(tags)
         student, tag = np.divmod(np.arange(*rows.indices(count)), max(len(tags), 1))
         found = self.mastery(students[student], tags[tag])

@@ -15,6 +15,8 @@ TARGET, COUNT = 0.7, 10
 """What `recommend` aims at, unless it is told."""
 PAGE_ROWS = 2_000
 """Of a table, in one reply."""
+NO_TAGS = {"field": "tags", "name": ""}
+"""Among a reply's unknown names, if the query needs tags and the course has none."""
 QUERIES = ("chances", "test", "recommend", "mastery", "questions", "export")
 Kind = Literal[
     "chances", "test", "recommend", "mastery", "questions", "export", "describe", "forget"

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from hedgerow.engine.events import DEFAULT_STREAM, MAX_ASKED
-from hedgerow.exams.events import COUNT, MAX_TAGS, TABLES, TARGET, Chance, arrow_type
+from hedgerow.exams.events import COUNT, MAX_TAGS, NO_TAGS, TABLES, TARGET, Chance, arrow_type
 
 if TYPE_CHECKING:
     import polars as pl
@@ -108,7 +108,7 @@ class CourseMethods:
             records.setdefault(each["table"], []).append(
                 about | msgspec.json.decode(each["values"])
             )
-        has_tags = "mastery-student-tags" in records
+        has_tags = any("about" in each for each in records.get("mastery-student-tags", ()))
         tags = self._table("mastery", students=[student], course=course) if has_tags else None
         return {
             "student": str(student),
@@ -119,7 +119,11 @@ class CourseMethods:
 
     def forget(self, student: Any, course: Any = None) -> None:
         """Erase all that is known of the student."""
-        self._change({"kind": "forget", "student": student, "course": course})
+        # Whatever becomes of the query or its warning, the student must be erased.
+        try:
+            self._query("chances", student=student, course=course)
+        finally:
+            self._change({"kind": "forget", "student": student, "course": course})
 
     def _reply(self, kind: str, fields: Json) -> Json:
         raise NotImplementedError
@@ -142,7 +146,9 @@ class CourseMethods:
 
 
 def warn_of(unknown: list[Mapping[str, str]]) -> None:
-    if unknown:
+    if unknown == [NO_TAGS]:
+        warnings.warn("the course has no tags: `describe` gives them to questions", stacklevel=4)
+    elif unknown:
         names = ", ".join(f"{each['field']} {each['name']!r}" for each in unknown[:_NAMED])
         more = f" and {len(unknown) - _NAMED:,} more" if len(unknown) > _NAMED else ""
         warnings.warn(f"unknown {names}{more}", stacklevel=4)
