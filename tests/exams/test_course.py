@@ -139,6 +139,20 @@ def test_difficulties_are_recovered_and_wrong_keys_pointed_out():
     assert (table["answers"] == 200).all()
 
 
+@pytest.mark.parametrize(
+    ("length", "flipped"),
+    [(20, []), (20, [0]), (20, [1]), (20, [6]), (20, [7]), (20, [0, 1]), (4, [0])],
+    ids=str,
+)
+def test_a_wrong_key_is_found_wherever_it_comes_in_a_fixed_order(length, flipped):
+    ability = 1.3 * np.random.default_rng(1).normal(size=200)
+    student, question = np.indices((200, length)).reshape(2, -1)
+    correct = draw(ability[student])[0] ^ np.isin(question, flipped)
+    forecaster = hedgerow.ExamForecaster()
+    forecaster.replay(pl.DataFrame({"student": student, "question": question, "correct": correct}))
+    assert forecaster.questions().filter("suspect")["question"].cast(int).to_list() == flipped
+
+
 def test_regrading_clears_a_suspect_key():
     log, _ = rasch_course(100, 30, flipped=[7])
     log, forecaster = log.with_row_index("id"), hedgerow.ExamForecaster()

@@ -210,10 +210,11 @@ class Course:
         middle = np.where(places == BLANK, np.nan, found["difficulty"])
         margin, questions = _Z * np.sqrt(found["variance"]), self._model.questions.records[places]
         answers, correlation = questions["answers"].astype(np.int64), _discrimination(questions)
-        is_suspect = correlation * np.sqrt(answers) < -SUSPECT_ERRORS
+        judged = questions["sums"][:, 0]
+        is_suspect = correlation * np.sqrt(judged) < -SUSPECT_ERRORS
         return [
             *(names, self._catalog.tags_of(keys), middle, middle - margin, middle + margin),
-            *(answers, correlation, is_suspect & (answers >= SUSPECT_ANSWERS)),
+            *(answers, correlation, is_suspect & (judged >= SUSPECT_ANSWERS)),
         ], count
 
     def _held(self, rows: slice) -> tuple[list, int]:
@@ -272,7 +273,7 @@ def score(chances: np.ndarray, variance: float) -> dict[str, Any]:
 def _discrimination(questions: np.ndarray) -> np.ndarray:
     """The point-biserial correlation. Partial credit draws it towards zero."""
     with np.errstate(all="ignore"):
-        x, xx, y, xy = questions["sums"].T / questions["answers"]
+        x, xx, y, xy = questions["sums"].T[1:] / questions["sums"][:, 0]
         variances = (xx - x * x) * y * (1 - y)
         return np.where(variances > 1e-9, (xy - x * y) / np.sqrt(variances), np.nan).clip(-1, 1)
 

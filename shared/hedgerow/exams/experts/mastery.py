@@ -114,6 +114,10 @@ _ZEROS = (0.0,) * WIDTH
 _OF_SUCCESS = (0, 0, 0, 0, 0, 1, 1, 0)  # among `_practice_features`
 _SLOPES, _DAY = slopes(WIDTH), 86_400.0
 _SAMPLING = 8
+_OPENING = 7
+"""A student's first answers, which have too little before them to show their standing."""
+_FEWEST_JUDGED = 4
+"""With fewer answers, the sound ones could not outvote one wrong key."""
 # A running mean is over about so many of the latest answers.
 _COURSE_MEMORY, _TAG_MEMORY, _QUESTION_MEMORY = 20_000, 1_000, 1_000
 
@@ -142,8 +146,8 @@ TAG = structure(
 QUESTION = structure(
     ease=EFFECT,
     discrimination=EFFECT,
-    # The sums of x, x², y and xy over its answers, for a student's standing x and the outcome y.
-    sums=("f8", 4),
+    # The sums of 1, x, x², y and xy over its answers, for a student's standing x and the outcome y.
+    sums=("f8", 5),
     context="f4",  # the mean of what the log odds held besides its own ease and knowledge
     answers="i4",
 )
@@ -156,6 +160,9 @@ STUDENT = structure(
     time="f8",
     answers="i4",
     tags="i4",
+    # Their opening answers. `lead` is the outcome less an average student's chance.
+    opened="i4",
+    opening=(structure(question="u8", outcome="f4", lead="f4"), _OPENING),
 )
 SKILL = structure(
     # Once it is `stored`, mastery comes from these two, as they stood after the latest answer.
@@ -473,14 +480,39 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
         question.context += (context - question.context) / min(question.answers, _QUESTION_MEMORY)
         learn_effect(question.ease, 1.0, p.question_ease, gain)
         learn_effect(question.discrimination, ability, p.discrimination, gain)
-        for k, term in enumerate((standing, standing * standing, correct, standing * correct)):
-            question.sums[k] += term
+        if student.opened < _OPENING:
+            _learn_opening(state, answer, student, logistic(course.ease.mean + forecast.ease))
+        else:
+            _correlate(question, standing, correct, 1.0)
         course.answers += 1
         rate = 1 / min(course.answers, _COURSE_MEMORY)
         course.knowledge += rate * (forecast.knowledge - course.knowledge)
         course.passing += rate * (forecast.passing - course.passing)
         learn_effect(course.ease, 1.0, p.course_ease, gain)
         learn_slopes(course.practice, load(forecast.practice), p.practice, gain)
+
+
+@formula
+def _correlate(question: Record, standing: float, correct: float, weight: float) -> None:
+    for k, term in enumerate((1.0, standing, standing * standing, correct, standing * correct)):
+        question.sums[k] += weight * term
+
+
+@tight
+def _learn_opening(state: Record, answer: Record, student: Record, usual: float) -> None:
+    """Judge each opening answer anew by all the others, so that a wrong key is outvoted."""
+    latest = student.opening[student.opened]
+    latest.question, latest.outcome = answer.question.key, answer.outcome
+    latest.lead, student.opened = answer.outcome - usual, student.opened + 1
+    for count, weight in ((student.opened - 1, -1.0), (np.int64(student.opened), 1.0)):
+        judged, lead = student.opening[: count * (count >= _FEWEST_JUDGED)], 0.0
+        for each in judged:
+            lead += each.lead
+        for each in judged:
+            # One Newton step for an ability with a variance of 1, if an answer's is about 0.2.
+            standing = (lead - each.lead) / (1 + 0.2 * (count - 1))
+            question = write(state.questions, each.question, answer.stream_key)
+            _correlate(question, standing, np.float64(each.outcome), weight)
 
 
 @formula
