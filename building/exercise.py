@@ -74,6 +74,7 @@ def advice() -> list[dict]:
     long = {"expert": ["a", "a"], "value": [0.2, 0.8]}
     settled.append(long | {"stream": "q", "quantile": [0.1, 0.9], "series": "s", "outcome": 1})
     settled.append(long | {"stream": "c", "class": ["x", "y"], "outcome_class": "x"})
+    settled.append(given | {"stream": "tied", "outcome": 1, "time": 0})
     return [given | {"outcome": 0}, given, delayed, given | {"outcome": 1, "time": 2}, *settled]
 
 
