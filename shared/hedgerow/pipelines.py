@@ -64,7 +64,9 @@ class Pipeline:
         first = self.stages[0]
         with self.lock:
             assert first.corrections
-            _ = self._chained  # Making it finds any expert that cannot be undone.
+            # Making the chain also finds any expert that cannot be undone.
+            if self._chained.begun:
+                self.settle()
             named = with_streams(batch, first.events.domain.stream)
             return first.corrections.take(named, first.check)[1]
 

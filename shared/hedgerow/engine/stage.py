@@ -184,6 +184,8 @@ class Chained:
             name: (given[name], events.offset(name) or 0) for name in last.columns if name in given
         }
         self._outputs = Outputs(self.places)
+        self.begun: dict[str, tuple[pa.RecordBatch, set[int]] | None] = {}
+        """Each stream's replay that a step has raised in. Only it has the rest of the events."""
         unsaved = [name for stage in stages for name in stage.unsaved]
         if first.corrections and unsaved:
             first.corrections.refusal = (
@@ -211,6 +213,7 @@ class Chained:
         """Corrections wait for their stream's next event, so that many cost one replay."""
         corrections = stages[0].corrections
         assert corrections
+        yield from self._replayed(stages, list(self.begun))
         for piece, due in corrections.pieces(batch):
             if due is None:
                 accepted, rejects = corrections.take(piece, stages[0].check)
@@ -222,13 +225,20 @@ class Chained:
 
     def _replayed(self, stages: Sequence[LoopStage], streams: list[str]) -> Iterator[Piece]:
         assert stages[0].corrections
+        drafts = stages[0].corrections.drafts
         for stream in streams:
-            if replay := stages[0].corrections.drafts.pop(stream).replay():
-                batch, amendments = replay
-                rows, rejects, _ = self._run(stages, batch)
-                # Only an amendment that now fails is news.
-                places = (reject.place for reject in self.loop.rejects(stages[0].words))
-                yield rows, rejects.filter(pa.array([p in amendments for p in places], pa.bool_()))
+            replay = self.begun[stream] = self.begun.get(stream) or drafts[stream].replay()
+            pieces = [self._replay(stages, *replay)] if replay else []
+            del drafts[stream], self.begun[stream]
+            yield from pieces
+
+    def _replay(
+        self, stages: Sequence[LoopStage], batch: pa.RecordBatch, amendments: set[int]
+    ) -> Piece:
+        rows, rejects, _ = self._run(stages, batch)
+        # Only an amendment that now fails is news.
+        places = (reject.place for reject in self.loop.rejects(stages[0].words))
+        return rows, rejects.filter(pa.array([p in amendments for p in places], pa.bool_()))
 
     def _widened(self, stages: Sequence[LoopStage], batch: pa.RecordBatch) -> Iterator[Piece]:
         """A wide ask is spread over further rows, which depend on the state as the ask finds it."""
