@@ -16,7 +16,7 @@ import urllib3
 from hedgerow.atomic import replacing
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.decode import as_events, plain, python_fields, without_blanks
-from hedgerow.engine.domain import Domain, load
+from hedgerow.engine.domain import DROPPED, Domain, dropped_warning, load
 from hedgerow.engine.events import CORRECTIONS, TIME, reject_for
 from hedgerow.errors import InputError
 
@@ -277,7 +277,12 @@ class Remote:
 
     def amend(self, id: Any, **fields: Any) -> None:
         """Give new values to some fields of one of a stream's last 10,000 events."""
-        self._send(python_fields(self._domain, None, fields) | {"kind": "amend", "id": id})
+        try:
+            self._send(python_fields(self._domain, None, fields) | {"kind": "amend", "id": id})
+        except Rejected as error:
+            if not error.detail.endswith(DROPPED):
+                raise
+            warnings.warn(dropped_warning(str(id), error.detail), stacklevel=2)
 
     def replay(self, source: Any, **options: Any) -> Replayed:
         """Learn a whole log, in batches. `columns` and `assume` are as for `hedgerow.replay`."""

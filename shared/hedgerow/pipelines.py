@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hedgerow.aggregation.stage import AggregatorStage
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.domain import load
+from hedgerow.engine.domain import dropped_warning, load
 from hedgerow.engine.pool import PoolStage, Recruit
 from hedgerow.engine.single import SingleEvents
 from hedgerow.engine.stage import Chained, LoopStage, Output, with_streams
@@ -80,10 +80,7 @@ class Pipeline:
         if first.corrections and first.corrections.drafts:
             nothing = pa.RecordBatch.from_pylist([], first.events.domain.schema)
             for reject in self._chained.process(self.stages, nothing).rejects.to_pylist():
-                warn(
-                    f"the amended event {reject['id']!r} is rejected: {reject['detail']}",
-                    stacklevel=4,
-                )
+                warn(dropped_warning(reject["id"], reject["detail"]), stacklevel=4)
 
     def single_events(self) -> SingleEvents:
         return SingleEvents(self.stages, self._chained, self.lock)

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from hedgerow.engine.decode import as_events
-from hedgerow.engine.domain import Domain
+from hedgerow.engine.domain import DROPPED, Domain
 from hedgerow.engine.events import DEFAULT_STREAM
 from hedgerow.engine.repeats import WINDOW
 from hedgerow.engine.replies import Origin, Reject
@@ -145,6 +145,7 @@ class ReplyRouter:
             place
             for place, reply in enumerate(replies)
             if isinstance(reply, Reject) and reply.id and reply.reason in _SEEN_BEFORE
+            if not reply.detail.endswith(DROPPED)
         ]
         if not repeats:
             return

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 Lazy = Any
 """An object, or its "module:name". Naming it keeps numba and the solvers from loading early."""
 
+DROPPED = "; the amendment stands, so the event has dropped out"
+"""Ends the `detail` of a reject that comes beside an amendment's reply, not in its place."""
+
+
+def dropped_warning(id: str, detail: str) -> str:
+    return f"the amended event {id!r} is rejected: {detail.removesuffix(DROPPED)}"
+
 
 def load(lazy: Lazy) -> Any:
     return resolve_name(lazy) if isinstance(lazy, str) else lazy

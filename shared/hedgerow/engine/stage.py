@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from hedgerow.engine.admission import Enter, Envelope, Handover
 from hedgerow.engine.columns import lengths
 from hedgerow.engine.corrections import Corrections
+from hedgerow.engine.domain import DROPPED
 from hedgerow.engine.events import DEFAULT_STREAM, REJECTS, TEXT
 from hedgerow.engine.fields import Inputs, Outputs, Place
 from hedgerow.engine.loop import Loop, Step
@@ -238,7 +239,9 @@ class Chained:
         rows, rejects, _ = self._run(stages, batch)
         # Only an amendment that now fails is news.
         places = (reject.place for reject in self.loop.rejects(stages[0].words))
-        return rows, rejects.filter(pa.array([p in amendments for p in places], pa.bool_()))
+        rejects = rejects.filter(pa.array([p in amendments for p in places], pa.bool_()))
+        details = pa.array([detail + DROPPED for detail in rejects["detail"].to_pylist()], TEXT)
+        return rows, rejects.set_column(REJECTS.get_field_index("detail"), "detail", details)
 
     def _widened(self, stages: Sequence[LoopStage], batch: pa.RecordBatch) -> Iterator[Piece]:
         """A wide ask is spread over further rows, which depend on the state as the ask finds it."""

@@ -166,6 +166,27 @@ def test_corrections_give_what_the_corrected_log_gives_though_replies_are_lost(l
         live.answers.amend(answers[9]["id"], course="mended", correct=85)
 
 
+def test_an_amended_event_that_drops_out_is_a_warning(live):
+    book = {"underlying": "LATE", "time": "2030-01-02", "expiry": "2030-03-15", "forward": 100}
+    contract, said = book | {"strike": 100, "type": "call"}, []
+    for forecaster in (live.trades, hedgerow.VolForecaster()):
+        forecaster.learn(contract, iv=0.2, id="a")
+        forecaster.learn(contract, price=6, id="b")
+        with pytest.warns(UserWarning, match="amended event 'b' is rejected") as caught:  # noqa: PT031
+            forecaster.amend("b", underlying="LATE", price=600)
+            forecast = forecaster.predict(contract)
+        said.append((forecast, str(caught[0].message)))
+    assert said[0] == said[1]
+
+
+def test_an_amended_settlement_that_drops_out_is_always_a_warning(live):
+    for id in range(20):
+        live.advice.predict({"a": 1}, stream="dropped", target=id)
+        live.advice.learn(stream="dropped", target=id, outcome=1, id=id)
+        with pytest.warns(UserWarning, match="no advice is pending"):
+            live.advice.amend(id, stream="dropped", target="another")
+
+
 def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
     sent = [event | {"stream": "followed"} for event in events.advice(60, seed=2)]
     records = live.follow("forecasts", "followed")
