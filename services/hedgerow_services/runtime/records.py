@@ -116,6 +116,8 @@ def cut(
 ) -> list[pa.RecordBatch]:
     """Pieces of about this many rows, or this weight. The rows of one ask stay together.
 
+    The events of a replay share their correction's `row` too, but may be parted.
+
     >>> [piece["row"].to_pylist() for piece in cut(pa.record_batch({"row": [5, 6, 6, 6, 7]}), 2)]
     [[5, 6, 6, 6], [7]]
     """
@@ -123,7 +125,8 @@ def cut(
     if weights.sum() <= most:
         return [batch]
     numbers = np.asarray(batch.column("row"))
-    firsts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1))
+    is_replayed = np.asarray(batch["silent"]) > 0 if "silent" in batch.schema.names else False
+    firsts = np.flatnonzero((np.diff(numbers, prepend=numbers[0] - 1) != 0) | is_replayed)
     pieces = (np.cumsum(weights) - weights)[firsts] // max(1, most)
     starts = firsts[np.unique(pieces, return_index=True)[1]]
     if len(starts) == 1:

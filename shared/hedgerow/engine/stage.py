@@ -28,6 +28,8 @@ Piece = tuple[Rows, pa.RecordBatch]
 """What some of a batch becomes, and its rejects."""
 NO_REJECTS = pa.RecordBatch.from_pylist([], schema=REJECTS)
 KEY = pa.uint64()
+AMENDED = 2
+"""The `silent` of a replayed event that has just been amended. That of the others is 1."""
 
 
 class Output(NamedTuple):
@@ -236,6 +238,9 @@ class Chained:
     def _replay(
         self, stages: Sequence[LoopStage], batch: pa.RecordBatch, amendments: set[int]
     ) -> Piece:
+        silent = np.ones(len(batch), np.int64)
+        silent[list(amendments)] = AMENDED
+        batch = batch.drop_columns("silent").append_column("silent", pa.array(silent))
         rows, rejects, _ = self._run(stages, batch)
         # Only an amendment that now fails is news.
         places = (reject.place for reject in self.loop.rejects(stages[0].words))

@@ -13,13 +13,14 @@ import pyarrow as pa
 from polars.exceptions import PanicException
 
 from hedgerow.domains import DOMAINS
-from hedgerow.engine.stage import Stage
+from hedgerow.engine.domain import DROPPED
+from hedgerow.engine.stage import AMENDED, Stage
 from hedgerow.errors import InputError
 from hedgerow_services.runtime.commands import COMMAND, PIECE
 from hedgerow_services.runtime.config import Config, describe_settings
 from hedgerow_services.runtime.hosting.admission import Admission, run_name
 from hedgerow_services.runtime.hosting.commanding import Commands
-from hedgerow_services.runtime.hosting.outbox import Outbox, Refusal, unread
+from hedgerow_services.runtime.hosting.outbox import KEPT_BYTES, Outbox, Refusal, unread
 from hedgerow_services.runtime.hosting.reading import LONG_RECORD, inner_portions, input_portions
 from hedgerow_services.runtime.hosting.store import Scope, StateStore
 from hedgerow_services.runtime.records import (
@@ -206,9 +207,14 @@ class Processor:
         # The error's message may quote the event, so only the reject has it.
         where = "".join(traceback.format_tb(cause.__traceback__))
         log.error(
-            "a stage raised %s on one event, which is rejected\n%s", type(cause).__name__, where
+            "a stage raised %s on one event, which is left out\n%s", type(cause).__name__, where
         )
-        outbox.reject_rows(tags, self._route.kind, event, "fault", f"the stage raised {fault}")
+        silent = event["silent"][0].as_py() if "silent" in event.schema.names else 0
+        # Any other replayed event has had its reply, and its `row` is that of a correction.
+        if not silent or silent == AMENDED:
+            ending = DROPPED if silent else ""
+            detail = f"the stage raised {fault}"[: KEPT_BYTES - len(ending)] + ending
+            outbox.reject_rows(tags, self._route.kind, event, "fault", detail)
 
 
 def _without_empty(rows: pa.RecordBatch, stage: Stage) -> pa.RecordBatch:
