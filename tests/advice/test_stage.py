@@ -177,3 +177,67 @@ def test_an_aggregator_of_format_1_keeps_the_rule_that_was_its_default(bounds, r
     file.save(tmp_path / "state", file.Saved("an Aggregator", Settings(bounds=bounds), [parts]))
     new = hedgerow.Aggregator.load(tmp_path / "state")
     assert (new.learn(ADVICE, 1.0), new.bound) == (old.learn(ADVICE, 1.0), old.bound)
+
+
+SMALL, LARGE = {"a": 0.25, "b": 0.5}, {"a": 100.0, "b": 140.0}
+QUANTILES = {"expert": ["a", "b"], "quantile": [0.5, 0.5], "value": [0.25, 0.5]}
+CLASSES = {"expert": ["a", "a"], "class": ["won", "lost"], "value": [1.0, 0.0]}
+
+
+def after_a_change(before, later, old, new):
+    """The forecasts of `later`, and the stage, if the settings change just before them."""
+    first, second = logs.pipeline("advice", **old), logs.pipeline("advice", **new)
+    assert not first.process(logs.batch("advice", before)).rejects
+    second.aggregator.adopt(first.aggregator, "default", same_settings=False)
+    rows, rejects = second.process(logs.batch("advice", later))
+    assert not rejects
+    return logs.frame([rows]), second.aggregator
+
+
+@pytest.mark.parametrize("waits", ["for another time", "for its time", "for its target"])
+@pytest.mark.parametrize(
+    ("advice", "outcome", "new"),
+    [
+        ({"advice": LARGE}, {"outcome": 120}, {"loss": "log"}),
+        ({"advice": LARGE}, {"outcome": 1}, {"bounds": (0, 1)}),
+        ({"advice": LARGE}, {"outcome": 1}, {"bounds": (0, 1), "rule": "aa"}),
+        (QUANTILES, {"outcome": 1}, {"loss": "log"}),
+        (CLASSES, {"outcome_class": "won"}, {"loss": "absolute"}),
+    ],
+    ids=str,
+)
+def test_what_waits_and_does_not_suit_the_new_game_is_not_learned(advice, outcome, new, waits):
+    before, first = advice | outcome | {"time": 1}, []
+    if waits == "for its time":
+        before |= {"outcome_time": 2}
+    elif waits == "for its target":
+        before = advice | {"target": "x"}
+        first = [{"target": "x"} | (outcome if advice is CLASSES else {"outcome": 1})]
+    later = [{"advice": SMALL, "outcome": 1, "time": time} for time in (3, 4, 5)]
+    forecasts, stage = after_a_change([before], [*first, *later], {}, new)
+    expected = logs.run("advice", later, **new)[0]
+    for column in ("forecast", "loss"):
+        assert forecasts[column].to_list() == [None] * len(first) + expected[column].to_list()
+    assert stage.scores().sums["scored"].tolist() == [3]
+
+
+def test_what_waits_and_still_suits_the_new_game_is_learned():
+    issue = {"target": "x", "advice": SMALL}
+    before = [issue | {"horizon": 3}, issue | {"horizon": 2, "advice": LARGE}, issue]
+    before += [{"advice": SMALL, "outcome": outcome, "time": 1} for outcome in (120, 1)]
+    later = [{"target": "x", "outcome": 1, "time": 2}]
+    forecasts, stage = after_a_change(before, later, {}, {"loss": "log"})
+    assert forecasts["loss"].to_list() == pytest.approx([-np.log(0.375)])
+    assert stage.weights()["steps"].to_pylist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("issue", "outcome"),
+    [({"advice": {"a": 0.0}}, {"outcome": 1}), (CLASSES, {"outcome_class": "lost"})],
+    ids=["a point", "classes"],
+)
+def test_a_forecast_issued_as_certain_has_a_finite_log_loss(issue, outcome):
+    before, later = [issue | {"target": "x"}], [outcome | {"target": "x"}]
+    forecasts, stage = after_a_change(before, later, {}, {"loss": "log"})
+    assert forecasts["loss"].to_list() == pytest.approx([-np.log(1e-6)])
+    assert np.isfinite(stage.weights()["bound"]).all()

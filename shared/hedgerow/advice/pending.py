@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from hedgerow.advice.distributions import append_memos, issued_loss
-from hedgerow.advice.experts import ADVICE, horizon_key
-from hedgerow.aggregation.games import loaded_game
+from hedgerow.advice.experts import ADVICE, CheckAdvice, horizon_key
+from hedgerow.aggregation.games import capped, is_refused, loaded_game
 from hedgerow.aggregation.registry import ExpertRegistry, expert_at
-from hedgerow.aggregation.robust import CONTEXT
+from hedgerow.aggregation.robust import CLASSES, CONTEXT, POINT, levels_of
 from hedgerow.aggregation.steps import ROUND, entries_of
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.fields import READER, field_table, pack, unpack
@@ -32,7 +32,7 @@ from hedgerow.engine.native import (
     record_at,
     truncate,
 )
-from hedgerow.engine.record import ITEM, refuse, set_text
+from hedgerow.engine.record import ITEM, members, refuse, set_text
 from hedgerow.engine.state import Store, Table, pair, read, write
 from hedgerow.engine.state.index import STORE, TRIAL, claim, find, label, records, set_label
 from hedgerow.engine.state.migration import repack_labels
@@ -117,6 +117,33 @@ class Recall(Step):
             event.memos.address, event.memos.size = state.reader.at, end - state.reader.at
 
 
+class Recheck(Step):
+    """Voids a settlement that the stream's game cannot take, since its settings have changed.
+
+    It still frees its target, but nobody is awake, and nothing is learned or scored.
+    """
+
+    def __init__(self, check: CheckAdvice) -> None:
+        self.state = check.state
+
+    @staticmethod
+    @tight
+    def advise(state: Record, event: Record, out: Record) -> None:
+        if not event.settles:
+            return
+        game = loaded_game(state.game)
+        is_void = is_refused(game, event.outcome, False)
+        for item in members(event.advice):
+            is_void |= state.needs_classes or is_refused(game, item.value, True)
+        for item in members(event.value):
+            is_void |= is_refused(game, item.value, True)
+        is_void |= event.quantile.size > 0 and not state.takes_quantiles
+        is_void |= event.classes.size > 0 and not state.takes_classes
+        if is_void:
+            event.advice.size = event.expert.size = event.outcome_class.size = event.memos.size = 0
+            event.learns = False
+
+
 class Issued(Step):
     """Keeps the forecast that was issued, and scores that when its target is settled."""
 
@@ -145,7 +172,7 @@ class Issued(Step):
             pack(state.fields[int(event.expert.size > 0) :], address_of(event), state.packed, False)
             append_memos(state.packed, context)
         else:
-            event.forecast = target.forecast
+            event.forecast = _issued(round, context, target) if event.learns else math.nan
             target.number = target.stream = target.forecast = target.horizon = target.earlier = 0
             truncate(state.packed, 0)
         set_label(state.targets, row, address_of(items(state.packed)), len(items(state.packed)))
@@ -159,6 +186,17 @@ class Issued(Step):
         if event.settles and not math.isnan(event.loss - today):
             for expert in entries_of(round).rows:
                 expert_at(state, expert).delay += event.loss - today
+
+
+@formula
+def _issued(round: Record, context: Record, target: Record) -> float:
+    """It may have been issued under other settings, and so lie outside today's game."""
+    game = loaded_game(round.game)
+    if context.form == CLASSES:
+        for level in levels_of(context):
+            level.issued.forecast = max(level.issued.forecast, game.cap)
+    is_point = context.form == POINT and not math.isnan(target.forecast)
+    return capped(game, target.forecast) if is_point else target.forecast
 
 
 @formula

@@ -12,7 +12,7 @@ from hedgerow.advice import parts
 from hedgerow.advice.distributions import CheckTable, Distribution, Listing, Tabulate
 from hedgerow.advice.events import MAX_LEVELS
 from hedgerow.advice.experts import ADVICE, CheckAdvice, OwnExperts
-from hedgerow.advice.pending import Issued, Recall, Schedule, Targets
+from hedgerow.advice.pending import Issued, Recall, Recheck, Schedule, Targets
 from hedgerow.aggregation.registry import ExpertRegistry
 from hedgerow.aggregation.robust import Context, RobustRule
 from hedgerow.aggregation.rules import former_rule_name, own_experts_rule
@@ -44,7 +44,8 @@ class AdviceAggregator(AggregatorStage):
         if is_robust:
             former = _former_rule(settings)
             rule.former = RobustRule.former_dtypes(former)
-        super().__init__(rule, explain, CheckAdvice(rule, settings.loss == "brier"))
+        check = CheckAdvice(rule, settings.loss == "brier")
+        super().__init__(rule, explain, check)
         self.words |= {"outcomes": rule.game.wanted(False), "advice": rule.game.wanted(True)}
         round = self.registry.round
         round.use(Context(rule.game, MAX_LEVELS))
@@ -54,7 +55,7 @@ class AdviceAggregator(AggregatorStage):
             Targets(self.state, settings.patience),
             Tabulate(rule, round, settings.quantiles),
         )
-        forecasting: list[Step] = [Recall(targets), table, OwnExperts().described()]
+        forecasting: list[Step] = [Recall(targets), Recheck(check), table, OwnExperts().described()]
         if is_robust:
             forecasting.append(parts.Parts(self.state, round))
             self.state.migrations.append(partial(_take_over, former, self.registry))
