@@ -198,7 +198,7 @@ def _mark(domain: Domain, key: bytes | None, fields: dict[str, Any], has_outcome
     """What an event and its reply share. An ask may have had the same id, without using it up."""
     if kind := fields.get("kind"):
         return key, fields.get("id"), kind
-    return key, fields.get("id"), has_outcome, *map(fields.get, domain.holds)
+    return key, fields.get("id"), has_outcome, *map(fields.get, domain.holds + domain.parts)
 
 
 def _place(origin: Origin) -> Key:

@@ -11,6 +11,7 @@ ADVICE = Domain(
     outcomes=("outcome", "outcome_class"),
     vocabulary=Vocabulary(words={"outcome": TRUTH, "advice": TRUTH}),
     holds=("target",),
+    parts=("series", "horizon"),
     asks=(
         Ask(
             summary="Your experts' advice, merged. With a `target` it awaits its outcome",

@@ -68,6 +68,8 @@ class Domain:
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     holds: tuple[str, ...] = ()
     """An ask with one of these fields is kept until its outcome comes, so it changes the state."""
+    parts: tuple[str, ...] = ()
+    """The fields that name a part of a stream. A reply repeats them, as it does `holds`."""
     asks: tuple[Ask, ...] = (Ask(),)
     examples: tuple[Mapping[str, Any], ...] = ()
     """Events for the gateway's page of documentation."""

@@ -187,6 +187,14 @@ def test_an_amended_settlement_that_drops_out_is_always_a_warning(live):
             live.advice.amend(id, stream="dropped", target="another")
 
 
+@pytest.mark.parametrize("other", [{"series": "south"}, {"horizon": 2}], ids=str)
+def test_an_id_used_for_another_series_or_horizon_is_no_retry(live, other):
+    ask = {"stream": f"parts {other}", "id": "x", "target": "f", "series": "north", "horizon": 1}
+    assert live.advice.predict({"a": 1}, **ask) == live.advice.predict({"a": 1}, **ask) == 1
+    with pytest.raises(Rejected, match="repeated id"):
+        live.advice.predict({"a": 9}, **ask | other)
+
+
 def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
     sent = [event | {"stream": "followed"} for event in events.advice(60, seed=2)]
     records = live.follow("forecasts", "followed")
