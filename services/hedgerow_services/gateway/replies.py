@@ -159,38 +159,49 @@ class ReplyRouter:
         async with self._searches, history(self._publisher, domain.topics[-1]) as log:
             spans = await log.spans()
             for partition, marks in wanted.items():
-                search = partial(_search, log, domain, partition, marks, replies)
-                await search(spans[partition][-_RECENT:])
-                await search(spans[partition][-WINDOW:-_RECENT])
+                found, span = dict[tuple, bytes | None](), spans[partition]
+                search = partial(_search, log, domain, partition, found)
+                await search(set(marks), span[-_RECENT:])
+                await search(marks.keys() - found.keys(), span[-WINDOW:-_RECENT])
                 # A later service may yet be working on what the first has seen twice.
                 if len(domain.stages) > 1:
+                    missing = {mark for mark in marks if not found.get(mark)}
                     with contextlib.suppress(TimeoutError):
                         async with asyncio.timeout(self._publisher.config.timeout_seconds):
-                            await search(range(spans[partition].stop, sys.maxsize))
+                            await search(missing, range(span.stop, sys.maxsize))
+                for mark, place in marks.items():
+                    replies[place] = found.get(mark) or replies[place]
 
 
 async def _search(
     log: History,
     domain: Domain,
     partition: int,
-    marks: dict[tuple, int],
-    replies: list[Reply],
+    found: dict[tuple, bytes | None],
+    marks: set[tuple],
     span: range,
 ) -> None:
-    """Put the replies with these marks in their places, and strike the marks off."""
+    """Note the newest reply with each mark, or None if its id has been cancelled since.
+
+    A span with no end is read until every mark has a reply.
+    """
     if not marks:
         return
-    ids = {mark[1] for mark in marks}
+    by_id = defaultdict(list)
+    for mark in marks:
+        by_id[mark[1]].append(mark)
     async for records in log.read(partition, span):
         for record in records:
             value = record.value or b""
             with contextlib.suppress(*_UNDECODABLE):
-                if _address(value).id in ids and not Tags.of(record.headers).run:
+                if (id := _address(value).id) in by_id and not Tags.of(record.headers).run:
                     reply = msgspec.json.decode(value)
+                    if reply.get("kind") == "cancel":
+                        found |= {mark: None for mark in by_id[id] if mark[0] == record.key}
                     mark = _mark(domain, record.key, reply, reply.get("outcome") is not None)
                     if mark in marks:
-                        replies[marks.pop(mark)] = value
-        if not marks:
+                        found[mark] = value
+        if span.stop == sys.maxsize and all(map(found.get, marks)):
             return
 
 

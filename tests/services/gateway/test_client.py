@@ -1,9 +1,11 @@
 """`hedgerow.Client` beside the embedded forecasters."""
 
+import json
 import re
 import socket
 import socketserver
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -193,6 +195,36 @@ def test_an_id_used_for_another_series_or_horizon_is_no_retry(live, other):
     assert live.advice.predict({"a": 1}, **ask) == live.advice.predict({"a": 1}, **ask) == 1
     with pytest.raises(Rejected, match="repeated id"):
         live.advice.predict({"a": 9}, **ask | other)
+
+
+@pytest.mark.parametrize("freed_by", ["cancel", "reset"])
+def test_a_retry_gets_the_forecast_of_the_newest_event_with_its_id(live, freed_by):
+    live.advice.learn({"a": 1}, 1, id="k", stream=freed_by)
+    if freed_by == "cancel":
+        live.advice.cancel("k", stream=freed_by)
+    else:
+        live.streams.reset("advice", freed_by)
+    event = {"id": "k", "stream": freed_by, "advice": {"a": 50}, "outcome": 50}
+    assert live.advice.learn(event) == 50
+    receipt = live.post("advice?wait=true&retry=true", json.dumps(event).encode())
+    assert receipt["forecasts"][0]["forecast"] == 50
+
+
+def test_a_retry_waits_for_an_event_that_took_over_a_cancelled_id(live, deployment):
+    answer = {"id": "k", "course": "slow", "student": "ann", "question": "q", "correct": 1}
+    live.answers.learn(answer)
+    live.answers.cancel("k", course="slow")
+    deployment.services["aggregator"].kill()
+    try:
+        live.answers.post([answer | {"correct": 0}])
+        with ThreadPoolExecutor() as threads:
+            body = json.dumps(answer | {"correct": 0}).encode()
+            retry = threads.submit(live.post, "answers?wait=true&retry=true", body)
+            wait([retry], timeout=2)
+            deployment.services["aggregator"].start()
+            assert retry.result()["forecasts"][0]["outcome"] == 0
+    finally:
+        deployment.services["aggregator"].wait("/ready")
 
 
 def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
