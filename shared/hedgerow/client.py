@@ -1,5 +1,6 @@
 """The forecasters' methods, on the live services behind a gateway."""
 
+import math
 import time
 import uuid
 import warnings
@@ -113,7 +114,7 @@ class Client:
     def program(self, program: str, queries: Iterable[str], **fields: Any) -> Json:
         """Lower and upper expectations from a program in the belief language."""
         ask = {"program": program, "queries": queries, **fields}
-        return self.post("programs", msgspec.json.encode(plain(ask)))
+        return self.post("programs", _json(ask))
 
     def follow(self, topic: str, stream: str | None = None, rewind: float = 0) -> Iterator[Json]:
         """A topic's records from this call on, or from `rewind` seconds before it.
@@ -169,6 +170,23 @@ class Client:
         raise error
 
 
+def _json(fields: Mapping[str, Any]) -> bytes:
+    """JSON has no infinity, and null would mean a blank. As text, the gateway refuses it."""
+    given = plain(fields)
+    body = msgspec.json.encode(given)
+    if b"null" not in body:
+        return body
+    return msgspec.json.encode({n: v if n == "extra" else _spelled(v) for n, v in given.items()})
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _spelled(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_spelled, value))
+    return str(value) if isinstance(value, float) and math.isinf(value) else value
+
+
 def _error(response: urllib3.BaseHTTPResponse) -> GatewayError:
     status = response.status
     try:
@@ -218,7 +236,7 @@ class Streams:
 
     def set(self, kind: str, stream: str, **settings: Any) -> Json:
         """Change some of a stream's settings, and give them all. `None` unsets one."""
-        body = msgspec.json.encode({"stream": stream, "settings": plain(settings)})
+        body = _json({"stream": stream, "settings": settings})
         return self._change(f"{kind}/set", body)[0]["settings"]
 
     def _change(self, path: str, body: bytes, type: str = "application/json") -> Sequence[Json]:
@@ -381,7 +399,7 @@ class Remote:
         if needs_id and event.get("id") is None:
             event = {**event, "id": uuid.uuid4().hex}
         try:
-            return msgspec.json.encode(plain(event))
+            return _json(event)
         except (TypeError, ValueError) as error:
             raise InputError(f"unusable event: {error}") from error
 

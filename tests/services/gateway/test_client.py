@@ -1,6 +1,7 @@
 """`hedgerow.Client` beside the embedded forecasters."""
 
 import json
+import math
 import re
 import socket
 import socketserver
@@ -225,6 +226,23 @@ def test_a_retry_waits_for_an_event_that_took_over_a_cancelled_id(live, deployme
             assert retry.result()["forecasts"][0]["outcome"] == 0
     finally:
         deployment.services["aggregator"].wait("/ready")
+
+
+def test_infinity_is_refused_and_not_taken_for_a_blank(live):
+    book = {"underlying": "INF", "time": "2030-01-02", "expiry": "2030-03-15", "forward": 100}
+    contract = book | {"strike": 100, "type": "call"}
+    live.trades.learn(contract, iv=0.2, id="a")
+    for call in (
+        lambda: live.trades.learn(contract, price=math.inf),
+        lambda: live.trades.amend("a", underlying="INF", iv=math.inf),
+        lambda: live.trades.quote(contract, bid=1, ask=math.inf),
+        lambda: live.advice.learn([1, -math.inf], 1, stream="inf"),
+        lambda: live.advice.predict({"a": 1, "b": math.inf}, stream="inf"),
+        lambda: live.streams.set("advice", "inf", eta=math.inf),
+    ):
+        with pytest.raises(Rejected):
+            call()
+    assert len(live.trades.post([contract | {"price": math.inf}])) == 1
 
 
 def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
