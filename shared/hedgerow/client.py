@@ -307,11 +307,12 @@ class Remote:
         # These take a while to import, and a live program may never need them.
         import polars as pl
 
-        from hedgerow.files.log import read_log
+        from hedgerow.files.log import Log, read_log
 
         forecasts = [pl.DataFrame(schema={"row": pl.Int64})]
         rejects = []
-        log = read_log(source, kind=self._domain.name, **options)
+        kind = self._domain.name
+        log = source if isinstance(source, Log) else read_log(source, kind=kind, **options)
         for batch in log.events.to_batches(BATCH_EVENTS):
             read = zip(batch["row"].to_pylist(), batch["problem"].to_pylist(), strict=True)
             rows, events = [], []

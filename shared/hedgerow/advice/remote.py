@@ -1,6 +1,6 @@
 """`Aggregator`'s own methods, through a gateway."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hedgerow.client import Json, Remote
@@ -17,11 +17,21 @@ class RemoteAdvice(Remote):
         fields |= {} if outcome is None else {"outcome": outcome}
         return super().learn(_as_event(advice, fields), **fields)
 
+    def _encoded(self, event: Mapping[str, Any], needs_id: bool) -> bytes:
+        advice = event.get("advice")
+        if isinstance(advice, Iterable) and not isinstance(advice, str | dict):
+            event = {**event, "advice": _by_name(advice)}
+        return super()._encoded(event, needs_id)
+
+
+def _by_name(advice: Any) -> dict[Any, Any]:
+    return dict(advice.items() if hasattr(advice, "items") else enumerate(advice))
+
 
 def _as_event(first: Any, fields: Mapping[str, Any]) -> Mapping[str, Any] | None:
     if first is None or "advice" in fields or "expert" in fields:
         return first
-    given: dict[Any, Any] = dict(first.items() if hasattr(first, "items") else enumerate(first))
+    given = _by_name(first)
     return given if _is_event(given) else {"advice": given}
 
 

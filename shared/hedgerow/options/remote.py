@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from hedgerow.client import Event, Rejected, Remote
+from hedgerow.client import Event, Rejected, Remote, Replayed
 from hedgerow.engine.decode import python_fields
 from hedgerow.options.events import POINT
 
@@ -36,6 +36,15 @@ class RemoteTrades(Remote):
     def smile(self, book: Event = None, /, **fields: Any) -> list[dict[str, Any]]:
         """The rows of `surface` for one `expiry`."""
         return self._points("smile", book, fields)
+
+    def replay(self, source: Any, dividends: Any = None, **options: Any) -> Replayed:
+        """Learn whole logs of trades, of quotes or of both, merged by time.
+
+        `dividends` is a file, a frame, or a dict from ex-dates to amounts.
+        """
+        from hedgerow.options.reading import read_trades
+
+        return super().replay(read_trades(source, dividends, **options))
 
     def _by_expiry(self, ask: dict[str, Any]) -> list[dict[str, Any]]:
         """A surface that does not fit in one record. Separate answers agree."""

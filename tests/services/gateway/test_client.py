@@ -245,6 +245,25 @@ def test_infinity_is_refused_and_not_taken_for_a_blank(live):
     assert len(live.trades.post([contract | {"price": math.inf}])) == 1
 
 
+def test_a_replay_takes_dividends(live):
+    book = {"underlying": "PAYS", "expiry": "2030-06-21", "spot": 100, "strike": 100}
+    log = [book | {"time": f"2030-01-0{n}", "type": "call", "price": 5 + n} for n in (2, 3, 4)]
+    ours, theirs = (
+        forecaster.replay(log, dividends={"2030-03-01": 2.0}).forecasts.drop_nulls("outcome")
+        for forecaster in (live.trades, hedgerow.VolForecaster())
+    )
+    columns = ["row", "forecast", "outcome"]
+    assert_frame_equal(ours[columns], theirs[columns], check_exact=True)
+
+
+def test_advice_may_be_a_list_in_any_call(live):
+    live.advice.learn([1.0, 3.0], 1, id="x", stream="listed")
+    live.advice.amend("x", advice=[1.0, 5.0], stream="listed")
+    live.advice.learn(advice=[1.0, 5.0], outcome=1, stream="unlisted")
+    listed, unlisted = (live.advice.predict([1, 5], stream=s) for s in ("listed", "unlisted"))
+    assert listed == unlisted < 3
+
+
 def test_a_follower_misses_and_repeats_nothing_when_its_connection_breaks(live, proxy):
     sent = [event | {"stream": "followed"} for event in events.advice(60, seed=2)]
     records = live.follow("forecasts", "followed")
