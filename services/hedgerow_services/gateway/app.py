@@ -118,7 +118,8 @@ class Gateway:
             raise Refused(413, "too large", f"`wait` is for {most} may ask many things at once")
         if not post.records:
             return post.receipt()
-        replies = await self._router.exchange(post.records, post.places, post.domain.topics[-1])
+        topic, amends = post.domain.topics[-1], "amend" in post.batch["kind"].to_pylist()
+        replies = await self._router.exchange(post.records, post.places, topic, amends=amends)
         if is_retry:
             await self._router.recover(post, replies)
         rejects = {at: reply for at, reply in enumerate(replies) if isinstance(reply, Reject)}

@@ -61,7 +61,8 @@ class Waiter:
         places = self.places[key]
         for row, reply in arrivals[key]:
             for place in places if row is None else places[row : row + 1]:
-                self.replies.setdefault(int(place), reply)
+                if int(place) not in self.replies or _is_late(reply):
+                    self.replies[int(place)] = reply
         if len(self.replies) == self._count:
             self.is_complete.set()
 
@@ -81,8 +82,12 @@ class ReplyRouter:
         reply_topic: str,
         id: str | None = None,
         seconds: float = 0,
+        amends: bool = False,
     ) -> list[Reply]:
-        """A reply to each event of the records. `id` is for one whose reply has no offset."""
+        """A reply to each event of the records. `id` is for one whose reply has no offset.
+
+        An amendment may get a reject as well as a reply, and then the reject is given.
+        """
         waiter, config = Waiter(sum(map(len, places))), self._publisher.config
         seconds += config.timeout_seconds
         async with contextlib.AsyncExitStack() as stack:
@@ -103,7 +108,18 @@ class ReplyRouter:
             except TimeoutError:
                 detail = f"no reply in {seconds:g} s: a service is down, or behind on its events"
                 raise Refused(504, "timeout", detail) from None
+            if amends:
+                await self._catch_up({record.partition for record in records})
         return [waiter.replies[place] for place in range(len(waiter.replies))]
+
+    async def _catch_up(self, partitions: set[int]) -> None:
+        """Hear the rejects that Kafka already has, since their tail may be behind the replies'."""
+        async with self._searches, history(self._publisher, "rejects") as log:
+            spans, heard = await log.spans(), self._tails["rejects"].offsets
+            for partition in partitions:
+                unheard = range(heard[partition], spans[partition].stop)
+                async for records in log.read(partition, unheard):
+                    self._hear("rejects", partition, records)
 
     def _await(self, waiter: Waiter, id: str | None) -> None:
         if id:
@@ -145,7 +161,7 @@ class ReplyRouter:
             place
             for place, reply in enumerate(replies)
             if isinstance(reply, Reject) and reply.id and reply.reason in _SEEN_BEFORE
-            if not reply.detail.endswith(DROPPED)
+            if not _is_late(reply)
         ]
         if not repeats:
             return
@@ -210,6 +226,10 @@ def _mark(domain: Domain, key: bytes | None, fields: dict[str, Any], has_outcome
     if kind := fields.get("kind"):
         return key, fields.get("id"), kind
     return key, fields.get("id"), has_outcome, *map(fields.get, domain.holds + domain.parts)
+
+
+def _is_late(reply: Reply) -> bool:
+    return isinstance(reply, Reject) and reply.detail.endswith(DROPPED)
 
 
 def _place(origin: Origin) -> Key:

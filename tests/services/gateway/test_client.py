@@ -183,7 +183,7 @@ def test_an_amended_event_that_drops_out_is_a_warning(live):
 
 
 def test_an_amended_settlement_that_drops_out_is_always_a_warning(live):
-    for id in range(20):
+    for id in range(50):
         live.advice.predict({"a": 1}, stream="dropped", target=id)
         live.advice.learn(stream="dropped", target=id, outcome=1, id=id)
         with pytest.warns(UserWarning, match="no advice is pending"):
