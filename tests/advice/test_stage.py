@@ -221,6 +221,14 @@ def test_what_waits_and_does_not_suit_the_new_game_is_not_learned(advice, outcom
     assert stage.scores().sums["scored"].tolist() == [3]
 
 
+def test_quantiles_that_were_issued_outside_the_new_bounds_are_scored_within_them():
+    old = {"loss": "pinball", "quantiles": (0.1, 0.5, 0.9)}
+    before = [*[{"advice": SMALL, "outcome": -50}] * 20, {"advice": SMALL, "target": "x"}]
+    later = [{"target": "x", "outcome": 1}]
+    forecasts, _ = after_a_change(before, later, old, old | {"bounds": (0, 1)})
+    assert forecasts["forecast"][0] == 0 < forecasts["loss"][0] < 1
+
+
 def test_what_waits_and_still_suits_the_new_game_is_learned():
     issue = {"target": "x", "advice": SMALL}
     before = [issue | {"horizon": 3}, issue | {"horizon": 2, "advice": LARGE}, issue]

@@ -14,7 +14,7 @@ from hedgerow.advice.distributions import append_memos, issued_loss
 from hedgerow.advice.experts import ADVICE, CheckAdvice, horizon_key
 from hedgerow.aggregation.games import capped, is_refused, loaded_game
 from hedgerow.aggregation.registry import ExpertRegistry, expert_at
-from hedgerow.aggregation.robust import CLASSES, CONTEXT, POINT, levels_of
+from hedgerow.aggregation.robust import CONTEXT, levels_of
 from hedgerow.aggregation.steps import ROUND, entries_of
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.fields import READER, field_table, pack, unpack
@@ -192,11 +192,9 @@ class Issued(Step):
 def _issued(round: Record, context: Record, target: Record) -> float:
     """It may have been issued under other settings, and so lie outside today's game."""
     game = loaded_game(round.game)
-    if context.form == CLASSES:
-        for level in levels_of(context):
-            level.issued.forecast = max(level.issued.forecast, game.cap)
-    is_point = context.form == POINT and not math.isnan(target.forecast)
-    return capped(game, target.forecast) if is_point else target.forecast
+    for level in levels_of(context):
+        level.issued.forecast = capped(game, level.issued.forecast)
+    return target.forecast if math.isnan(target.forecast) else capped(game, target.forecast)
 
 
 @formula
