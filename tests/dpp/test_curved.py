@@ -154,3 +154,17 @@ def test_the_vix_white_paper_s_variance_is_within_the_bounds(real_data, expiry):
     chain = dpp.read_chain(path, expiry=expiry, rate=rate, views=["assume 100 <= S <= 2500"])
     answer = chain.ask(f"E(2 / {years} * (S / {forward} - 1 - log(S / {forward})))")
     assert 0.85 * variance < answer.lower < variance < answer.upper < 1.15 * variance
+
+
+@pytest.mark.parametrize(
+    ("payoff", "lower", "upper"),
+    [
+        ("x * log(x)", 2 * math.log(2), 2 * math.log(4)),
+        ("-3 * log(x / 2) * x", -6 * math.log(2), 0),
+        ("(4 - x) * log(4 - x)", 2 * math.log(2), 2 * math.log(4)),
+    ],
+)
+def test_entropy_is_bounded_down_to_zero(payoff, lower, upper):
+    answer = dpp.compile("var x in [0, 4]\nE(x) = 2").ask(f"E({payoff})")
+    assert lower - 1e-3 < answer.lower <= lower < upper <= answer.upper < upper + 1e-3
+    assert not answer.notes

@@ -98,7 +98,7 @@ class Span:
             case "not":
                 return _combined(ONE, (-ONE, first))
             case "*":
-                return functools.reduce(self._product, values)
+                return self._entropy(node) or functools.reduce(self._product, values)
             case "/":
                 return self._product(first, self._reciprocal(values[1]))
             case "^":
@@ -137,6 +137,32 @@ class Span:
                 return _combined(ZERO, (constant.below[0], other))
         negative = Enclosure(self._below_product(-u, v), None)
         return Enclosure(self._below_product(u, v), (-negative).above)
+
+    def _factors(self, node: Node) -> list[Node]:
+        if node.op != "*" or node in self.known:
+            return [node]
+        return [factor for arg in node.args for factor in self._factors(arg)]
+
+    def _entropy(self, node: Node) -> Enclosure | None:
+        """The product, if it is a multiple of u log(u). That is convex, and finite at 0."""
+        *rest, last = sorted(self._factors(node), key=lambda each: each not in self.known)
+        if last.op != "log" or not rest or not all(each in self.known for each in rest):
+            return None
+        u = self.enclose(last.args[0])
+        line, above = functools.reduce(self._product, map(self.enclose, rest))
+        if not (line and line == above and u.below and u.below == u.above and u.below[1]):
+            return None
+        factor, ends = line[1] / u.below[1], self._range(u)
+        if line[0] != factor * u.below[0]:
+            return None
+        # u log(u) >= (1 + c) u - exp(c), whatever c is.
+        c = _rounded("log", _middle(*ends) or ONE, up=False)
+
+        def ceiling(x: Rational) -> Rational | None:
+            return x and x * _rounded("log", x, up=True) if _is_finite(x) else None
+
+        tangent = -_rounded("exp", c, up=True), 1 + c
+        return _combined(ZERO, (factor, self._convex(u, ends, tangent, ceiling)))
 
     def _below_product(self, u: Enclosure, v: Enclosure) -> Line | None:
         """(u - a)(v - b) >= 0 if a and b are the lower ends of the two ranges, or the upper."""

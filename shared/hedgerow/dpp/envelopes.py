@@ -195,7 +195,7 @@ def bound(model: "Model", problem: Problem, goal: Goal, deadline: Deadline) -> B
     negatives = [Relaxation(-each, events, is_alone, deadline) for each in problem.gambles]
     accepted = [e for each in negatives for e in each.envelopes if not e.is_exact]
     notes = [
-        f"A gamble of {view.source} is not used: it has no linear bound {_opening(envelope)}"
+        f"A gamble of {view.source} is not used: no linear bound was found {_opening(envelope)}"
         for view, negative in zip(model.accepted, negatives, strict=True)
         for envelope in negative.envelopes
         if envelope.open
@@ -209,7 +209,7 @@ def bound(model: "Model", problem: Problem, goal: Goal, deadline: Deadline) -> B
         envelope = next(each for each in query.envelopes if each.open)
         escapes = _escapes(envelope, per_unit=True) if is_alone and not accepted else ()
         is_unbounded = any(_can_be_positive(solve(-each)) for each in escapes)
-        note = f"A side is open, because the payoff has no linear bound {_opening(envelope)}"
+        note = f"A side is open, because no linear bound was found {_opening(envelope)}"
         return Bound("unbounded" if is_unbounded else "uncertified", method=METHOD, notes=[note])
 
     best, gap = Bound("uncertified"), 0.0
