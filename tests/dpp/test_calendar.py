@@ -199,3 +199,30 @@ def test_bounds_outlast_an_estimate_that_runs_out_of_time(monkeypatch):
     monkeypatch.setattr(calendar, "estimate", too_slow)
     answer = calendar.ask("E(max(S2 - S1, 0))")
     assert (answer.lower, answer.estimate) == (pytest.approx(1, abs=1e-5), None)
+
+
+def test_an_arbitrage_that_takes_only_puts_is_found():
+    near = [(90, "put", 1.17, 1.23), (95, "call", 7.57, 7.63), (105, "call", 2.79, 2.85)]
+    far = [(90, "put", 0.71, 0.77), (95, "put", 1.9, 1.96)]
+    far += [(110, "call", 0.96, 1.02), (110, "put", 10.96, 11.02)]
+    both = dpp.Chain(near, days=30, rate=0), dpp.Chain(far, days=60, rate=0)
+    with pytest.raises(dpp.SureLossError):
+        dpp.Calendar(*both)
+    assert dpp.Calendar(*both, repair=True).ask("E(S2)", estimate=False).status == "repaired"
+
+
+def test_a_repair_keeps_the_forwards_and_says_that_it_was_made():
+    near, far = (
+        dpp.Chain(black_chain(spread=0.03, vol=vol, strikes=range(90, 115, 5)), days=days, rate=0)
+        for vol, days in ((0.13, 30), (0.1, 60))
+    )
+    answer = dpp.Calendar(near, far, repair=True).ask("E(S2)", estimate=False)
+    assert 99.5 < answer.lower <= 100 <= answer.upper < 100.5
+    assert answer.method == "repaired: martingale transport"
+
+
+def test_an_arbitrage_between_books_of_puts_is_found():
+    near = [(90, "put", 1.3, 1.36), (110, "put", 11.66, 11.72), (95, "put", 2.75, 2.81)]
+    far = [(90, "put", 0.71, 0.77), (95, "put", 1.9, 1.96), (105, "put", 7.08, 7.14)]
+    with pytest.raises(dpp.SureLossError):
+        dpp.Calendar(dpp.Chain(near, days=30), dpp.Chain(far, days=60))

@@ -211,7 +211,7 @@ class Model(ABC):
         lower, below = self._side(low, 1)
         upper, above = self._side(high, -1)
         status = min(below.status, above.status, key=_WEAKEST_FIRST.index)
-        method = low.method.replace("exact:", "repaired:") if self.repairs else low.method
+        method = f"repaired: {low.method.removeprefix('exact: ')}" if self.repairs else low.method
         notes = list(dict.fromkeys([*notes, *low.notes, *high.notes]))
         if estimate is not None:
             # Its distribution fits the quotes only to within a solver's tolerance.

@@ -69,13 +69,15 @@ class Calendar(Quoted):
         def conflict_in(aside: Collection[int]) -> list[int]:
             own = [j for j in aside if j < count], [j - count for j in aside if j >= count]
             markets = near.market.without(own[0], deadline), far.market.without(own[1], deadline)
-            self._join(*markets, deadline)
+            self._join(*markets)
             loss = self.find_sure_loss(self.problem(), deadline)
             keys = sorted(loss.stakes, key=lambda key: -loss.stakes[key]) if loss else []
             sides = (key for key in keys if isinstance(key, Dated) and key.side.quote != SPOT)
             return [side.quote + count * (number - 1) for number, side in sides]
 
-        self._join(near.market, far.market, deadline)
+        # The carry is fixed first, or a repair could end a conflict by loosening the forwards.
+        self.carry, self._carry_said = _carry(near.market, far.market, deadline)
+        self._join(near.market, far.market)
         if loss := self.find_sure_loss(self.problem(), deadline):
             if not repair:
                 raise self.sure_loss(loss)
@@ -165,9 +167,8 @@ class Calendar(Quoted):
         legs.sort(key=lambda leg: (leg.expiry, leg.strike))
         return legs, [(nearest(x), nearest(units)) for x, units in positions] or None
 
-    def _join(self, near: Market, far: Market, deadline: Deadline) -> None:
+    def _join(self, near: Market, far: Market) -> None:
         self.markets = near, far
-        self.carry, said = _carry(near, far, deadline)
         self.repairs = [
             replace(each, expiry=f"S{number}")
             for number, market in enumerate(self.markets, start=1)
@@ -178,7 +179,7 @@ class Calendar(Quoted):
             *(line for line in first if line in second),
             *(f"For S1: {line}" for line in first if line not in second),
             *(f"For S2: {line}" for line in second if line not in first),
-            said,
+            self._carry_said,
         ]
 
 

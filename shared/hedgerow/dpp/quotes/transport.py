@@ -230,7 +230,8 @@ class Transport:
             duals[self._marginals.side_rows] / units, duals[self._first_view :] / sizes
         )
         exact = np.full(len(floats), ZERO)
-        staked = np.flatnonzero(floats > 1e-13 * scale / self._unit)
+        # Rounding leaves dust, which would lose without limit along a ray.
+        staked = np.flatnonzero(floats > 1e-13 * max(scale / self._unit, floats.max()))
         exact[staked] = as_fractions(floats[staked], exact[staked], None)
         keys += [*range(len(self._views))]
         keys += itertools.starmap(
@@ -380,4 +381,6 @@ def arbitrage(grids: Sequence[StrikeGrid], carry: Sequence[Plane], deadline: Dea
     some = [StrikeGrid(sides, each.discount) for sides, each in zip(used, grids, strict=True)]
     everywhere = Cell((((ZERO, 0), TOP),) * 2, {})
     nothing = Patch(everywhere, Polynomial.number(2, ZERO), Polynomial.number(2, ONE), ())
-    return Transport([nothing], some, carry, cuts).bound(1, deadline)[0]
+    found = Transport([nothing], some, carry, cuts).bound(1, deadline)[0]
+    # The marginals conflict, so a proof that fails on these few quotes is sought on them all.
+    return found if found.value and found.value > 0 else bound([nothing], grids, carry, 1, deadline)
