@@ -217,7 +217,8 @@ def test_a_repair_keeps_the_forwards_and_says_that_it_was_made():
         for vol, days in ((0.13, 30), (0.1, 60))
     )
     answer = dpp.Calendar(near, far, repair=True).ask("E(S2)", estimate=False)
-    assert 99.5 < answer.lower <= 100 <= answer.upper < 100.5
+    # Parity puts the forward within 0.06 of 100.
+    assert 99.939 < answer.lower <= answer.upper < 100.061
     assert answer.method == "repaired: martingale transport"
 
 
