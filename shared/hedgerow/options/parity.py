@@ -23,6 +23,7 @@ from hedgerow.engine.state import Store, number_key, pair, read, write
 from hedgerow.options.black import black_price
 from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.events import SECONDS_PER_YEAR
+from hedgerow.options.quotes import LIFE
 from hedgerow.options.trades import held
 
 # Where G comes from. A book has a filter for each but the last, which shares that of `SPOT`.
@@ -114,8 +115,9 @@ class ParityForwards(Step):
         p, source = state.parameters, state.source
         if source != NEITHER:
             last = write(state.books, pair(trade.book, NEITHER), trade.book)
-            last.anchor, last.years = trade.forward, trade.years
-            last.basis = last.basis_var = 0.0
+            if not (last.anchor > 0 and 0 < (trade.years - last.years) * SECONDS_PER_YEAR <= LIFE):
+                last.anchor, last.years = trade.forward, trade.years
+                last.basis = last.basis_var = 0.0
         is_quoted = 0 < trade.bid <= trade.ask and not math.isnan(trade.exercise)
         if trade.iv > 0:
             if source == SPOT and trade.price > 0 and not is_word(trade.style, "american"):

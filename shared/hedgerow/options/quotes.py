@@ -33,7 +33,9 @@ class Quotes(Step):
 
     def __init__(self, store: Store) -> None:
         self.quotes, self.markets = store.table("quotes", QUOTE), store.table("markets", MARKET)
-        self.state = bind(quotes=self.quotes, markets=self.markets)
+        # The time on each book's clock when an event last came from long before it.
+        stragglers = store.table("stragglers", structure(clock="f8"))
+        self.state = bind(quotes=self.quotes, markets=self.markets, stragglers=stragglers)
 
     @staticmethod
     @tight
@@ -58,20 +60,23 @@ class Quotes(Step):
         if trade.owner == trade.stream_key:
             return
         market = write(state.markets, trade.book, trade.book)
-        market.time, market.discount = trade.time, trade.discount
-        market.trades += trade.learns
-        market.has_rate = not math.isnan(trade.rate) or trade.discount != 1
+        is_mark = trade.is_quote and not (_has_quotes(trade) or math.isnan(trade.mark))
+        market.trades += trade.learns or is_mark
         if trade.style.size:
             market.is_american = is_word(trade.style, "american")
-        if trade.forward > 0:
-            market.forward, market.by_parity = (
-                trade.forward,
-                is_word(trade.forward_source, "parity"),
-            )
-        if trade.spot > 0 or trade.given_forward > 0:
-            market.spot, market.given_forward = _or_zero(trade.spot), _or_zero(trade.given_forward)
-        # A quote with only a mark says nothing of the bid and the ask.
-        if _has_quotes(trade) or (trade.is_quote and math.isnan(trade.mark)):
+        is_late = market.discount > 0 and trade.time < market.time
+        if is_late and market.time - trade.time > LIFE:
+            # One such event is a straggler. A second shows that the clock had run ahead.
+            straggler = write(state.stragglers, trade.book, trade.book)
+            is_late = straggler.clock != market.time
+            straggler.clock = market.time if is_late else 0.0
+        if not is_late:
+            _take_terms(market, trade)
+        if is_mark:
+            # It lists the contract, but says nothing of the bid and the ask.
+            quote = write(state.quotes, trade.contract, trade.book)
+            quote.expiry, quote.strike, quote.is_call = trade.expiry, trade.strike, trade.is_call
+        elif _has_quotes(trade) or trade.is_quote:
             market.is_quoted, quote = True, write(state.quotes, trade.contract, trade.book)
             # A late quote must not replace a newer one, nor a mistyped time keep out the rest.
             if not 0 < quote.time - trade.time <= LIFE:
@@ -82,6 +87,25 @@ class Quotes(Step):
                 )
                 quote.bid, quote.ask = _or_zero(trade.bid), _or_zero(trade.ask)
                 quote.exercise, quote.is_call = trade.exercise, trade.is_call
+
+
+@formula
+def _take_terms(market: Record, trade: Record) -> None:
+    has_rate = not math.isnan(trade.rate) or trade.discount != 1
+    forward, discount = trade.forward, trade.discount
+    # A book of trades alone is fitted to their volatilities, and must keep to their terms.
+    if market.has_rate and not has_rate and (trade.is_quote or market.is_quoted):
+        left = (trade.expiry - trade.time) / (trade.expiry - market.time)
+        has_rate, discount = True, market.discount**left
+        if is_word(trade.forward_source, "spot"):
+            is_carried = market.spot > 0 and market.forward > 0
+            carry = (market.forward / market.spot) ** left if is_carried else 1 / discount
+            forward = (trade.spot if is_carried else forward) * carry
+    market.time, market.discount, market.has_rate = trade.time, discount, has_rate
+    if forward > 0:
+        market.forward, market.by_parity = forward, is_word(trade.forward_source, "parity")
+    if trade.spot > 0 or trade.given_forward > 0:
+        market.spot, market.given_forward = _or_zero(trade.spot), _or_zero(trade.given_forward)
 
 
 @formula
