@@ -8,6 +8,7 @@ from tests.stages import logs
 
 import hedgerow
 from hedgerow.engine.simulation import START
+from hedgerow.files import read_log
 from hedgerow.options.black import option_price
 from hedgerow.options.simulation import Market, simulate_trades
 
@@ -94,7 +95,7 @@ def test_a_log_of_junk_gives_no_arbitrage_at_any_time(preset, seed):
     ],
 )
 def test_a_real_log_gives_no_arbitrage_at_any_time(real_data, file):
-    events = pl.DataFrame(hedgerow.files.read_log(real_data / file, kind="trades").events)
+    events = pl.DataFrame(read_log(real_data / file, kind="trades").events)
     forecaster = hedgerow.VolForecaster()
     for start, end in [(0, 20), (20, 700), (700, 2000), (2000, 19_000)]:
         forecaster._pipeline.process(events[start:end].to_arrow().combine_chunks().to_batches()[0])

@@ -264,6 +264,14 @@ def on_forward(
     return American(is_call, strike, years, spot - owed, rate, payout, time, dividends)
 
 
+@formula
+def share_price(
+    forward: float, years: float, rate: float, time: float, dividends: np.ndarray
+) -> float:
+    """The spot of a share that has this forward, and pays nothing but these dividends."""
+    return forward * math.exp(-rate * years) + escrow(dividends, time, years, rate)
+
+
 @kernel
 def premiums(
     vols: np.ndarray,

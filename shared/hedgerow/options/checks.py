@@ -20,7 +20,7 @@ from hedgerow.engine.record import (
     set_word,
 )
 from hedgerow.engine.state import Table, number_key, pair
-from hedgerow.options.american import american_vol, on_forward
+from hedgerow.options.american import american_vol, on_forward, share_price
 from hedgerow.options.dividends import dividends_of
 from hedgerow.options.events import MAX_EXPIRIES, PLACEHOLDER_VOL, SECONDS_PER_YEAR
 from hedgerow.options.implied_kernels import OK, STATUSES, discounted_vol, lanes, solve_lanes
@@ -166,11 +166,12 @@ class ImpliedVol(Step):
             return
         vol, status, trade.premium = math.nan, OK, trade.price
         if is_word(trade.style, "american"):
-            option = on_forward(
-                *(trade.is_call, trade.strike, trade.years, trade.forward, trade.spot),
-                *(-math.log(trade.discount) / trade.years, trade.time),
-                dividends_of(state.dividends, trade),
-            )
+            rate, spot = -math.log(trade.discount) / trade.years, trade.spot
+            paid = dividends_of(state.dividends, trade)
+            if not (spot > 0 or trade.given_forward > 0):
+                spot = share_price(trade.forward, trade.years, rate, trade.time, paid)
+            terms = trade.is_call, trade.strike, trade.years, trade.forward
+            option = on_forward(*terms, spot, rate, trade.time, paid)
             quoted = trade.ask if trade.ask > 0 else trade.mark
             if 0 < trade.bid < trade.ask:
                 quoted = (trade.bid + trade.ask) / 2

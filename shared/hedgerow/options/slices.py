@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow.compiled import kernel
 from hedgerow.engine.native import Record
 from hedgerow.options import mixture
+from hedgerow.options.american import american_vol, on_forward, share_price
 from hedgerow.options.black import black_price
 from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.events import SECONDS_PER_YEAR
@@ -18,7 +19,7 @@ from hedgerow.options.trades import Curve
 
 ENOUGH_QUOTES = 8
 """With this many, a book that has not traded is fitted to its quotes alone."""
-_ENOUGH_PAIRS = 3
+_ENOUGH_PAIRS, _SHARE_TURNS = 3, 8
 _RATE_ERROR, _RATES = 0.05, (-0.1, 0.3)
 """How far a rate that is fitted may be from the last book's, and its limits."""
 _CURVE_ROOM = 0.1
@@ -40,6 +41,8 @@ class Slice(NamedTuple):
     strikes: np.ndarray
     errors: np.ndarray
     """At each of those shares of the forward, the half-width of the interval of log volatility."""
+    room: np.ndarray
+    """And how far the law's time value lies below the ask."""
 
 
 def fit_slice(
@@ -48,19 +51,26 @@ def fit_slice(
     quotes: np.ndarray,
     curve_at: Callable[[float], Curve | None],
     usual_rate: float,
+    dividends: np.ndarray,
 ) -> Slice | None:
     """`quotes` are the book's live ones, in order of strike. None if there is nothing to fit."""
     forward, rate = float(market["forward"]), -math.log(market["discount"]) / years
-    is_levelled = market["spot"] > 0 or market["given_forward"] > 0
     by_quotes, rows = False, np.empty((0, 5))
     if len(quotes):
-        is_fixed = market["has_rate"] or market["is_american"]
+        is_share = market["is_american"] and not is_levelled(market)
+        is_fixed = market["has_rate"] or (market["is_american"] and not is_share)
         guess, error = (rate, 0.0) if is_fixed else (usual_rate, _RATE_ERROR)
-        rows = _prices(quotes, market, years)
-        implied, discount, pairs = _parity(rows, math.exp(-guess * years), error * years)
-        if by_quotes := implied > 0 and pairs >= (_ENOUGH_PAIRS if is_levelled else 1):
-            forward, rate = implied, -math.log(discount) / years
-            rate = rate if is_fixed else min(max(rate, _RATES[0]), _RATES[1])
+        # Early exercise depends on the forward and the rate, and parity on early exercise.
+        for turn in range(_SHARE_TURNS if is_share else 1):
+            terms = forward if turn else math.nan, rate, years, market["time"], dividends
+            rows = _prices(_on_share(quotes, *terms) if is_share else quotes, market, years)
+            # Puts in the money have so much of it that they would bear out any rate.
+            below = rows[rows[:, 0] <= forward] if turn else rows
+            used = below if len(below) >= 2 * _ENOUGH_PAIRS else rows
+            implied, discount, pairs = _parity(used, math.exp(-guess * years), error * years)
+            if by_quotes := implied > 0 and pairs >= (_ENOUGH_PAIRS if is_levelled(market) else 1):
+                forward, rate = implied, -math.log(discount) / years
+                rate = rate if is_fixed else min(max(rate, _RATES[0]), _RATES[1])
     if not forward > 0:
         return None
     rows = _time_values(rows, forward, math.exp(-rate * years))
@@ -78,13 +88,37 @@ def fit_slice(
     law = mixture.fit(strikes, bids - least, asks + least, width)
     # Where a strike has two quotes, the closer tells more.
     firsts = np.flatnonzero(np.append(True, strikes[1:] != strikes[:-1]))
-    return Slice(
-        forward, rate, by_quotes, law, strikes[firsts], np.minimum.reduceat(errors, firsts)
-    )
+    errors, asks = (np.minimum.reduceat(column, firsts) for column in (errors, asks))
+    strikes = strikes[firsts]
+    spare = np.maximum(asks - law.time_values(strikes), 0) + least
+    return Slice(forward, rate, by_quotes, law, strikes, errors, spare)
+
+
+def is_levelled(market: np.void) -> bool:
+    """Whether the book's events came with a spot or a forward."""
+    return market["spot"] > 0 or market["given_forward"] > 0
 
 
 def aged(errors: np.ndarray, seconds: float) -> np.ndarray:
     return np.sqrt(errors**2 + (NORMAL_QUANTILE * _VOL_OF_VOL) ** 2 * seconds / SECONDS_PER_YEAR)
+
+
+@kernel
+def _on_share(
+    quotes: np.ndarray, forward: float, rate: float, years: float, time: float, paid: np.ndarray
+) -> np.ndarray:
+    """The quotes with what early exercise adds on these terms, or nothing if there are none."""
+    quotes, spot = quotes.copy(), share_price(forward, years, rate, time, paid)
+    for quote in quotes:
+        quote.exercise = 0.0
+        if forward > 0:
+            mid = (quote.bid + quote.ask) / 2
+            option = on_forward(quote.is_call, quote.strike, years, forward, spot, rate, time, paid)
+            vol = american_vol(mid, option)[0]
+            european = black_price(vol, quote.strike, years, quote.is_call, forward)
+            quote.exercise = mid - math.exp(-rate * years) * european
+    # What is best exercised at once says nothing of the European price.
+    return quotes[np.isfinite(quotes["exercise"])]
 
 
 @kernel

@@ -34,7 +34,7 @@ from hedgerow.options.implied import implied_vol
 from hedgerow.options.ladder import Ladders
 from hedgerow.options.mixture import Mixture
 from hedgerow.options.quotes import LIFE, Quotes
-from hedgerow.options.slices import Slice, aged, fit_slice
+from hedgerow.options.slices import ENOUGH_QUOTES, Slice, aged, fit_slice, is_levelled
 from hedgerow.options.trades import TRADE, Curve
 
 MAX_POINTS, MAX_BOUNDED = 20_000, 2_000
@@ -61,6 +61,10 @@ class Book(NamedTuple):
     """All that have been quoted."""
     fit: Slice | None
 
+    @property
+    def observations(self) -> int:
+        return self.market["trades"] + len(self.quotes)
+
 
 class Surface:
     """The books that could be fitted, as of one time."""
@@ -73,19 +77,30 @@ class Surface:
         )
         self.years, self.ages = (expiries - time) / SECONDS_PER_YEAR, np.maximum(time - times, 0)
         stretches = np.sqrt((expiries - time) / (expiries - times))
-        self.widths = stretches * [_width(fit.law) for fit in self.fits]
-        # Where two books disagree at the money, the one that is known less well gives way.
-        errors = [np.interp(1, fit.strikes, fit.errors) for fit in self.fits]
-        floors, ceilings = np.zeros(len(books)), np.full(len(books), np.inf)
-        for book in np.argsort(aged(np.array(errors), self.ages), kind="stable"):
-            width = min(max(self.widths[book], floors[book]), ceilings[book])
-            stretches[book] *= width / self.widths[book]
-            self.widths[book] = width
-            floors[book:], ceilings[:book] = (
-                floors[book:].clip(width),
-                ceilings[:book].clip(0, width),
-            )
         self.laws = [fit.law.stretched(s) for fit, s in zip(self.fits, stretches, strict=True)]
+        self.widths = np.array([_width(law) for law in self.laws])
+        self._put_in_order()
+
+    def _put_in_order(self) -> None:
+        """Where two books disagree, the one that is known less well gives way."""
+        errors = np.array([self.errors(years, _ONE)[0] for years in self.years])
+        counts = np.array([max(book.observations, 1) for book in self.books])
+        errors, is_thin = errors + _UNSEEN_ERROR / counts, counts < ENOUGH_QUOTES
+        floors, ceilings = np.zeros(len(errors)), np.full(len(errors), np.inf)
+        for book in np.argsort(errors, kind="stable"):
+            law, width = self.laws[book], min(max(self.widths[book], floors[book]), ceilings[book])
+            for _ in range(8 * (width != self.widths[book])):
+                law = law.stretched(width / _width(law))
+            # A thin book gives way in the wings too, or they would lift those of a full one.
+            better = ~is_thin[book:] & (errors[book:] < errors[book]) & is_thin[book]
+            for later in book + np.flatnonzero(better)[:1]:
+                fit = self.fits[later]
+                most = self.laws[later].time_values(fit.strikes) + fit.room / 2
+                law = _shrunk(law, fit.strikes, most)
+            width = max(min(width, _width(law)), floors[book])
+            self.laws[book], self.widths[book] = law, width
+            floors[book:] = floors[book:].clip(width)
+            ceilings[:book] = ceilings[:book].clip(0, width)
 
     def time_values(self, years: float, strikes: np.ndarray) -> np.ndarray:
         """As shares of the forward, as the strikes are."""
@@ -136,6 +151,18 @@ class Surface:
 
 def _width(law: Mixture) -> float:
     return law.time_values(_ONE)[0] * math.sqrt(math.tau)
+
+
+def _shrunk(law: Mixture, strikes: np.ndarray, most: np.ndarray) -> Mixture:
+    """The law, narrowed by bisection until its time values are at most these."""
+    if (law.time_values(strikes) <= most).all():
+        return law
+    low, high = 1e-3, 1.0
+    while high > 1.002 * low:
+        middle = math.sqrt(low * high)
+        fits = (law.stretched(middle).time_values(strikes) <= most).all()
+        low, high = (middle, high) if fits else (low, middle)
+    return law.stretched(low)
 
 
 class Surfaces(Step):
@@ -189,7 +216,7 @@ class Surfaces(Step):
         )
         return {"points": lists.take(np.arange(len(counts))[accepted])}
 
-    def _live_books(self, ask: Record) -> list[Book]:
+    def _live_books(self, ask: Record, dividends: np.ndarray) -> list[Book]:
         stream = ask["stream_key"]
         keys, expiries = self._books.live(stream, np.fmax(ask["time"], ask["horizon"]))
         table, markets = self._quotes.quotes, self._quotes.markets
@@ -212,7 +239,8 @@ class Surfaces(Step):
                 market["forward"] = np.fmax(ask["forward"], 0) or np.fmax(ask["spot"], 0)
             own, years = quotes[start:end], (expiry - market["time"]) / SECONDS_PER_YEAR
             live = own[is_sound[start:end] & (np.abs(own["time"] - market["time"]) <= LIFE)]
-            fit = fit_slice(market, years, live, partial(self._curve, key, stream, years), rate)
+            curve = partial(self._curve, key, stream, years)
+            fit = fit_slice(market, years, live, curve, rate, dividends)
             books.append(Book(key, expiry, market, live, own["strike"], fit))
             rate = fit.rate if fit else rate
         return books
@@ -220,13 +248,13 @@ class Surfaces(Step):
     def _points(
         self, ask: Record, strikes: Any = None, deltas: Any = None, expiries: Any = None
     ) -> pa.Array:
-        books, time = self._live_books(ask), ask["time"]
+        dividends = self._dividends.of(ask["stream_key"])
+        books, time = self._live_books(ask, dividends), ask["time"]
         listed = {book.expiry: book for book in books}
-        wanted = _expiries(ask, expiries)
-        wanted = np.array(list(listed)) if wanted is None else wanted
+        wanted = _expiries(ask, expiries, list(listed))
         if not (len(wanted) and (fitted := [book for book in books if book.fit])):
             return pa.array([], POINT)
-        surface, dividends = Surface(fitted, time), self._dividends.of(ask["stream_key"])
+        surface = Surface(fitted, time)
         years = (wanted - time) / SECONDS_PER_YEAR
         forwards, rates, sources, spot = _terms(surface, ask, years, dividends)
         types = [
@@ -240,6 +268,12 @@ class Surfaces(Step):
         ):
             nearest = surface.nearest(left)
             book, discount = listed.get(expiry), math.exp(-rate * left)
+            market, style, early = (book or fitted[nearest]).market, ask["style"], None
+            if style["key"] == _AMERICAN or (not style["size"] and market["is_american"]):
+                share = spot
+                if not (spot > 0 or is_levelled(market)):
+                    share = american.share_price(forward, left, rate, time, dividends)
+                early = EarlyExercise(left, forward, share, rate, time, dividends)
             if strikes is None and deltas is None:
                 chosen = self._seen(book or fitted[nearest], forward)
             else:
@@ -252,6 +286,8 @@ class Surfaces(Step):
                 # A discounted option's delta is less than the discount.
                 signed = np.array([d for d in deltas if abs(d) < discount and (d > 0) in types])
                 ratios = surface.strikes_at(left, signed / discount + (signed < 0))
+                if early:
+                    ratios = early.strikes_at(surface, signed, ratios)
                 more = ratios * forward, signed > 0, *surface.totals(left, ratios)
                 chosen, is_call, totals, values = map(
                     np.append, (chosen, is_call, totals, values), more
@@ -274,18 +310,20 @@ class Surfaces(Step):
                 "low": piece["iv"] / errors,
                 "high": piece["iv"] * errors,
             }
-            style = ask["style"]
-            if style["key"] == _AMERICAN or (
-                not style["size"] and (book or fitted[nearest]).market["is_american"]
-            ):
-                piece |= _american(piece, left, forward, spot, rate, time, dividends)
+            if early:
+                piece |= early.added_to(piece)
             if ask["bounds"] > 0 and book and len(book.quotes):
                 if count > MAX_BOUNDED:
                     raise InputError(
                         f"`bounds` takes at most {MAX_BOUNDED:,} options: ask for fewer"
                     )
-                piece |= _bounds(book, chosen, is_call, rate)
-            seen = book.market["trades"] + len(book.quotes) if book and book.fit else 0
+                # Parity gives an American book's rate only through a model, which proves nothing.
+                is_known = market["has_rate"] or not (
+                    market["is_american"] and math.isnan(ask["rate"])
+                )
+                known = float(rate) if is_known else None
+                piece |= _bounds(book, chosen, is_call, known, _latest_spot(books))
+            seen = book.observations if book and book.fit else 0
             same = {
                 "expiry": expiry,
                 "forward": forward,
@@ -304,17 +342,26 @@ class Surfaces(Step):
         return seen
 
 
-def _expiries(ask: Record, spelled: list[str] | None) -> np.ndarray | None:
-    """Those that are asked for, in order."""
-    own = [] if math.isnan(ask["expiry"]) else [ask["expiry"]]
+def _expiries(ask: Record, spelled: list[str] | None, listed: list[float]) -> np.ndarray:
+    """Those that are asked for, in order. A date alone means the last book of that day, if any."""
+    on_day = {each // 86400 * 86400: each for each in listed} | {each: each for each in listed}
+    own = [] if math.isnan(ask["expiry"]) else [on_day.get(ask["expiry"], ask["expiry"])]
     if spelled is None:
-        return np.array(own) if own else None
+        return np.array(own or listed)
     times = read_times(spelled, faults := Faults()).astype("datetime64[us]").astype(np.int64) / 1e6
     for fault in faults.values():
         raise InputError(f"`expiries` {fault}")
+    pairs = zip(spelled, times, strict=True)
+    times = np.array([time if ":" in str(text) else on_day.get(time, time) for text, time in pairs])
     if not ((times > ask["time"]) & (times < ask["time"] + MAX_YEARS * SECONDS_PER_YEAR)).all():
         raise InputError("each of `expiries` must be after `time`, by at most 100 years")
     return np.union1d(own, times)
+
+
+def _latest_spot(books: Sequence[Book]) -> float:
+    """Or 0, if none came with one."""
+    markets = (book.market for book in books)
+    return max(markets, key=lambda market: (market["spot"] > 0, market["time"]))["spot"]
 
 
 def _terms(
@@ -334,7 +381,6 @@ def _terms(
     forwards = np.array([fit.forward for fit in surface.fits])
     by_parity = markets["by_parity"] | [fit.by_quotes for fit in surface.fits]
     sources = np.where(by_parity, _PARITY, np.where(markets["given_forward"] > 0, _GIVEN, _SPOT))
-    growth = np.nan_to_num(ask["rate"]) - np.nan_to_num(ask["dividend_yield"])
     nearest = np.array([surface.nearest(left) for left in years])
 
     def owed(times: Any, lives: np.ndarray) -> np.ndarray:
@@ -345,22 +391,38 @@ def _terms(
             else np.zeros(len(lives))
         )
 
-    spots = markets["spot"]
-    spot = ask["spot"] if ask["spot"] > 0 else spots[np.argmax(markets["time"] * (spots > 0))]
+    # Each book's carry is ln(forward / spot), with the spot net of dividends.
+    spots, spot = markets["spot"], _latest_spot(surface.books)
+    then = known + (ask["time"] - markets["time"]) / SECONDS_PER_YEAR
+    carry = np.log(forwards / (spots - owed(markets["time"], then))) * known / then
+    carry = np.where(spots > 0, carry, np.log(forwards / (spot - owed(ask["time"], known))))
+
+    # Beyond the books, the forward grows as it does up to the last. That is noisy unless the
+    # events' own rates set it, so it is otherwise held between zero and the rate.
+    growth = rates[-1] - np.nan_to_num(ask["dividend_yield"])
+    if math.isnan(ask["rate"]) and math.isnan(ask["dividend_yield"]):
+        if spot > 0:
+            growth = carry[-1] / known[-1]
+        elif len(known) > 1:
+            growth = math.log(forwards[-1] / forwards[0]) / (known[-1] - known[0])
+        if sources[-1] != _SPOT:
+            growth = np.clip(growth, min(rates[-1], 0), max(rates[-1], 0))
+
+    if ask["spot"] > 0:
+        if not math.isnan(ask["rate"]):
+            carry = np.where(spots > 0, carry, growth * known)
+        elif not spot > 0:
+            due = owed(ask["time"], known)
+            first = forwards[0] * math.exp(-growth * known[0]) + due[0]
+            carry = np.log(forwards / (first - due))
+        spot, sources = ask["spot"], np.where(spots > 0, sources, _SPOT)
     if spot > 0:
-        then = known + (ask["time"] - markets["time"]) / SECONDS_PER_YEAR
-        carry = np.log(forwards / (spots - owed(markets["time"], then))) * known / then
-        if ask["spot"] > 0:
-            unmoved, sources = growth * known, np.where(spots > 0, sources, _SPOT)
-        else:
-            unmoved = np.log(forwards / (spot - owed(ask["time"], known)))
-        carry = np.interp(
-            years, np.append(0, known), np.append(0, np.where(spots > 0, carry, unmoved))
-        )
+        carry = np.interp(years, np.append(0, known), np.append(0, carry))
         answers = (spot - owed(ask["time"], years)) * np.exp(carry)
     else:
         answers = np.exp(np.interp(years, known, np.log(forwards)))
         answers = np.where(years == known[nearest], forwards[nearest], answers)
+        answers *= np.exp(growth * np.minimum(years - known[0], 0))
     answers, sources = answers * np.exp(growth * (years - known[-1]).clip(0)), sources[nearest]
     if ask["given_forward"] > 0:
         first = nearest[0]
@@ -402,47 +464,78 @@ def _value(
     return columns
 
 
-def _american(
-    european: Columns,
-    years: float,
-    forward: float,
-    spot: float,
-    rate: float,
-    time: float,
-    dividends: np.ndarray,
-) -> Columns:
-    """Add early exercise to the price, and to the Greeks by finite differences."""
-    vols, terms = european["iv"], (european["strike"], european["type"], rate, dividends)
-    move, step = np.minimum(0.05 * vols * math.sqrt(years), 0.1), min(years / 100, 1 / 365 / 24)
+class EarlyExercise(NamedTuple):
+    """One expiry's terms, for what American options have over European ones."""
 
-    def premium(bump: Any = 0.0, scale: float = 1.0, wait: float = 0.0) -> np.ndarray:
+    years: float
+    forward: float
+    spot: float
+    rate: float
+    time: float
+    dividends: np.ndarray
+
+    def premiums(
+        self, options: Columns, bump: Any = 0.0, scale: float = 1.0, wait: float = 0.0
+    ) -> np.ndarray:
+        vols, now = options["iv"] * scale, self.time + wait * SECONDS_PER_YEAR
         moved = np.broadcast_to(1 + bump, vols.shape).copy()
-        now = time + wait * SECONDS_PER_YEAR
-        return american.premiums(vols * scale, moved, years - wait, forward, spot, now, *terms)
+        terms = now, options["strike"], options["type"], self.rate, self.dividends
+        return american.premiums(vols, moved, self.years - wait, self.forward, self.spot, *terms)
 
-    here, up, down = premium(), premium(move), premium(-move)
-    added = {
-        "price": here,
-        "delta": (up - down) / (2 * move * forward),
-        "gamma": (up - 2 * here + down) / (move * forward) ** 2,
-        "vega": (premium(scale=1.02) - premium(scale=0.98)) / (0.04 * vols),
-        "theta": (premium(wait=step) - here) / step,
-    }
-    return {name: european[name] + more for name, more in added.items()} | {"exercise": here}
+    def bumped(self, options: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A move of the forward, and the premiums after it goes up and down by that."""
+        move = np.minimum(0.05 * options["iv"] * math.sqrt(self.years), 0.1)
+        return move * self.forward, self.premiums(options, move), self.premiums(options, -move)
+
+    def added_to(self, european: Columns) -> Columns:
+        """The price with early exercise, and its Greeks by finite differences."""
+        premium, step = partial(self.premiums, european), min(self.years / 100, 1 / 365 / 24)
+        here, (move, up, down) = premium(), self.bumped(european)
+        added = {
+            "price": here,
+            "delta": (up - down) / (2 * move),
+            "gamma": (up - 2 * here + down) / move**2,
+            "vega": (premium(scale=1.02) - premium(scale=0.98)) / (0.04 * european["iv"]),
+            "theta": (premium(wait=step) - here) / step,
+        }
+        return {name: european[name] + more for name, more in added.items()} | {"exercise": here}
+
+    def strikes_at(self, surface: Surface, deltas: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+        """Where American options have these deltas, by bisection from the European `ratios`."""
+        step, is_call = 2 * surface.totals(self.years, ratios)[0], deltas > 0
+        for _ in range(18):
+            strikes, totals = ratios * self.forward, surface.totals(self.years, ratios)
+            vols, _, found, *_ = _value(
+                strikes, is_call, *totals, self.years, self.forward, self.rate
+            )
+            move, up, down = self.bumped({"iv": vols, "strike": strikes, "type": is_call})
+            is_low = found + (up - down) / (2 * move) > deltas
+            ratios, step = ratios * np.exp(np.where(is_low, step, -step)), step / 2
+        return ratios
 
 
-def _bounds(book: Book, strikes: np.ndarray, is_call: np.ndarray, rate: float) -> Columns:
+def _bounds(
+    book: Book, strikes: np.ndarray, is_call: np.ndarray, rate: float | None, spot: float
+) -> Columns:
     """The least and the most that each European option can be worth, given the book's quotes."""
     # The solver takes a while to import, and few asks need it.
     from hedgerow.dpp.quotes.chain import Chain
 
-    style = "american" if book.market["is_american"] else "european"
-    quotes = book.quotes[["strike", "is_call", "bid", "ask"]].tolist()
-    days = (book.expiry - book.market["time"]) / 86400
+    quotes, market = book.quotes.copy(), book.market
+    # Since it was quoted, a price has moved with the underlying, by no more than that has.
+    moves = np.where(quotes["spot"] > 0, spot / quotes["spot"] - 1, 0)
+    if market["given_forward"] > 0:
+        then = quotes["given_forward"]
+        moves = np.where(then > 0, market["given_forward"] / then - 1, moves)
+    moves *= np.where(quotes["is_call"], 1, -1) * np.fmax(market["forward"], spot)
+    quotes["bid"] = np.maximum(quotes["bid"] + np.minimum(moves, 0), 0)
+    quotes["ask"] += np.maximum(moves, 0)
+    style = "american" if market["is_american"] else "european"
+    rows = quotes[["strike", "is_call", "bid", "ask"]].tolist()
     chain = Chain(
-        [(strike, "call" if call else "put", bid, ask, style) for strike, call, bid, ask in quotes],
-        days=float(days),
-        rate=float(rate),
+        [(strike, "call" if call else "put", bid, ask, style) for strike, call, bid, ask in rows],
+        days=float(book.expiry - market["time"]) / 86400,
+        rate=rate,
         repair=True,
     )
     payoffs = (
@@ -451,7 +544,7 @@ def _bounds(book: Book, strikes: np.ndarray, is_call: np.ndarray, rate: float) -
     )
     answers = [chain.ask(f"E(max({payoff}, 0))", estimate=False) for payoff in payoffs]
     bounds = np.array([(answer.lower, answer.upper) for answer in answers], float).reshape(-1, 2)
-    bounds *= math.exp(-rate * days / 365)
+    bounds *= float(chain.discount.least), float(chain.discount.most)
     return {"lower": bounds[:, 0], "upper": bounds[:, 1]}
 
 
