@@ -91,6 +91,12 @@ def test_a_date_beside_a_time_of_day_in_a_zone():
     assert "is not a time" in events["problem"][1]
 
 
+@pytest.mark.parametrize("times", [["09:00", blank, None] for blank in (None, "", "NA")])
+def test_a_date_with_no_time_of_day_is_not_learned_ahead_of_earlier_days(times):
+    events = read(advice(date=["2024-03-14", "2024-03-16", None], time=times))
+    assert events["problem"].to_list() == [None, "date: '2024-03-16' has no time of day", None]
+
+
 @pytest.mark.parametrize(
     "cell", ["soon", "2024-02-30", "2024-03-14 25:00", "24-03-14T15:30:00Z x", "1e300", "Jun 24"]
 )

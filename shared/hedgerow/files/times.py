@@ -110,6 +110,11 @@ def _join_date(cells: Cells) -> None:
     if (clock := _time_of_day(column, date.n_unique())) is not None:
         day = as_text(date).str.replace(r"[ T]00:00:00[.0]*$", "")
         cells.columns["time"] = (day.fill_null("") + " " + clock).alias(column.name)
+        # With no time at all it would keep its place in the file, perhaps ahead of earlier days.
+        lacking = is_missing(column) & ~is_missing(date)
+        if cells.kinds is not None:
+            lacking &= cells.kinds.is_null() | cells.are("amend")
+        cells.flag(lacking, date, "has no time of day")
     else:
         cells.unread.append(date.name)
 
