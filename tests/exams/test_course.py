@@ -11,7 +11,7 @@ from tests.stages import logs
 
 import hedgerow
 from hedgerow.exams.events import PAGE_ROWS
-from hedgerow.exams.methods import CourseMethods
+from hedgerow.exams.remote import RemoteAnswers
 from hedgerow.simulation import simulate_answers
 
 LOG = simulate_answers(20_000, questions=1000)
@@ -56,7 +56,23 @@ def test_the_class_table_has_every_student_and_tag(school):
 def test_pages_add_up_to_the_table(school):
     assert len(school.mastery()) > 2 * PAGE_ROWS
     for kind in ("mastery", "questions"):
-        assert CourseMethods._table(school, kind).equals(school._table(kind))
+        assert RemoteAnswers._table(school, kind).equals(school._table(kind))
+
+
+def test_a_student_who_joins_between_pages_repeats_no_row(monkeypatch):
+    def reply(kind, fields):
+        if fields["skip"] and newcomers:
+            course.learn(student=newcomers.pop(), question=0, tags=[0], correct=1)
+        return type(course)._reply(course, kind, fields)
+
+    course, newcomers = hedgerow.ExamForecaster(), ["!first"]
+    course.replay(rasch_course(PAGE_ROWS // 3, 4)[0])
+    monkeypatch.setattr(course, "_reply", reply)
+    assert RemoteAnswers._table(course, "mastery").equals(course._table("mastery"))
+    assert not newcomers
+    newcomers += [f"!{n}" for n in range(9)]
+    with pytest.warns(UserWarning, match="kept changing size"):
+        RemoteAnswers._table(course, "mastery")
 
 
 def test_an_unknown_name_never_passes_for_a_known_one(school):

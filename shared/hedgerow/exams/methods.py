@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from hedgerow.engine.events import DEFAULT_STREAM, MAX_ASKED
-from hedgerow.exams.events import COUNT, MAX_TAGS, NO_TAGS, TABLES, TARGET, Chance, arrow_type
+from hedgerow.exams.events import COUNT, MAX_TAGS, NO_TAGS, TARGET, Chance, arrow_type
 
 if TYPE_CHECKING:
     import polars as pl
@@ -137,12 +137,7 @@ class CourseMethods:
         return reply
 
     def _table(self, kind: str, **fields: Any) -> pa.Table:
-        result = self._query(kind, **fields)["result"]
-        rows = result[kind]
-        while result[kind] and len(rows) < result["rows"]:
-            result = self._reply(kind, fields | {"skip": len(rows)})["result"]
-            rows += result[kind]
-        return pa.Table.from_pylist(rows, TABLES[kind])
+        raise NotImplementedError
 
 
 def warn_of(unknown: list[Mapping[str, str]]) -> None:
