@@ -193,6 +193,13 @@ def test_a_monthly_symbol_once_named_a_saturday():
     assert vols(CASES / "saturday-expiry.csv") == pytest.approx(0.2, abs=1e-4)
 
 
+def test_a_symbol_may_have_full_width_digits():
+    wide = str.maketrans({str(n): chr(0xFF10 + n) for n in range(10)})
+    symbol = "SPXW310418C00100000"
+    frame = pl.DataFrame({"symbol": [symbol, symbol.translate(wide)], "bid": 1, "ask": 2})
+    assert table(frame.head(1)).equals(table(frame.tail(1)))
+
+
 def test_index_options_are_european_and_a_user_may_say_so_of_others():
     symbols = [f"{root}310418C00100000" for root in ("MXEA", "NANOS", "ZZZ")]
     frame = pl.DataFrame({"symbol": symbols, "bid": 1, "ask": 2})

@@ -25,7 +25,7 @@ def parse_symbols(symbols: pl.Series) -> pl.DataFrame:
     ('SPXW', 800.0, 'call', 'european')
     """
     distinct = symbols.unique()
-    text = distinct.str.to_uppercase()
+    text = distinct.str.normalize("NFKC").str.to_uppercase()
     deribit, occ = (
         text.str.extract_groups(pattern).struct.unnest() for pattern in (_DERIBIT, _OCC)
     )
