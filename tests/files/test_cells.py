@@ -191,3 +191,18 @@ def test_any_cells_give_events_or_a_clear_error(rows):
     else:
         log.events.validate(full=True)
         assert sorted(log.events["row"].to_pylist()) == list(range(log.rows))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [lambda word: f"{word.title()}.", lambda word: "".join(chr(ord(c) + 0xFEE0) for c in word)],
+)
+def test_a_status_a_side_and_a_kind_are_spelled_as_freely_as_any_word(spell):
+    def events(spell):
+        rows = {"id": ["a", "b", "c", "a"], "kind": ["", "", "", spell("cancel")]}
+        rows |= {"status": ["", spell("busted"), "", ""], "side": ["buy", "", spell("sell"), ""]}
+        terms = {"time": "2024-03-14", "expiry": "2024-04-19", "strike": 100, "type": "call"}
+        return read(pl.DataFrame(rows | terms | {"forward": 100, "iv": 0.5}))
+
+    assert events(str)["id"].to_list() == ["a", "c", "a"]
+    assert events(spell).equals(events(str))

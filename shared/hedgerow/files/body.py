@@ -11,7 +11,7 @@ import polars as pl
 from hedgerow.engine.vocabulary import MISSING
 from hedgerow.errors import InputError
 from hedgerow.files import limits
-from hedgerow.files.cells import Columns, folded
+from hedgerow.files.cells import Columns, lowered
 from hedgerow.files.sheet import Sheet
 
 _BEYOND = "after the last column"
@@ -151,7 +151,7 @@ def _summaries(
         yield place, label
         if label == "grand total":
             # A spreadsheet's subtotals stand between the groups that they sum.
-            labels = folded(columns[role])
+            labels = lowered(columns[role])
             subtotals = labels.str.contains(r". total$|^sub[ -]?total") & (labels != label)
             yield from ((at, "subtotal") for at in subtotals.arg_true())
     role, label = _label(first)
@@ -183,7 +183,7 @@ def _is_total(row: Row, columns: Columns, roles: Roles, sure: bool) -> bool:
         if name != role or name not in roles.needed
     ):
         return False
-    if (folded(columns[role]) == label).sum() > 1:
+    if (lowered(columns[role]) == label).sum() > 1:
         return False
     if role not in roles.names:
         return True

@@ -99,8 +99,7 @@ class Cells:
         text, choices = as_text(column), list(dict.fromkeys(meanings.values()))
         if text.is_in(choices).all():
             return {role: text}
-        words = folded(text.str.normalize("NFKC")).str.strip_suffix(".")
-        words = words.replace_strict(meanings, default=None, return_dtype=pl.String)
+        words = folded(text).replace_strict(meanings, default=None, return_dtype=pl.String)
         self.flag_unread(words, column, f"is not {' or '.join(choices)}")
         return {role: words}
 
@@ -141,12 +140,17 @@ def as_arrow(column: pl.Series | pa.Array) -> pa.Array:
     return column
 
 
-def folded(column: pl.Series) -> pl.Series:
+def lowered(column: pl.Series) -> pl.Series:
     return as_text(column).str.strip_chars().str.to_lowercase()
 
 
+def folded(column: pl.Series) -> pl.Series:
+    """Words as a vocabulary has them, by the same steps as a live event's."""
+    return lowered(as_text(column).str.normalize("NFKC")).str.strip_suffix(".")
+
+
 def is_missing(column: pl.Series) -> pl.Series:
-    return folded(column).is_in(MISSING).fill_null(True)
+    return lowered(column).is_in(MISSING).fill_null(True)
 
 
 def check_decoded(text: pl.Series) -> None:

@@ -27,6 +27,7 @@ from hedgerow.files.cells import (
     decoded,
     folded,
     is_missing,
+    lowered,
     read_lists,
 )
 from hedgerow.files.layout import Match, Reader, Request
@@ -267,7 +268,7 @@ def _cells(sheet: Sheet, match: Match, request: Request, name: str) -> tuple[Cel
     for role, complaint in {UNREADABLE: "is not a JSON object", _OVERFLOW: "has no header"}.items():
         for column in cells.take(role).values():
             if column.count():
-                cells.flag(folded(column) != "", column, complaint)
+                cells.flag(lowered(column) != "", column, complaint)
     return cells, padding
 
 
