@@ -162,3 +162,22 @@ def test_a_late_trade_does_not_set_the_forward_of_a_later_quote(market):
     trade(market, time=NOW - 600, spot=97, price=1.6)
     quote(market, 30, strikes=[100], types=["call"], time=NOW + 1)
     assert call(market, time=NOW + 1)["forward"] == pytest.approx(100)
+
+
+def test_american_quotes_alone_are_on_a_share_that_pays_the_dividends_given(market):
+    market.dividend(time=NOW, ex_date=NOW + 300 * DAY, dividend=3)
+    terms = {"years": 1, "spot": 100, "rate": 0.05, "dividends": [(300 / 365, 3)]}
+    book = {"time": NOW, "expiry": NOW + 365 * DAY, "rate": 0.05, "style": "american"}
+    prices = {
+        (strike, type): option_price(
+            0.25, strike=strike, is_call=type == "call", style="american", **terms
+        )
+        for strike in range(70, 135, 5)
+        for type in ("call", "put")
+    }
+    for (strike, type), price in prices.items():
+        market.quote(book, strike=strike, type=type, bid=price - 0.03, ask=price + 0.03)
+    points = market.surface(time=NOW).select("strike", "type", "price").rows()
+    assert {(strike, type): price for strike, type, price in points} == pytest.approx(
+        prices, abs=0.05
+    )

@@ -147,9 +147,9 @@ def escrow(dividends: np.ndarray, time: float, years: float, rate: float) -> flo
     """The value at `time` of the dividends that go ex after it, within `years`."""
     value = 0.0
     for dividend in dividends:
-        wait = (dividend.time - time) / SECONDS_PER_YEAR
+        wait = (dividend["time"] - time) / SECONDS_PER_YEAR
         if 0 < wait <= years:
-            value += dividend.amount * math.exp(-rate * wait)
+            value += dividend["amount"] * math.exp(-rate * wait)
     return value
 
 

@@ -386,7 +386,7 @@ def _terms(
     def owed(times: Any, lives: np.ndarray) -> np.ndarray:
         terms = np.broadcast(times, lives, np.interp(lives, known, rates))
         return (
-            np.array([american.escrow(dividends.view(np.recarray), *each) for each in terms])
+            np.array([american.escrow(dividends, *each) for each in terms])
             if len(dividends)
             else np.zeros(len(lives))
         )
