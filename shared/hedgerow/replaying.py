@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hedgerow.aggregation.games import Game, losses
 from hedgerow.aggregation.stage import AggregatorStage
@@ -19,12 +18,13 @@ from hedgerow.atomic import locked
 from hedgerow.domains import DOMAINS
 from hedgerow.engine.columns import array, lengths
 from hedgerow.engine.domain import Domain, load
-from hedgerow.engine.events import ADVICE, CORRECTIONS, FLAGGED, NUMBER, REJECTS, TEXT
+from hedgerow.engine.events import ADVICE, FLAGGED, NUMBER, REJECTS
 from hedgerow.engine.pool import Recruit
 from hedgerow.engine.record import BASELINE
 from hedgerow.engine.state.store import EPOCH
 from hedgerow.errors import InputError
 from hedgerow.files import Log, read_log
+from hedgerow.files.log import is_correction
 from hedgerow.files.sheet import as_frame
 from hedgerow.pipelines import Pipeline
 from hedgerow.settings import Settings, parse_settings
@@ -93,7 +93,7 @@ class Replay:
     @cached_property
     def corrected(self) -> np.ndarray:
         """The places in `table` of the events that were later cancelled or amended."""
-        corrects = pl.Series(self.table["kind"]).is_in(CORRECTIONS).fill_null(False)
+        corrects = is_correction(self.table)
         if not corrects.any():
             return np.zeros(0, np.int64)
         rows = pl.DataFrame(self.table.select([self.domain.stream, "id"]))
@@ -265,7 +265,7 @@ def replay_log(
 def _first_corrigible(log: Log, goes_on: bool) -> int:
     """The first event that a correction could reach. Keeping those before it would be wasted."""
     events, domain = log.events, DOMAINS[log.kind]
-    if pc.any(pc.is_in(events["kind"], pa.array(CORRECTIONS, TEXT))).as_py():
+    if is_correction(events).any():
         return 0
     if not goes_on:
         return len(events)

@@ -1,7 +1,6 @@
 """Quantiles and classes."""
 
 import math
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -16,7 +15,6 @@ from hedgerow.advice.events import AdviceForecast
 from hedgerow.files import read_log
 from hedgerow.replaying import replay_log
 
-DATA = Path(__file__).parents[3] / "shared" / "data" / "advice"
 LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 CLASSES = ["away", "draw", "home"]
 
@@ -174,9 +172,8 @@ def test_a_stream_of_numbers_takes_no_classes():
     assert "both classes and numbers" in logs.run("advice", events)[1]["detail"].item()
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="the real data is not beside the project")
-def test_real_forecasts_are_merged_better_than_by_their_median_or_mean():
-    flu = hedgerow.replay(DATA / "flusight_2023-2025.parquet")
+def test_real_forecasts_are_merged_better_than_by_their_median_or_mean(real_data):
+    flu = hedgerow.replay(real_data / "advice" / "flusight_2023-2025.parquet")
     assert flu.summary["baselines"]["median"] == pytest.approx(32.30, abs=0.005)
     assert flu.summary["mean_loss"] < 0.93 * 32.30
     assert 0.87 < flu.summary["quantiles"]["0.95"] - flu.summary["quantiles"]["0.05"] < 0.93
@@ -184,7 +181,7 @@ def test_real_forecasts_are_merged_better_than_by_their_median_or_mean():
         assert share == pytest.approx(float(level), abs=0.035)
     assert (np.diff(matrix(flu)) >= 0).all()
     for name, most in {"de": 0.995 * 3.330, "np": 0.975 * 1.631}.items():
-        log = DATA / f"power_{name}.csv.gz"
+        log = real_data / "advice" / f"power_{name}.csv.gz"
         assert hedgerow.replay(log).summary["mean_absolute_error"] < most
         shares = hedgerow.replay(log, quantiles=LEVELS).summary["quantiles"]
         assert list(shares.values()) == pytest.approx(LEVELS, abs=0.02)

@@ -157,7 +157,7 @@ def _read_advice(cells: Cells) -> Columns:
     if dates is not None and dates.name in cells.unread and _is_untimed(cells, columns):
         apart = replace(cells, columns={"time": dates}, notes=[])
         if 2 * (read_instants(apart, "time")["time"] > columns["time"]).sum() > cells.rows:
-            _check_one_date([columns["time"]], [dates])
+            _check_one_date(columns, [dates])
     if {"time", "outcome_time"} <= columns.keys():
         columns["sort_time"] = columns["time"].fill_null(columns["outcome_time"])
         if aims is not None and plain(aims.name) == "targetenddate":
@@ -292,7 +292,7 @@ def _levels(cells: Cells) -> Columns:
 def _from_rows(cells: Cells, known: Columns) -> Columns:
     others = {role: column for role, column in cells.columns.items() if role.startswith(_EXPERT)}
     if _is_untimed(cells, known):
-        _check_one_date([known["time"]] if "time" in known else [], list(others.values()))
+        _check_one_date(known, list(others.values()))
     cells.ignore(*others)
     columns, (experts,) = read_numbers(cells, "outcome", "value"), cells.texts("expert").values()
     cells.flag(experts.is_null() & columns["value"].is_not_null(), experts, "names no expert")
@@ -318,7 +318,7 @@ def _from_columns(cells: Cells, known: Columns) -> Columns:
         if len(experts) == 1 and "outcome" in raw:
             _check_not_long(remarks, numbers["outcome"])
     if "outcome_time" not in {*known, *cells.chosen}:
-        _check_one_date([known["time"]] if "time" in known else [], remarks)
+        _check_one_date(known, remarks)
     flag_non_numbers(cells, raw, numbers)
     if not experts and "target" not in known and cells.kinds is None:
         if "outcome" not in raw:
@@ -374,10 +374,10 @@ def _check_not_long(remarks: list[pl.Series], outcomes: pl.Series) -> None:
             )
 
 
-def _check_one_date(times: list[pl.Series], remarks: list[pl.Series]) -> None:
+def _check_one_date(known: Columns, remarks: list[pl.Series]) -> None:
     """Of two columns of dates, one may say that the outcome came long after the forecast."""
     dates = [column for column in remarks if holds_dates(column) and column.n_unique() > 1]
-    if len(times) + len(dates) > 1:
+    if ("time" in known) + len(dates) > 1:
         raise InputError(
             f"it has more than one column of dates, such as {dates[-1].name!r}: add --column "
             "time=NAME for when a forecast was made, and --column outcome_time=NAME for when its "

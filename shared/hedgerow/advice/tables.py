@@ -66,7 +66,7 @@ def merge(sources: list[Columns], request: Request) -> tuple[list[Columns], list
             rows = rows.with_columns(
                 outcome_time=pl.when(is_past).then("time").otherwise("outcome_time")
             )
-    corrects = pl.col("kind").is_not_null() if "kind" in rows else pl.lit(False)
+    corrects = _corrects(rows)
     # Advice that names a `target` and has no outcome waits for a row that settles it.
     complete = _complete(rows.remove(corrects)) if "target" in rows else rows
     if is_untimed and len(complete) and not ("outcome_time" in rows and "time" in rows):
@@ -82,6 +82,10 @@ def merge(sources: list[Columns], request: Request) -> tuple[list[Columns], list
 def _frame(source: Columns) -> pl.DataFrame:
     rows = pl.DataFrame({name: pl.Series(column) for name, column in source.items()})
     return rows.remove(LEFT_OUT).drop(LEFT_OUT) if LEFT_OUT in rows else rows
+
+
+def _corrects(rows: pl.DataFrame) -> pl.Expr:
+    return pl.col("kind").is_not_null() if "kind" in rows else pl.lit(False)
 
 
 def _is_split(sources: list[Columns]) -> bool:
@@ -138,8 +142,7 @@ def _gathered(rows: pl.DataFrame, notes: list[str], is_split: bool) -> pl.DataFr
     elif "id" in rows:
         # An id names an event if experts share it, and else only a row.
         names_event = (pl.col(EXPERT).n_unique().over("id") > 1).mean() > 0.5
-        corrects = pl.col("kind").is_not_null() if "kind" in rows else False
-        rows = rows.with_columns(event=pl.when(names_event | corrects).then("id"))
+        rows = rows.with_columns(event=pl.when(names_event | _corrects(rows)).then("id"))
         keys.append("event")
     is_part = pl.col(EXPERT).is_not_null()
     if "problem" in rows:

@@ -691,12 +691,8 @@ def _learn_regression(context: Record, level: Record, learner: Record, lesson: L
         if learner.learned < _YOUTH and min(abs(error), abs(features[fitting.TRIMMED])) > 4 * unit:
             return
         fitting.fit_mean(regression, features, unit, error * lesson.damping, lesson.noise, weight)
-    elif is_theirs:
-        # These may start far from their place, which a distant outcome does little to find.
-        fitting.fit_quantile(
-            regression, features, unit, error, level.quantile, weight, abs(error) <= 2 * unit
-        )
     else:
-        fitting.fit_quantile(
-            regression, features, unit, error, level.quantile, weight * math.sqrt(weight), True
-        )
+        # Their own may start far from their place, which a distant outcome does little to find.
+        is_near = not is_theirs or abs(error) <= 2 * unit
+        weight = weight if is_theirs else weight * math.sqrt(weight)
+        fitting.fit_quantile(regression, features, unit, error, level.quantile, weight, is_near)

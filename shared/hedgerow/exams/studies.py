@@ -8,11 +8,11 @@ import polars as pl
 import pyarrow as pa
 
 from hedgerow.aggregation.games import losses
-from hedgerow.engine.events import CORRECTIONS
 from hedgerow.errors import InputError
 from hedgerow.exams.experts.counts import GRID
 from hedgerow.exams.rasch import fit_rasch
 from hedgerow.files import Log
+from hedgerow.files.log import is_correction
 from hedgerow.files.sheet import as_frame
 from hedgerow.pipelines import Pipeline
 from hedgerow.replaying import BATCH_ROWS, Replay, replay_log
@@ -79,7 +79,7 @@ class HoldoutStudy(NamedTuple):
 
 def study_holdout(log: Log, seed: int = 0) -> HoldoutStudy:
     """Answers: hold out one of each student's, chosen by `seed`, and compare with Rasch's model."""
-    if pl.Series(log.events["kind"]).is_in(CORRECTIONS).any():
+    if is_correction(log.events).any():
         raise InputError("this study cannot follow `cancel` or `amend`: mend the rows themselves")
     paper = replay_log(log, Pipeline(log.kind, CONSTANT_EXPERTS))
     paper.check_usable()

@@ -416,7 +416,7 @@ def _nulls(dtype: pa.DataType, length: int, zeros: pa.Buffer) -> pa.Array:
     return pa.Array.from_buffers(dtype, length, [zeros] * dtype.num_buffers, length, 0, children)
 
 
-def _is_correction(events: pa.Table) -> pl.Series:
+def is_correction(events: pa.Table) -> pl.Series:
     return pl.Series(events["kind"]).is_in(CORRECTIONS).fill_null(False)
 
 
@@ -434,7 +434,7 @@ def _without_blanks(events: pa.Table) -> pa.Table:
 
 def _after_their_events(events: pa.Table) -> pa.Table:
     """A correction that stands before the event that it corrects waits for it."""
-    if events["kind"].null_count == len(events) or not (corrects := _is_correction(events)).any():
+    if events["kind"].null_count == len(events) or not (corrects := is_correction(events)).any():
         return events
     rows = pl.DataFrame({"id": events["id"], "corrects": corrects}).with_row_index()
     target = pl.col("index").filter(~pl.col("corrects")).min().over("id")
@@ -449,7 +449,7 @@ def _without_copies(events: pa.Table) -> pa.Table:
     ids = pl.Series(events["id"])
     if ids.drop_nulls().hash().n_unique() == ids.count():
         return events
-    corrected = ids.is_in(ids.filter(_is_correction(events)).implode())
+    corrected = ids.is_in(ids.filter(is_correction(events)).implode())
     places = (ids.is_duplicated() & ids.is_not_null() & ~corrected).arg_true()
     repeats = as_frame(events.take(places.to_arrow()).drop_columns("row"))
     firsts = repeats.with_columns(place=places).unique(repeats.columns, keep="first")["place"]
