@@ -9,7 +9,8 @@ from hedgerow.advice.events import MAX_LEVELS, MAX_VALUES
 from hedgerow.advice.experts import number_items
 from hedgerow.aggregation.games import LOG, Game, is_refused, loaded_game, loss
 from hedgerow.aggregation.median import median, sort
-from hedgerow.aggregation.robust import (
+from hedgerow.aggregation.robust.learning import pinball
+from hedgerow.aggregation.robust.records import (
     CLASSES,
     CONTEXT,
     FROM_POINTS,
@@ -18,10 +19,9 @@ from hedgerow.aggregation.robust import (
     POINT,
     QUANTILES,
     SPARE,
-    RobustRule,
     levels_of,
-    pinball,
 )
+from hedgerow.aggregation.robust.rule import RobustRule
 from hedgerow.aggregation.steps import ROUND, Round, Rule, entries_of, play_forecast
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.columns import arrow, starts_of, texts

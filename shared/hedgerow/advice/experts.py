@@ -8,7 +8,7 @@ from hedgerow.advice import domain
 from hedgerow.advice.events import MAX_EXPERTS
 from hedgerow.aggregation.games import LOG, SQUARE, is_refused, loaded_game, stored_game
 from hedgerow.aggregation.median import median
-from hedgerow.aggregation.robust import RobustRule
+from hedgerow.aggregation.robust.rule import RobustRule
 from hedgerow.aggregation.steps import Rule
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.events import MAX_NAME

@@ -4,7 +4,7 @@ import numpy as np
 
 from hedgerow.advice.experts import horizon_key
 from hedgerow.aggregation.regression import REGRESSION
-from hedgerow.aggregation.robust import CLASSES, CONTEXT, EVIDENCE, PART, POINT, levels_of
+from hedgerow.aggregation.robust.records import CLASSES, CONTEXT, EVIDENCE, PART, POINT, levels_of
 from hedgerow.aggregation.steps import Round
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.loop import Step

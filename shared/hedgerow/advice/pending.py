@@ -14,7 +14,7 @@ from hedgerow.advice.distributions import append_memos, issued_loss
 from hedgerow.advice.experts import ADVICE, CheckAdvice, horizon_key
 from hedgerow.aggregation.games import capped, is_refused, loaded_game
 from hedgerow.aggregation.registry import ExpertRegistry, expert_at
-from hedgerow.aggregation.robust import CONTEXT, levels_of
+from hedgerow.aggregation.robust.records import CONTEXT, levels_of
 from hedgerow.aggregation.steps import ROUND, entries_of
 from hedgerow.compiled import formula, tight
 from hedgerow.engine.fields import READER, field_table, pack, unpack

@@ -14,7 +14,8 @@ from hedgerow.advice.events import MAX_LEVELS
 from hedgerow.advice.experts import ADVICE, CheckAdvice, OwnExperts
 from hedgerow.advice.pending import Issued, Recall, Recheck, Schedule, Targets
 from hedgerow.aggregation.registry import ExpertRegistry
-from hedgerow.aggregation.robust import Context, RobustRule
+from hedgerow.aggregation.robust.records import Context
+from hedgerow.aggregation.robust.rule import RobustRule
 from hedgerow.aggregation.rules import former_rule_name, own_experts_rule
 from hedgerow.aggregation.scores import Scores
 from hedgerow.aggregation.stage import AggregatorStage

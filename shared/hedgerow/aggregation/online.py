@@ -18,7 +18,7 @@ from hedgerow.aggregation.dense import check_priors, dense_settings, numbers, st
 from hedgerow.aggregation.games import capped, is_refused, loaded_game
 from hedgerow.aggregation.registry import EXPERT
 from hedgerow.aggregation.regression import BIAS, LAST_ERROR
-from hedgerow.aggregation.robust import Context
+from hedgerow.aggregation.robust.records import Context
 from hedgerow.aggregation.rules import former_rule_name, own_experts_rule
 from hedgerow.aggregation.steps import ROUND, Round, entries_of, play_forecast, play_outcome
 from hedgerow.compiled import formula, tight

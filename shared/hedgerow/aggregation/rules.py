@@ -4,7 +4,7 @@ from hedgerow.aggregation.adaptive import AdaptiveRule
 from hedgerow.aggregation.algorithm import AggregatingAlgorithm
 from hedgerow.aggregation.bayes import BayesRule
 from hedgerow.aggregation.games import LOG, SQUARE, Game, make_game
-from hedgerow.aggregation.robust import RobustRule
+from hedgerow.aggregation.robust.rule import RobustRule
 from hedgerow.aggregation.steps import Rule
 from hedgerow.errors import InputError
 from hedgerow.settings import RuleName, Settings

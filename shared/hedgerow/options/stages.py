@@ -26,7 +26,7 @@ from hedgerow.options.dividends import Carry, Dividends
 from hedgerow.options.ladder import Ladders
 from hedgerow.options.parity import ParityForwards
 from hedgerow.options.quotes import Quotes
-from hedgerow.options.surface import POINTS, Surfaces
+from hedgerow.options.surface_asks import POINTS, Surfaces
 from hedgerow.options.surveillance import Intervals
 from hedgerow.options.ticks import Ticks
 from hedgerow.options.trades import MARK, MAX_VOL, MID, TRADE

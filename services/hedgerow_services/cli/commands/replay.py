@@ -87,7 +87,7 @@ def replay(
 
     log = read_log(files, kind=kind, columns=pairs(column), assume=pairs(assume))
     if dividends is not None:
-        from hedgerow.options.reading import with_dividends
+        from hedgerow.options.schedules import with_dividends
 
         log = with_dividends(log, dividends)
     history = History(len(log.events)) if report else None
