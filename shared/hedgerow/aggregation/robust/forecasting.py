@@ -25,9 +25,7 @@ from hedgerow.aggregation.robust.records import (
     part_of,
     regression_of,
 )
-from hedgerow.aggregation.steps import (
-    Awake,
-)
+from hedgerow.aggregation.steps import Awake
 from hedgerow.compiled import formula
 from hedgerow.engine.native import Record
 from hedgerow.fastmath import exp
@@ -181,12 +179,17 @@ def propose(
 
 
 @formula
+def is_ahead(score: float, squares: float) -> bool:
+    return score * abs(score) > ALLOWANCE**2 * squares
+
+
+@formula
 def find_ahead(work: Work, awake: Awake, count: int, experts: np.ndarray, learner: Record) -> float:
     """How far each expert is beyond its allowance. Returns the sum."""
     ahead = work.excess[: count + SPARE] = 0.0
     for k in range(count + SPARE):
         member = member_of(awake, count, experts, learner, k)
-        if member.score * abs(member.score) > ALLOWANCE**2 * member.squares:
+        if is_ahead(member.score, member.squares):
             work.excess[k] = max(member.score - ALLOWANCE * math.sqrt(member.squares), 0.0)
             ahead += work.excess[k]
     return ahead

@@ -8,12 +8,8 @@ import numpy as np
 from hedgerow.aggregation import regression as fitting
 from hedgerow.aggregation.games import ABSOLUTE, SQUARE, Game
 from hedgerow.aggregation.regression import usual_quantile
-from hedgerow.aggregation.robust.forecasting import (
-    clipped,
-    guard,
-)
+from hedgerow.aggregation.robust.forecasting import clipped, guard, is_ahead
 from hedgerow.aggregation.robust.parameters import (
-    ALLOWANCE,
     FORGET_BIAS,
     FORGET_CHOICE,
     FORGET_DEPARTURE,
@@ -41,10 +37,7 @@ from hedgerow.aggregation.robust.records import (
     part_of,
     regression_of,
 )
-from hedgerow.aggregation.steps import (
-    Awake,
-    attend,
-)
+from hedgerow.aggregation.steps import Awake, attend
 from hedgerow.compiled import formula
 from hedgerow.engine.native import Record
 
@@ -156,7 +149,7 @@ def learn_guard(
         squares = member.squares + max(regret**2, (proposed - tamed_losses[k]) ** 2) * awaited
         score, member.regret = member.score + regret, member.regret + (ours - losses[k])
         member.score, member.squares = score, squares
-        if (score * abs(score) > ALLOWANCE**2 * squares) | (work.excess[k] > 0):
+        if is_ahead(score, squares) | (work.excess[k] > 0):
             overshoot += regret**2
         if k < count:
             attend(member, learner, awake.priors[k], ours)
