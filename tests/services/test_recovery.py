@@ -2,7 +2,9 @@
 
 import shutil
 import signal
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
+from subprocess import TimeoutExpired
 
 import pytest
 from kafka import TopicPartition
@@ -33,7 +35,9 @@ def learn(deployment, sent, total, **options):
 
 
 def refusal(process):
-    assert process.child.wait(240) == 2, process.log()
+    with suppress(TimeoutExpired):
+        process.child.wait(240)
+    assert process.child.returncode == 2, process.log()
     assert "Traceback" not in process.log()
     return process.log().splitlines()[-1]
 
@@ -234,4 +238,22 @@ def test_a_killed_service_resumes_without_waiting_for_its_session(deploy):
     found = deployment.read("forecasts", 100, seconds=120)
     assert events.by_stream("advice", found) == events.embedded("advice", SENT[:100])
     deployment.stop()
+    backup.reset(deployment.config)
+
+
+NEVER_CLOSES = """
+import threading, confluent_kafka
+class Consumer(confluent_kafka.Consumer):
+    def close(self):
+        threading.Event().wait()
+confluent_kafka.Consumer = Consumer
+from hedgerow_services.cli.main import main
+main()
+"""
+
+
+def test_a_service_stops_and_leaves_its_group_even_if_librdkafka_never_closes(deploy):
+    deployment = deploy(session_seconds=300)
+    learn(deployment, SENT[:50], 50, command=[sys.executable, "-c", NEVER_CLOSES])
+    assert saved_offset(deployment) is not None
     backup.reset(deployment.config)

@@ -328,6 +328,6 @@ class Replica:
 
     async def _leave(self, member: GroupMember) -> None:
         """A static member that merely closes would keep its partitions for its session."""
-        await asyncio.to_thread(member.close)
+        await member.close()
         with suppress(Unreachable):
             await asyncio.to_thread(leave_group, self._config, self._name, member.instance)

@@ -207,11 +207,14 @@ def test_a_committed_offset_is_not_read_while_its_transaction_is_open(deployment
         producer.send_offsets_to_transaction(position, outsider.consumer_group_metadata(), 30)
 
     async def scenario():
+        member = GroupMember(config, "aggregator", 1)
         asking = asyncio.create_task(member.committed(place))
         await asyncio.sleep(1)
         assert not asking.done()
         producer.commit_transaction(30)
-        return await asking
+        found = await asking
+        await member.close()
+        return found
 
     config = deployment.config
     options, place = config.librdkafka_options(), (config.topic("advice"), 0)
@@ -221,7 +224,7 @@ def test_a_committed_offset_is_not_read_while_its_transaction_is_open(deployment
     send_offset(900)
     producer.commit_transaction(30)
     send_offset(1000)
-    with closing(GroupMember(config, "aggregator", 1)) as member, closing(outsider):
+    with closing(outsider):
         assert asyncio.run(scenario()).offset == 1000
 
 

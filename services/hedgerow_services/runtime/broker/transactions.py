@@ -14,6 +14,7 @@ import uuid
 import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import confluent_kafka
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 REQUEST_SECONDS = 10
+CLOSE_SECONDS = 3
 STALLED_SECONDS = 300
 """A replica whose main thread hangs for this long gives up its partitions."""
 REFUSALS = {
@@ -126,7 +128,7 @@ class GroupMember:
 
     async def committed(self, place: TopicPartition) -> Committed | None:
         wanted = [confluent_kafka.TopicPartition(*place)]
-        [found] = await asyncio.to_thread(self._consumer.committed, wanted, REQUEST_SECONDS)
+        [found] = await _in_thread(self._consumer.committed, wanted, REQUEST_SECONDS)
         if found.error:
             raise KafkaException(found.error)
         if found.offset < 0:
@@ -142,9 +144,12 @@ class GroupMember:
             raise Unreachable("the committed offset has just moved")
         return Committed(*noted[place])
 
-    def close(self) -> None:
+    async def close(self) -> None:
+        """librdkafka can wait for ever if an assignment arrives meanwhile."""
         self._is_closing = True
-        self._consumer.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await _in_thread(self._consumer.close)
 
 
 class Transactions:
