@@ -1,10 +1,12 @@
+import itertools
 import math
+import re
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from scipy.stats import binom
-from tests.dpp.checks import BUTTERFLY, around, assert_certified, black_chain
+from tests.dpp.checks import BUTTERFLY, around, assert_certified, black_chain, combined
 
 from hedgerow import dpp
 from hedgerow.dpp.quotes.files import read_books
@@ -41,6 +43,14 @@ class Tree:
             values = np.maximum(held * math.exp(-self.rate * self.step), exercised)
         return values[0]
 
+    def quotes(self, spread, gap):
+        return [
+            (strike, type, max(price - spread, 0), price + spread, "american")
+            for strike in np.arange(60, 150, gap)
+            for type, sign in (("call", 1), ("put", -1))
+            for price in [self.american(strike, sign)]
+        ]
+
     def beyond(self, level):
         return binom.pmf(np.arange(STEPS + 1), STEPS, self.chance) @ (self.prices(STEPS) > level)
 
@@ -49,16 +59,13 @@ class Tree:
 def test_the_truth_on_a_binomial_tree_is_never_outside(seed):
     random = np.random.default_rng(seed)
     tree, spread = Tree(random), random.choice([1e-9, 0.02, 0.3])
-    quotes = [
-        (strike, type, max(price - spread, 0), price + spread, "american")
-        for strike in np.arange(60, 150, random.choice([2.5, 10]))
-        for type, price in (("call", tree.american(strike, 1)), ("put", tree.american(strike, -1)))
-    ]
+    quotes = tree.quotes(spread, random.choice([2.5, 10]))
     levels = np.append(random.uniform(60, 150, 12), 100.5)
     truth, widths = np.array(list(map(tree.beyond, levels))), []
     known = {"rate": tree.rate, "spot": tree.prices(0)[0], "dividends": sum(tree.paid.values())}
     for names in (
         [],
+        ["spot"],
         ["spot", "dividends"],
         ["rate"],
         ["rate", "spot"],
@@ -71,6 +78,46 @@ def test_the_truth_on_a_binomial_tree_is_never_outside(seed):
         assert not any("conflicts" in line for line in chain.assumptions)
         widths.append((upper - lower).mean())
     assert widths[-1] < min(0.5, widths[0] + 1e-7)
+
+
+@pytest.fixture(params=["the dividends", "D"])
+def by_cases(request):
+    """A chain with that unknown, and its tree."""
+    tree = Tree(np.random.default_rng(4))
+    tree.paid = {10: 2.0, 30: 2.0}
+    rate = None if request.param == "D" else tree.rate
+    terms = {"days": 365 * tree.years, "rate": rate, "spot": tree.prices(0)[0]}
+    return dpp.Chain(tree.quotes(0.05, 5), **terms), tree
+
+
+def test_each_case_proves_the_bound(by_cases):
+    chain, _ = by_cases
+    answer = chain.ask("P(S > 100.5)")
+    assert np.ravel(chain.curve([100.5])) == pytest.approx([answer.lower, answer.upper], abs=1e-7)
+    assert answer.lower < answer.estimate < answer.upper
+    assert answer.lower_certificate.cases
+    for sign, proof in ((1, answer.lower_certificate), (-1, answer.upper_certificate)):
+        for case in proof.cases or ():
+            assert (case.when in " ".join(answer.notes)) >= (case.hedge == proof.hedge)
+            is_rate = case.when.startswith("D")
+            discounts = case.when.split()[-3::2] if is_rate else [str(chain.discount.most)]
+            kinks = re.findall(r"[\d.]+", " ".join(stake.gamble for stake in case.stakes))
+            for price, discount in itertools.product(around([*kinks, "100.5"]), discounts):
+                gain = sign * ((price > Fraction("100.5")) - Fraction(proof.bound))
+                assert price < 0 or gain >= combined(case.stakes, S=price, D=Fraction(discount))
+
+
+def test_views_narrow_the_cases_and_may_rule_out_all(by_cases):
+    chain, tree = by_cases
+    plain, truth = chain.ask("P(S > 100.5)"), tree.beyond(100.5)
+    mine = chain.with_views(f"P(S > 110) <= {tree.beyond(110) + 0.01}").ask("P(S > 100.5)")
+    assert plain.lower - 1e-9 <= mine.lower <= truth <= mine.upper <= plain.upper + 1e-9
+    given = chain.with_views("observe S > 90").ask("P(S > 100.5)")
+    assert given.lower <= truth / tree.beyond(90) <= given.upper
+    with pytest.raises(dpp.SureLossError) as raised:
+        chain.with_views(f"P(S > 100.5) <= {plain.lower - 1e-4}")
+    assert "Each other case" in raised.value.proof.notes[-1]
+    assert chain.ask("P(S > 100.5)").lower == pytest.approx(plain.lower)
 
 
 def test_a_hedge_names_the_contract_and_its_proof_the_european_payoff():
@@ -131,8 +178,8 @@ CBOE, YAHOO = "cboe_aapl_2019-08-23_quotedata.dat", "yfinance_aapl_2025-10-06.cs
 def test_the_reference_bounds_are_met(real_data, name, expiry, level, rate, dividends, reference):
     terms = {"expiry": expiry, "rate": rate, "dividends": dividends, "repair": True}
     answer = dpp.read_chain(real_data / "quotes" / name, **terms).ask(f"P(S > {level})")
-    # With no rate, the reference is only approximate.
-    rounding = 5e-4 if rate else 1e-2
+    # With no rate, the reference has two digits.
+    rounding = 5e-4 if rate else 5e-3
     assert reference[0] - rounding <= answer.lower < answer.upper <= reference[1] + rounding
 
 
@@ -152,4 +199,5 @@ def test_the_median_width_at_the_money_on_aapl(real_data):
             terms = {"days": book.days, "spot": book.spot, "dividends": dividends}
             lower, upper = dpp.Chain(book.quotes, rate=0.02, **terms).curve([book.spot])
             widths.append(upper[0] - lower[0])
-    assert np.median(np.reshape(widths, (16, 2)), axis=0) == pytest.approx([0.45, 0.37], abs=0.005)
+    medians = np.median(np.reshape(widths, (16, 2)), axis=0)
+    assert medians == pytest.approx([0.385, 0.37], abs=0.005)

@@ -20,6 +20,7 @@ from hedgerow.dpp.results import (
     VIEW,
     Answer,
     Bound,
+    Case,
     Certificate,
     SetAside,
     Stake,
@@ -213,6 +214,9 @@ class Model(ABC):
         status = min(below.status, above.status, key=_WEAKEST_FIRST.index)
         method = f"repaired: {low.method.removeprefix('exact: ')}" if self.repairs else low.method
         notes = list(dict.fromkeys([*notes, *low.notes, *high.notes]))
+        for name, proof in (("lower", below), ("upper", above)):
+            if proof.cases:
+                notes.append(f"The {name} hedge is for the worst case: {proof.cases[0].when}.")
         if estimate is not None:
             # Its distribution fits the quotes only to within a solver's tolerance.
             estimate = max(estimate, -math.inf if lower is None else lower)
@@ -229,8 +233,10 @@ class Model(ABC):
         status: Status = "repaired" if self.repairs else bound.status
         distribution = bound.distribution if bound.status == "exact" else None
         proof = str(sign * bound.value), self.stakes(bound.stakes), distribution
+        cases = [Case(when, self.stakes(y), self.trades(y)[0]) for when, y in bound.cases.items()]
+        certificate = Certificate(status, *proof, *self.trades(bound.stakes), cases or None)
         # Adding zero turns -0.0 into 0.0.
-        return sign * value + 0.0, Certificate(status, *proof, *self.trades(bound.stakes))
+        return sign * value + 0.0, certificate
 
 
 def _checked(degree: int | None) -> int | None:
@@ -253,7 +259,7 @@ def _clipped(bound: Bound, least: Rational, most: Rational) -> Bound:
     """A bound on a gamble that lies in this range. Its least value needs no stakes."""
     if bound.value is None or bound.value < least:
         status: Status = "exact" if bound.status == "exact" else "certified"
-        return bound._replace(status=status, value=least, stakes={})
+        return bound._replace(status=status, value=least, stakes={}, cases={})
     return bound._replace(value=min(bound.value, most))
 
 

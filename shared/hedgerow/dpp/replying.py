@@ -70,7 +70,7 @@ def _chain(quotes: Quotes, deadline: limits.Deadline) -> Chain:
 
 
 def encode(reply: Belief) -> bytes:
-    """The record's JSON, without the distributions if it would be too large with them."""
+    """The record's JSON, without cases and distributions if it would be too large with them."""
     record = msgspec.json.encode(reply)
     if len(record) <= _MOST_BYTES:
         return record
@@ -80,7 +80,7 @@ def encode(reply: Belief) -> bytes:
 def _lightened(answer: Answer) -> Answer:
     return replace(
         answer,
-        lower_certificate=replace(answer.lower_certificate, distribution=None),
-        upper_certificate=replace(answer.upper_certificate, distribution=None),
-        notes=[*answer.notes, "The distributions are left out, to keep the record small."],
+        lower_certificate=replace(answer.lower_certificate, distribution=None, cases=None),
+        upper_certificate=replace(answer.upper_certificate, distribution=None, cases=None),
+        notes=[*answer.notes, "Cases and distributions are left out, to keep the record small."],
     )

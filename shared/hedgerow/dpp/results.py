@@ -63,6 +63,14 @@ class Leg(Struct, frozen=True, omit_defaults=True):
         return f"{self.action} {self.quantity:.6g} x {self.contract} at {self.price:.12g}"
 
 
+class Case(Struct, frozen=True):
+    """The stakes and trades that prove a bound `when` D or the dividends are in some range."""
+
+    when: str
+    stakes: list[Stake]
+    hedge: list[Leg]
+
+
 class Certificate(Struct, frozen=True, omit_defaults=True):
     """The proof of one side of an answer about a gamble h, with likelihood w.
 
@@ -71,6 +79,8 @@ class Certificate(Struct, frozen=True, omit_defaults=True):
 
     For quotes, `hedge` has the stakes as trades. `rebalance` has pairs of a value of S1 and the
     units of the underlying to hold from then until S2, which vary linearly between the pairs.
+
+    If there are `cases`, each has its own proof, and `stakes` and `hedge` are those of the first.
     """
 
     status: Status
@@ -79,6 +89,7 @@ class Certificate(Struct, frozen=True, omit_defaults=True):
     distribution: list[Mass] | None = None
     hedge: list[Leg] | None = None
     rebalance: list[tuple[float, float]] | None = None
+    cases: list[Case] | None = None
 
 
 class Answer(Struct, frozen=True):
@@ -203,3 +214,5 @@ class Bound(NamedTuple):
     distribution: list[Mass] | None = None
     method: str = "exact: piecewise linear"
     notes: Sequence[str] = ()
+    cases: Mapping[str, Mapping[Any, Rational]] = {}
+    """The stakes in each case, if no one set serves for all."""

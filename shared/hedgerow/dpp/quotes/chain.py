@@ -3,6 +3,7 @@
 import copy
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from hedgerow.dpp.quotes.sides import (
     spread_out,
 )
 from hedgerow.dpp.rational import ONE, ZERO, Rational, rational, round_down
-from hedgerow.dpp.results import Bound, Status
+from hedgerow.dpp.results import Bound, Status, SureLossError
 from hedgerow.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,6 +109,9 @@ class Chain(Quoted):
         self.repairs = self.market.repairs
         # The program for the latest problem, and the density once it is fitted.
         self._hedger, self._fitted = self.market.hedger, list["Density | None"]()
+        self._cases: list[Chain] = []
+        if not self._is_dense:
+            self._cases = list(map(self._on, self.market.cases(deadline)))
         self.believe(views, deadline)
 
     @property
@@ -119,16 +123,19 @@ class Chain(Quoted):
         """Whether there is nothing but the quotes."""
         return not self.accepted and not self.events and self.likelihood is CERTAIN
 
+    @property
+    def _is_dense(self) -> bool:
+        return len(self.sides) > 4 * _SKETCH_STRIKES
+
     def curve(
         self, thresholds: Iterable[float], seconds: float = limits.SECONDS
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper P(S > c) at each threshold c, certified as `ask`'s bounds are."""
         levels, deadline = [rational(c) for c in thresholds], Deadline(seconds)
         limits.within(len(levels), limits.THRESHOLDS, "thresholds")
-        if self.is_plain and len(self.discount.growths) == 1 and all(s.is_call for s in self.sides):
-            lower, upper = slopes.exceedance(self.sides, self.discount.most, levels)
-        else:
-            lower, upper = (self._curve(levels, sign, deadline) for sign in (1, -1))
+        chains = self._cases if self.is_plain and self._cases else [self]
+        curves = (chain._curves(levels, deadline) for chain in chains)
+        lower, upper = (map(min, zip(*side, strict=True)) for side in zip(*curves, strict=True))
         # Quotes that conflict by less than the solver's tolerance can make the two cross.
         pairs = list(zip(lower, map(operator.neg, upper), strict=True))
         return (
@@ -142,7 +149,13 @@ class Chain(Quoted):
         from hedgerow.dpp.quotes.density import fit
 
         if not self._fitted:
-            self._fitted = [fit(self.market, self.problem(), Deadline(seconds))]
+            problem, deadline = self.problem(), Deadline(seconds)
+            found = fit(self.market, problem, deadline)
+            if found and self._cases:
+                # The bounds allow only for distributions that fit one of the cases.
+                nearest = min((case.market for case in self._cases), key=found.misfit)
+                found = fit(nearest, problem, deadline)
+            self._fitted = [found]
         return self._fitted[0]
 
     def bulk(self) -> tuple[float, float]:
@@ -161,11 +174,9 @@ class Chain(Quoted):
 
     def sketch(self) -> "Chain":
         """The chain itself or, if it is very dense, a quicker one with slightly wider bounds."""
-        if len(self.sides) <= 4 * _SKETCH_STRIKES:
+        if not self._is_dense:
             return self
-        sketch = copy.copy(self)
-        sketch.market = self.market.thinned(spread_out(self.sides, _SKETCH_STRIKES))
-        sketch._hedger, sketch._fitted = sketch.market.hedger, []
+        sketch = self._on(self.market.thinned(spread_out(self.sides, _SKETCH_STRIKES)))
         said = f"The curves use {_SKETCH_STRIKES} of the strikes, which can only widen them."
         sketch.assumptions = [*self.assumptions, said]
         return sketch
@@ -176,7 +187,26 @@ class Chain(Quoted):
             raise InputError("an assumption on quotes compares S with numbers, as S <= 5000 does")
         gambles = (each.gamble for each in source.accepted)
         self._has_curved_views |= not all(_is_linear(each, deadline) for each in gambles)
+        cases, self._cases, loss = self._cases, [], None
+        for case in () if self._has_curved_views else map(copy.copy, cases):
+            case.assumptions = self.assumptions
+            try:
+                # Each query brings its likelihood, so a case needs no updating.
+                case.take(replace(source, observations=[]), deadline)
+                self._cases.append(case)
+            except SureLossError as error:
+                loss = error
+                loss.proof.notes.append(f"This is if {case.market.when}. Each other case has one.")
         super().take(source, deadline)
+        if loss and not self._cases:
+            raise loss
+
+    def bounds(self, goal: Goal, deadline: Deadline) -> list[Bound]:
+        found = super().bounds(goal, deadline)
+        if self._cases and goal.likelihood.is_step and _is_linear(goal.gamble, deadline):
+            sides = (goal._replace(signs=[sign]) for sign in goal.signs)
+            return [self._by_cases(*each, deadline) for each in zip(sides, found, strict=True)]
+        return found
 
     def needs_envelopes(self, problem: Problem, goal: Goal) -> bool:
         if goal.gamble.is_curved or self._has_curved_views:
@@ -221,6 +251,28 @@ class Chain(Quoted):
         staked = ((key, y) for key, y in stakes.items() if isinstance(key, Side) and y)
         legs = [leg for side, y in staked for leg in self.market.legs(side, y)]
         return sorted(legs, key=lambda leg: (leg.strike, leg.type)), None
+
+    def _on(self, market: Market) -> "Chain":
+        chain = copy.copy(self)
+        chain.market, chain.discount, chain._hedger = market, market.discount, market.hedger
+        chain._fitted = []
+        return chain
+
+    def _by_cases(self, goal: Goal, whole: Bound, deadline: Deadline) -> Bound:
+        """The worst case's bound, unless the one hedge for them all proves as much."""
+        found = []
+        for case in self._cases:
+            (bound,) = case.bounds(goal, deadline)
+            if bound.value is None or (whole.value is not None and bound.value <= whole.value):
+                return whole
+            found.append((bound.value, case.market.when, bound))
+        found.sort()
+        return found[0][2]._replace(cases={when: bound.stakes for _, when, bound in found})
+
+    def _curves(self, levels: list[Rational], deadline: Deadline) -> list[list[Rational]]:
+        if self.is_plain and len(self.discount.growths) == 1 and all(s.is_call for s in self.sides):
+            return slopes.exceedance(self.sides, self.discount.most, levels)
+        return [self._curve(levels, sign, deadline) for sign in (1, -1)]
 
     def _curve(self, levels: list[Rational], sign: int, deadline: Deadline) -> list[Rational]:
         """Lower bounds on sign * P(S > c)."""

@@ -84,6 +84,14 @@ class Density(NamedTuple):
         order = np.argsort(prices)
         return Sample({"S": prices[order]}, np.append(masses, self.atom_masses)[order])
 
+    def misfit(self, market: Market) -> float:
+        """The most by which a price lies beyond one of the market's sides, at the best end of D."""
+        (outcomes, masses), grid = self.sample(), market.grid
+        gains = outcomes["S"] - grid.nodes[grid.node_of, None]
+        values = np.maximum(np.where(grid.is_call[:, None], gains, -gains), 0) @ masses
+        costs = np.outer(list(map(nearest, market.discount.growths)), grid.prices * grid.unit)
+        return float((grid.signs * (costs - values)).max(axis=1).min())
+
 
 def coupled(near: Density, far: Density) -> Sample | None:
     """The martingale of greatest entropy with these marginals, whose carry is their means' ratio.

@@ -1,8 +1,9 @@
 """One expiry's quotes as the gambles that bind, with all that had to be assumed to get them."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import ROUND_CEILING
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from hedgerow.dpp.quotes.sides import (
     Quote,
     Side,
     covered_calls,
+    decimal,
     discount_for,
     sides_of,
     spot_sides,
@@ -35,6 +37,8 @@ from hedgerow.errors import InputError
 
 # The limit on the dividends is lowered again while a round takes off more than this share.
 _DIVIDEND_ROUNDS, _DIVIDEND_GAIN = 6, 0.03
+# The range of the rate, or else of the dividends, is cut into this many cases.
+_CASES = 8
 AMERICAN = (
     "American exercise would explain the conflict. If these are options on a stock or a fund, "
     "give their style as american (--assume style=american)."
@@ -48,6 +52,8 @@ class Market:
     """Those that no others imply."""
     grid: StrikeGrid
     hedger: Hedger
+    when = ""
+    """What holds in this case, if it is one of another market's `cases`."""
 
     def __init__(
         self,
@@ -61,6 +67,7 @@ class Market:
         self.quotes, self.discount, self.dividends, self.spot = quotes, discount, dividends, spot
         self.aside = set(aside)
         self._is_american = any(quote.style == "american" for quote in quotes)
+        self._most_dividends, self._has_spot, self._has_covered = dividends, False, False
         sides = self._sides(dividends)
         if not sides and not aside:
             raise InputError("there is no bid or ask to use")
@@ -101,6 +108,29 @@ class Market:
         market = copy.copy(self)
         market._bind(sides, Deadline())
         return market
+
+    def cases(self, deadline: Deadline) -> Iterator["Market"]:
+        """This market on each part of the range of D, or of the dividends, that has no arbitrage.
+
+        American bids say more on a part, as they need not allow for both ends of the range at once.
+        """
+        least, most, limit = self.discount.least, self.discount.most, self._most_dividends
+        parts = pairwise(ONE * k / _CASES for k in range(_CASES + 1))
+        for part in parts if self._is_american else ():
+            case = copy.copy(self)
+            if least < most:
+                low, high = (decimal(nearest(least + share * (most - least))) for share in part)
+                case.discount = self.discount._replace(least=low, most=high)
+                case.when = f"D is from {show(low)} to {show(high)}"
+                sides = case._sides(limit) + case._spot_sides(self.dividends)
+            elif limit and self.dividends is None and self._has_spot:
+                low, high = (share * decimal(limit) for share in part)
+                case.when = f"the dividends are now worth from {show(low)} to {show(high)}"
+                sides = case._sides(float(high)) + case._spot_sides(float(high), low)
+            else:
+                return
+            if not case._bind(sides, deadline):
+                yield case
 
     def may_be_american(self, deadline: Deadline) -> bool:
         """Whether the quotes of no stated style agree if they are American.
@@ -143,6 +173,13 @@ class Market:
         sides = sides_of(self.quotes, self.discount, dividends)
         return [side for side in sides if side.quote not in self.aside] if self.aside else sides
 
+    def _spot_sides(self, dividends: float | None, least: Rational = ZERO) -> list[Side]:
+        if not self.spot or not self._has_spot:
+            return []
+        covered = covered_calls(self.quotes * self._has_covered, self.spot, self.discount, least)
+        kept = [side for side in covered if side.quote not in self.aside]
+        return spot_sides(self.spot, self.discount, dividends, least) + kept
+
     def _crossed(self) -> Proof | None:
         for bid, ask in crossed_americans(self.quotes):
             if bid.quote not in self.aside:
@@ -163,20 +200,21 @@ class Market:
         """A spot is no quote, and may be of another moment. So it gives way to the quotes."""
         if not self.spot or not (self._is_american or self.dividends is not None):
             return []
-        spots = spot_sides(self.spot, self.discount, self.dividends)
-        covered = covered_calls(self.quotes, self.spot, self.discount)
-        covered = [side for side in covered if side.quote not in self.aside]
-        if covered and self._bind([*sides, *spots, *covered], deadline):
-            covered = []
-        if not covered and self._bind([*sides, *spots], deadline):
+        for has_covered in (True, False):
+            self._has_spot, self._has_covered = True, has_covered
+            spots = self._spot_sides(self.dividends)
+            if not self._bind([*sides, *spots], deadline):
+                break
+        else:
+            self._has_spot = False
             self.assumptions.append(f"The spot, {self.spot:.10g}, conflicts and is left out.")
             return []
-        least = f", and at least {show(spots[1].price)}" if spots[1:] else ""
-        most = show(spots[0].price)
+        most, *bids = (show(side.price) for side in spots if side.quote == SPOT)
+        least = f", and at least {bids[0]}" if bids else ""
         self.assumptions.append(
             f"The spot is as of the quotes, so D E(S) is at most {most}{least}."
         )
-        return spots + covered
+        return spots
 
     def _with_call_bids(self, sides: list[Side], spots: list[Side], deadline: Deadline) -> None:
         """Dividends that are known in advance are worth the underlying's price less D E(S).
@@ -195,7 +233,7 @@ class Market:
                 break
             if self._bind([*self._sides(most), *spots], deadline):
                 break
-            limit = most
+            limit = self._most_dividends = most
         self.assumptions.append(
             "An American call's bid does not count, as the dividends are not given."
             if limit is None

@@ -120,24 +120,31 @@ def _european_strike(
     return strike if like == strike else rounded
 
 
-def spot_sides(spot: float, discount: "Discount", dividends: float | None) -> list[Side]:
-    """The underlying, less its dividends, is the call with a strike of zero."""
-    sides = [Side(ASK, True, ZERO, decimal(spot), SPOT)]
+def spot_sides(
+    spot: float, discount: "Discount", dividends: float | None, least: Rational
+) -> list[Side]:
+    """The underlying, less dividends worth at `least` so much now, is the call struck at zero."""
+    sides = [Side(ASK, True, ZERO, decimal(spot) - least, SPOT)]
     if dividends is not None:
         price = decimal(spot) - decimal(dividends) * max(ONE, discount.most)
         sides += [Side(BID, True, ZERO, price, SPOT)] if price > 0 else []
     return sides
 
 
-def covered_calls(quotes: Iterable[Quote], spot: float, discount: "Discount") -> list[Side]:
-    """Selling an American call against the underlying is as good as selling a European put."""
-    sides = []
+def covered_calls(
+    quotes: Iterable[Quote], spot: float, discount: "Discount", least: Rational
+) -> list[Side]:
+    """Selling an American call against the underlying is as good as selling a European put.
+
+    Dividends that are worth at `least` so much now lower that put's strike.
+    """
+    sides, paid = [], mpq(digits(least / discount.most, ROUND_FLOOR, _STRIKE_DIGITS))
     for number, (strike, type, bid, _, style, _) in enumerate(quotes):
         if (type, style) == ("call", "american") and bid and is_quoted(bid):
             like = _european_strike(True, decimal(strike), discount, 0)
             price = decimal(bid) - decimal(spot) + discount.least * like
-            if price > 0:
-                sides.append(Side(BID, False, like, mpq(digits(price, ROUND_FLOOR)), number))
+            if price > 0 and like >= paid:
+                sides.append(Side(BID, False, like - paid, mpq(digits(price, ROUND_FLOOR)), number))
     return sides
 
 
