@@ -7,6 +7,7 @@ from polars.testing import assert_series_equal
 
 import hedgerow
 from hedgerow.options.black import option_price
+from hedgerow.options.experts import quoted
 from hedgerow.options.implied import implied_vol
 
 START, TICK = 1.9e9, 0.05
@@ -47,12 +48,12 @@ def price_errors(trades, run):
 
 def test_each_further_field_helps():
     trades = market()
-    alone, marked, quoted, sided = (
+    alone, marked, mids, sided = (
         price_errors(trades, hedgerow.replay(trades.select(*TERMS, "price", *more))).mean()
         for more in ([], ["mark"], ["bid", "ask"], ["bid", "ask", "side"])
     )
-    assert max(marked, quoted) < 0.75 * alone
-    assert sided < 0.3 * quoted
+    assert max(marked, mids) < 0.75 * alone
+    assert sided < 0.3 * mids
 
 
 def test_the_mid_and_the_mark_are_scored_where_they_are_given():
@@ -177,6 +178,18 @@ def test_a_forecast_is_within_the_trades_own_quotes_however_far_the_smile_is():
     reply = forecaster.explain(ask, bid=70.0, ask=72.0)
     terms = {name: reply[name] for name in ("strike", "years", "forward")}
     assert 69.99 < option_price(reply["forecast"], is_call=True, **terms) < 72
+
+
+@pytest.mark.parametrize(("ask", "side"), [(70.0, None), (700.0, None), (70.0, "B")])
+def test_with_no_side_a_bid_below_intrinsic_lifts_the_forecast(monkeypatch, ask, side):
+    trades = market(300).drop("mark")
+    last = {"strike": 960.0, "type": "call", "price": 52.0, "bid": 30.0, "ask": ask, "side": side}
+    trades.extend(pl.DataFrame([trades.row(-1, named=True) | last], trades.schema))
+    leaning = hedgerow.replay(trades).forecasts["forecast"][-1]
+    upright = quoted.Parameters(lean=0.0)
+    monkeypatch.setattr(quoted, "Parameters", lambda: upright)
+    ratio = leaning / hedgerow.replay(trades).forecasts["forecast"][-1]
+    assert ratio == 1 if side else 1.1 < ratio <= 1.25
 
 
 def test_quotes_one_at_a_time_teach_what_a_table_of_them_does():

@@ -26,6 +26,7 @@ VIEW = structure(
     wing="f8",
     error_size="f8",
     seconds="f8",
+    unquoted="f8",  # the fair log volatility, before the trade's own mid and mark were seen
 )
 # `surprise` is the print's distance from its fair value, in standard errors.
 PRINT = structure(price="f8", time="f8", surprise="f8")

@@ -53,6 +53,9 @@ class Parameters(NamedTuple):
     side_step: float = 0.7  # standard errors, from a value to the side that crossed the spread
     premium_rate: float = 0.1  # of a book's mean distance from the mark, on each side
     premium_range: float = 3.0  # standard errors, to which one trade's distance is cut
+    lean: float = 0.25  # the share of the way that a forecast in very wide quotes is moved
+    lean_spread: float = 0.5  # as a share of the volatility, at which the lean is half of that
+    lean_reach: float = 2.0  # the multiple of the forecast past which an ask is only a placeholder
 
     rate: float = 0.18
     first_power: float = 0.66
@@ -155,6 +158,8 @@ class Quoted(Family):
         if trade.quote_age == 0:
             mixed = trade.bid_vol if mixed < trade.bid_vol else mixed
             mixed = trade.ask_vol if mixed > trade.ask_vol else mixed
+            if side == 0 and trade[MID] > 0 and trade.ask_vol > 0:
+                mixed += _lean(p, trade, mixed)
         advice[0], advice[1], advice[2] = mixed, trade.bid_vol, trade.ask_vol
         advice[3], advice[4] = trade[MID], trade[MARK]
 
@@ -200,6 +205,20 @@ def _note_shares(state: Record, trade: Record) -> None:
 @formula
 def _side(trade: Record) -> float:
     return 1.0 if is_word(trade.side, "buy") else -1.0 if trade.side.size else 0.0
+
+
+@formula
+def _lean(p: Record, trade: Record, median: float) -> float:
+    """From the gate's forecast, which is near the median print, towards the mean.
+
+    In wide quotes the two differ: prints lean to what the smile said before it saw the quotes. If
+    the bid is below intrinsic they lean to the ask, since a print at the bid has no volatility.
+    """
+    low, edge = 0.0, min(trade.ask_vol, p.lean_reach * median)
+    if trade.bid_vol > 0:
+        low, edge = trade.bid_vol, min(max(math.exp(trade.filtered.unquoted), trade.bid_vol), edge)
+    width = ((trade.ask_vol - low) / (p.lean_spread * trade[MID])) ** 4
+    return p.lean * width / (1 + width) * (edge - median)
 
 
 @formula

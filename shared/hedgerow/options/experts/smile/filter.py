@@ -117,6 +117,7 @@ class Smile(Family):
                 return
             _open(p, book, stream, trade, forecast, trade[MARK] if trade[MARK] > 0 else trade[MID])
         _predict(p, stream, book, contract, trade, forecast)
+        view.unquoted = forecast.fair
         if has_mid:
             spread = (trade.best_ask - trade.best_bid) / (trade.discount * trade.forward)
             noise = (p.mid_noise * spread / 2 / forecast.vega) ** 2 + p.mid_vol_noise**2
