@@ -128,3 +128,16 @@ def test_an_event_is_read_the_same_in_any_batch(data):
     assert from_json(kind, events * 12).drop_columns("row") == pa.concat_batches(
         [from_json(kind, []), *alone * 12]
     ).drop_columns("row")
+
+
+@given(
+    st.from_regex(
+        r"[0-2]0[02][04]-[01][0-3]-[0-3][019][T ][0-2][034]:[056]0:[056][09]"
+        r"(\.[0-9]{1,7})?(Z|[+-][012][034]:[036]0)",
+        fullmatch=True,
+    )
+)
+def test_a_zoned_time_is_read_the_same_alone_and_among_many(time):
+    event = EVENTS["trades"] | {"time": time}
+    alone, among = (from_json("trades", [event] * count)[:1] for count in (1, 40))
+    assert among.equals(alone)

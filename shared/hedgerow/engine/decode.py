@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache, lru_cache, partial
 from itertools import chain
-from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -238,8 +237,7 @@ class Decoder:
         self.known_fields = msgspec.json.Decoder(strict)
         self._any_fields = msgspec.json.Decoder(self.event)
         kept = [(name, _NAME | None, None) for name in ("id", domain.stream)]
-        rest = dict.fromkeys(self.fields.keys() - {"id", domain.stream})
-        self._remains = msgspec.defstruct("Remains", kept, namespace=rest)
+        self._remains = msgspec.defstruct("Remains", kept)
         self.blank = lru_cache(maxsize=4)(self._blank)
         self.says_cancelled = lru_cache(maxsize=1024)(domain.vocabulary.cancelling)
 
@@ -262,9 +260,10 @@ class Decoder:
     def _salvage(self, payload: bytes) -> msgspec.Struct:
         """What a reject needs of a malformed record, so that its sender can find it."""
         try:
-            return msgspec.json.decode(payload, type=self._remains)
+            remains = msgspec.json.decode(payload, type=self._remains)
         except _UNDECODABLE:
-            return self._remains()
+            return self.event()
+        return self.event(**msgspec.structs.asdict(remains))
 
     def cancellation(self, name: str, value: object) -> str | None:
         """The problem of an event, if this field says that it did not stand."""
@@ -322,9 +321,11 @@ class Decoder:
     def columns(self, events: Sequence[Any], problems: Problems) -> Columns:
         count = len(events)
         batch = self.blank(count) | {"row": np.arange(count)}
-        for name in self._readers:
-            values = list(map(attrgetter(name), events))
-            if any(values) or values.count(None) < count:
+        names = self.event.__struct_fields__
+        cells = list(chain.from_iterable(map(msgspec.structs.astuple, events)))
+        for place, name in enumerate(names):
+            values = cells[place :: len(names)]
+            if name in self._readers and (any(values) or values.count(None) < count):
                 batch[name] = self._column(name, values, problems)
         return batch
 

@@ -9,16 +9,18 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import json
 
 from hedgerow.engine.columns import arrow
-from hedgerow.engine.events import ADVICE, MAX_EXTRA, TEXT
+from hedgerow.engine.events import ADVICE, MAX_EXTRA, TEXT, TIME
 from hedgerow.engine.vocabulary import MISSING, TRUTH, are_plain, folded, normal_name
 
 Faults = dict[int, str]
@@ -32,6 +34,8 @@ _FEW = 32
 _LONGEST = 100
 """Characters in a number or a time."""
 _EPOCH, _EPOCH_IN_NO_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+# Arrow reads these as Python does, and far sooner. It is slow to refuse anything else.
+_RFC_3339 = r"^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)$"
 _MICROSECOND = timedelta(microseconds=1)
 # The year 5138. A larger count is in milliseconds, or a finer unit.
 _LAST_SECOND = 1e11
@@ -59,6 +63,11 @@ def read_times(values: list[Any], faults: Faults) -> np.ndarray:
             return np.rint(seconds * 1e6).astype("datetime64[us]")
     if not kinds <= {str, type(None)}:
         values = [None if value is None or value != value else _text(value) for value in values]
+    if len(values) > _FEW:
+        with suppress(pa.ArrowInvalid, UnicodeError):
+            texts = pa.array(values, TEXT)
+            if pc.all(pc.match_substring_regex(texts, _RFC_3339)).as_py():
+                return texts.cast(TIME).to_numpy(zero_copy_only=False, writable=True)
     return np.array(_read_texts(values, _common_time, _rare_times, faults), "datetime64[us]")
 
 

@@ -1,6 +1,5 @@
 """The records that follow from a fetch: batches for the next service, replies, and rejects."""
 
-import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -34,7 +33,6 @@ KEPT_BYTES = 4096
 """Of a reject's detail, stream and id."""
 EVENT_BYTES = 128 << 10
 """How much of its event a reject repeats. As a JSON string it may grow sixfold."""
-_OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -181,10 +179,7 @@ def _json_lines(rows: pa.RecordBatch) -> list[bytes]:
     numbers = np.asarray(rows.column(place))
     rows = rows.set_column(place, "row", pa.array(numbers % MAX_ROWS))
     rows = rows.add_column(place, "offset", pa.array(numbers >> ROW_BITS))
-    text = io.BytesIO()
-    # `write_ndjson` starts a query, which takes longer than a few rows do.
-    pl.DataFrame(rows).write_json(text)
-    return list(map(bytes, _OBJECTS.decode(text.getvalue())))
+    return pl.DataFrame(rows).to_struct().struct.json_encode().cast(pl.Binary).to_list()
 
 
 def _bytes(column: pa.Array) -> Sequence[bytes]:
