@@ -199,6 +199,20 @@ def test_quotes_alone_give_the_forward_and_the_rate_in_any_order(quotes):
     np.testing.assert_allclose(both["discount"], np.exp(-0.03 * years), atol=1e-4)
 
 
+def test_calls_that_keep_a_bid_far_from_the_money_are_priced_inside_their_quotes():
+    """As in a book's last days, when a remote jump is all that the far strikes pay for."""
+    strikes, terms = np.arange(97.0, 114, 0.25), {"years": 0.01, "is_call": True}
+    calm, jump = (
+        option_price(0.08, strike=strikes, forward=forward, **terms) for forward in (99.98, 119.98)
+    )
+    prices, forecaster = 0.999 * calm + 0.001 * jump, hedgerow.VolForecaster()
+    book = {"time": NOW, "expiry": NOW + timedelta(days=3.65), "type": "call", "forward": 100.0}
+    quotes = {"strike": strikes, "bid": prices - 0.001, "ask": prices + 0.001}
+    forecaster.replay(pl.DataFrame(book | quotes))
+    fair = forecaster.surface(time=NOW, type="call")["price"]
+    np.testing.assert_allclose(fair, prices, atol=0.001)
+
+
 def test_a_junk_quote_bends_nothing(quotes):
     is_junk = pl.int_range(pl.len()) % 37 == 0
     junk = quotes.with_columns(

@@ -14,8 +14,9 @@ import numpy as np
 from hedgerow.compiled import kernel, summing
 from hedgerow.options.black import black_price
 
-# The components lie at sinh(u) widths, for evenly spaced u in this range.
-_LOWEST, _HIGHEST = -3.4, 3.1
+# The components lie at _CORE·sinh(u) widths, for evenly spaced u within ±_REACH. That is 22 widths,
+# since in their last days options that far away still have a bid.
+_CORE, _REACH = 1.6, 3.3
 _FEWEST, _MOST = 36, 56
 _MAX_WIDTH = 3.0
 # The loss is flat within this share of a half-spread of the mid, with corners this round.
@@ -65,8 +66,8 @@ def fit(strikes: np.ndarray, bids: np.ndarray, asks: np.ndarray, width: float) -
 @cache
 def _grid(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each component's place and deviation in widths, and its weight under a law with fat tails."""
-    grid, step = np.linspace(_LOWEST, _HIGHEST, count, retstep=True)
-    places, spacing = np.sinh(grid), step * np.cosh(grid)
+    grid, step = np.linspace(-_REACH, _REACH, count, retstep=True)
+    places, spacing = _CORE * np.sinh(grid), _CORE * step * np.cosh(grid)
     return places, _OVERLAP * spacing, spacing / (1 + places**2 / 3) ** 2.5
 
 
