@@ -39,6 +39,14 @@ def split(frames, cut=CUT):
     return log.filter(~is_later), log.filter(is_later)
 
 
+def rotations(frames, count=4):
+    """Splits in which each student of the first file is cut once, as those of the last one are."""
+    log, students = pl.concat(frames), frames[0]["student"].unique(maintain_order=True)
+    for first in range(count):
+        is_cut = pl.col("student").is_in(students.gather_every(count, first).implode())
+        yield [log.filter(~is_cut), log.filter(is_cut)]
+
+
 def first_on_tags(later):
     return later.unique(["student", "tag"], keep="first", maintain_order=True)
 
@@ -66,10 +74,10 @@ def events(frame):
     return frame.drop("place", "last", "tag", strict=False)
 
 
-def trained(earlier, asked):
+def trained(earlier, asked=None):
     forecaster = hedgerow.ExamForecaster()
     forecaster.replay(events(earlier))
-    if len(descriptions := bank(earlier, asked)):
+    if asked is not None and len(descriptions := bank(earlier, asked)):
         forecaster.replay(descriptions)
     return forecaster
 
@@ -118,7 +126,7 @@ def pybkt(python, earlier, firsts):
 def print_mastery(name, frames, python):
     earlier, later = split(frames)
     firsts = with_mastery(earlier, first_on_tags(later))
-    seconds = best_seconds(lambda: trained(earlier, firsts[:0]).mastery(), 3)
+    seconds = best_seconds(lambda: trained(earlier).mastery(), 3)
     rivals = [pass_rate(earlier, firsts, "student", "tag"), pass_rate(earlier, firsts, "tag")]
     theirs, their_seconds = pybkt(python, earlier, firsts) if python else (rivals[0] * np.nan, 0)
     ours, marks = firsts["mastery"].to_numpy(), firsts["correct"].to_numpy()
@@ -171,6 +179,7 @@ def main():
     parser.add_argument("--pybkt", metavar="PYTHON")
     given = parser.parse_args()
     logs = read_logs(given.folder)
+    logs |= {f"statics, fold {k}": fold for k, fold in enumerate(rotations(logs["statics"]), 1)}
     print_costs()
     rivals = "Own pass rate", "Class's pass rate", "pyBKT", "Speed over pyBKT"
     print_header("Log", "Tags", "Answers", "Calibration", "By chance", "AUC", *rivals)

@@ -143,4 +143,4 @@ def test_mastery_foretells_the_first_later_answer_better_than_pass_rates(real_da
         assert (
             auc(ours, marks) > auc(mastery_accuracy.pass_rate(earlier, firsts, *per), marks) + 0.02
         )
-    assert calibration_error(ours, marks) < 0.045
+    assert calibration_error(ours, marks) < 0.03

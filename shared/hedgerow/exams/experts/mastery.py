@@ -5,7 +5,7 @@ It is an online item-response model. An answer's log odds are the sum of
 - the *ease* of the course, the question's tags and the question;
 - the student's *knowledge*, ability + loadings·factors. Tags that the same students do well on
   learn to load on the same factors, and so inform each other;
-- the student's skill on each tag, their passing form, and the effects of recent practice.
+- the student's skill on each tag, their slow form and quick mood, and the effects of practice.
 
 Mastery leaves out what passes. Its log odds are a share of the knowledge, plus an offset from a
 second regression, which learns from students' first answers on a tag and from their returns to it.
@@ -50,45 +50,51 @@ class Parameters(NamedTuple):
     """`python -m benchmarks.fit_answers mastery` searches for all but the last group."""
 
     # The item-response model. What mastery rests on must not decay, or it could move the wrong way.
-    tag_ease: Prior = Prior(1.5)
-    question_ease: Prior = Prior(2.0)
-    discrimination: Prior = Prior(0.2)
-    ability: Prior = Prior(0.3, 0)
-    factors: Prior = Prior(0.4, 0)
-    drift: float = 5e-5
+    tag_ease: Prior = Prior(1.8)
+    question_ease: Prior = Prior(1.8)
+    discrimination: Prior = Prior(0.18)
+    ability: Prior = Prior(0.38, 0)
+    factors: Prior = Prior(0.47, 0)
+    drift: float = 0.00012
     """The share of what is known of the ability and the factors that each answer outdates."""
-    loadings: Prior = Prior(0.2, 0)
-    initial_loading: float = 0.2
-    skill: Prior = Prior(0.07, 0.002)
-    form: Prior = Prior(0.2, 0.003)
-    practice: Prior = Prior(0.03)
-    half_tries: float = 2.0
+    loadings: Prior = Prior(0.24, 0)
+    initial_loading: float = 0.22
+    skill: Prior = Prior(0.35, 0.00017)
+    form: Prior = Prior(0.1, 0.0011)
+    mood: Prior = Prior(0.3, 0.2)
+    practice: Prior = Prior(0.054)
+    half_tries: float = 2.3
     """The tries that bring half of what practice can."""
-    half_gaps: tuple[float, ...] = (3.0, 80.0)
+    half_gaps: tuple[float, ...] = (3.3, 1700.0)
     """The other answers over which a try's quick and slow effects halve."""
-    success_rate: float = 0.3
+    success_rate: float = 0.22
     """Of the moving average of a student's outcomes on a tag."""
 
     # Mastery.
-    knowledge_share: float = 0.7
-    offset_means: tuple[float, ...] = (0.1, -0.1, 0.55, 0.14, 0.6, 0.099, 0.35, 0.0)
-    offset_variances: tuple[float, ...] = (0.03, 0.0075, 0.015, 0.0037, 0.015, 0.015, 0.015, 0.015)
+    knowledge_share: float = 0.73
+    mastery_scale: float = 0.89
+    """Of the log odds, since the student and the question are less certain some time from now."""
+    offset_means: tuple[float, ...] = (0.65, -0.14, 0.75, 0.38, 0.58, 0.0081, 0.34, -0.13)
+    offset_variances: tuple[float, ...] = (0.035, 0.0057, 0.042, 0.0059, 0.015, 0.015, 0.015, 0.015)
     """A course's priors on the weights of `_offset_features`."""
-    tag_offset_variances: tuple[float, ...] = (0.08, 0.0045, 0.0, 0.0, 0.0, 0.06, 0.06, 0.06)
+    tag_offset_variances: tuple[float, ...] = (0.14, 0.0024, 0.0, 0.0, 0.0, 0.036, 0.042, 0.12)
     """How far a tag's weights depart from the course's."""
-    return_gap: float = 8.0
+    excess_weight: float = 1.4
+    """The regression learns as if its log odds held this much of what clipping added to them."""
+    return_gap: float = 7.4
     """A return counts in full after this many other answers for each tag that the student knows."""
     typical_answers: float = 200.0
     """The memory of the average that gives the ease of a tag's typical question."""
 
     # Tests: see `_test_shift`.
-    lead_up: float = 0.5
-    usual_share: float = 0.9
-    context_answers: float = 2.5
-    test_gap: float = 50.0
-    test_success: float = 0.5
-    test_form: float = 0.1
-    test_scale: float = 0.98
+    lead_up: float = 0.36
+    usual_share: float = 0.93
+    context_answers: float = 1.1
+    test_gap: float = 17.0
+    test_success: float = 0.35
+    test_skill: float = 0.24
+    test_form: float = 0.13
+    test_scale: float = 0.95
     test_variance: float = 0.2
     """Of how far a student's day moves the log odds of all the questions at once."""
 
@@ -97,7 +103,7 @@ class Parameters(NamedTuple):
     forgetting: float = 0.3
     forgetting_days: float = 30.0
     """Absence takes at most `forgetting` from the log odds, and half of that in so many days."""
-    least_step: float = 0.1
+    least_step: float = 0.05
     """An answer moves mastery's log odds by at least this share of its residual."""
     mastery_variances: tuple[float, ...] = (0.1, 0.7)
     half_evidence: float = 7.0
@@ -154,6 +160,7 @@ QUESTION = structure(
 STUDENT = structure(
     ability=EFFECT,
     form=EFFECT,
+    mood=EFFECT,
     factors=_SLOPES,
     # Of their first and their latest answer.
     start="f8",
@@ -168,6 +175,7 @@ SKILL = structure(
     # Once it is `stored`, mastery comes from these two, as they stood after the latest answer.
     loadings=("f4", WIDTH),
     offset="f4",
+    excess="f4",  # what clipping added to the offset
     success="f4",  # the moving average of outcomes, from -1 to 1
     effect=EFFECT,
     time="f8",
@@ -179,7 +187,7 @@ SKILL = structure(
 FORECAST = structure(
     loadings=("f4", WIDTH),
     practice=("f4", WIDTH),
-    # The log odds, with the course's ease. What is `passing` is skill, form and practice.
+    # The log odds, with the course's ease. What is `passing` is skill, form, mood, practice.
     **dict.fromkeys(["ease", "knowledge", "passing"], "f8"),
     **dict.fromkeys(["variance", "ease_variance", "kappa", "chance"], "f8"),
     has_new_tag="?",
@@ -288,6 +296,7 @@ def forecast_answer(state: Record, answer: Record, on_test: bool) -> None:
     ability = student.ability.mean
     forecast.knowledge = ability * (1 + question.discrimination.mean) + total(loadings * factors)
     forecast.passing = skill_mean + student.form.mean + total(practice * load(course.practice.mean))
+    forecast.passing += 0.0 if on_test else student.mood.mean
     variances = variance_of(load(student.factors.explained), loadings, p.factors)
     variances = variances + variance_of(load(course.practice.explained), practice, p.practice)
     forecast.variance = (
@@ -296,6 +305,7 @@ def forecast_answer(state: Record, answer: Record, on_test: bool) -> None:
         + variance_of(question.discrimination.explained, ability, p.discrimination)
         + variance_of(student.ability.explained, 1.0, p.ability)
         + variance_of(student.form.explained, 1.0, p.form)
+        + variance_of(student.mood.explained, 1.0, p.mood)
     )
     forecast.kappa = shrinkage(forecast.variance)
     store(forecast.loadings, loadings)
@@ -329,7 +339,8 @@ def _test_shift(state: Record, answer: Record, skill_mean: float) -> float:
     successes = load(forecast.practice) * load(course.practice.mean) * vector(_OF_SUCCESS)
     usual += skill_mean + p.test_success * total(successes)
     form = student.form.mean
-    return share * (usual + form - forecast.passing) - (1 - p.test_form) * form
+    faded = (1 - p.test_form) * form + (1 - p.test_skill) * skill_mean
+    return share * (usual + form - forecast.passing) - faded
 
 
 @formula
@@ -350,12 +361,18 @@ def mastery_of(
         offset, loadings = skill.offset, load(skill.loadings)
     else:
         offset, loadings = _offset(p, read(state.courses, course_key), tag, skill), _loadings(tag)
-    knowledge = student.ability.mean + total(loadings * load(student.factors.mean))
+    knowledge = _knowledge(p, student.ability.mean, load(student.factors.mean), loadings)
     forgotten = p.forgetting * _absence(p, skill.time or student.start, _now(student, time))
     variance = p.mastery_variances[0] + p.mastery_variances[1] / (
         1 + skill.answers / p.half_evidence
     )
-    return offset + p.knowledge_share * knowledge - forgotten, variance, skill.answers
+    return p.mastery_scale * (offset + knowledge - forgotten), variance, skill.answers
+
+
+@formula
+def _knowledge(p: Record, ability: float, factors: Vector, loadings: Vector) -> float:
+    """Its part in mastery."""
+    return p.knowledge_share * (ability + total(loadings * factors))
 
 
 @formula
@@ -434,6 +451,7 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
     standing = np.float64(ability + student.form.mean + total(load(forecast.loadings) * factors))
     learn_effect(student.ability, 1.0, p.ability, gain)
     learn_effect(student.form, 1.0, p.form, gain)
+    learn_effect(student.mood, 1.0, p.mood, gain)
     learn_slopes(student.factors, load(forecast.loadings), p.factors, gain)
     student.ability.explained *= 1 - p.drift
     store(student.factors.explained, load(student.factors.explained) * (1 - p.drift))
@@ -449,8 +467,8 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
         if teaches:
             weight = _weight_of_return(p, student, skill)
             if weight:
-                knowledge = ability + total(_loadings(tag) * factors)
-                rest = p.knowledge_share * knowledge - forgotten
+                rest = _knowledge(p, ability, factors, _loadings(tag)) - forgotten
+                rest += p.excess_weight * skill.excess
                 _learn_offset(p, course, tag, skill, rest, correct, weight, forecast.ease)
             tag.answers += 1
             departure = forecast.passing - course.passing - tag.passing
@@ -463,14 +481,15 @@ def _learn_answer(state: Record, answer: Record, teaches: bool) -> None:
         skill.residual, skill.answers = 2 * residual, skill.answers + 1
         skill.step, skill.time = student.answers, student.time
 
-        # The offset that would move mastery by the least step, under the tag's new loadings.
-        change = total((load(skill.loadings) - _loadings(tag)) * load(student.factors.mean))
-        bound = skill.offset + p.knowledge_share * change + least
-        skill.offset = _offset(p, course, tag, skill)
+        # The offset that would move mastery by the least step, given the new knowledge.
+        bound = skill.offset + _knowledge(p, ability, factors, load(skill.loadings)) + least
+        bound -= _knowledge(p, student.ability.mean, load(student.factors.mean), _loadings(tag))
+        skill.offset = fitted = _offset(p, course, tag, skill)
         if correct == 1:
-            skill.offset = max(skill.offset, bound)
+            skill.offset = max(fitted, bound)
         elif correct == 0:
-            skill.offset = min(skill.offset, bound - forgotten)
+            skill.offset = min(fitted, bound - forgotten)
+        skill.excess = max(skill.offset - fitted, 0.0)
         store(skill.loadings, _loadings(tag))
 
     if teaches:
