@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = "implied_vol surface aggregation replay interfaces beliefs rules advice scale reports"
+NAMES = "implied_vol surface aggregation replay interfaces beliefs rules advice wild scale reports"
 
 SERVED = "kafka kafka_release kafka_state gateway shapes"
 

@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 import pytest
+from benchmarks import wild
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -158,3 +159,23 @@ def test_an_early_wild_value_of_the_best_expert_costs_little(size):
 @pytest.mark.parametrize("size", [13, 15, 9999])
 def test_one_slip_does_not_lose_the_best_expert_its_right_to_stand_alone(size):
     assert max(ratios_after_a_wild_value(200, size, steps=1300)) < 1.1
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "seeds", "share", "later_share"),
+    [(0, 0, 100, 0.15, 0.02), (1, 4, 30, 0.04, 0.01), (5, 50, 8, 0.002, 0.001)],
+)
+def test_a_wild_value_in_a_young_stream_seldom_costs_a_tenth(
+    first, last, seeds, share, later_share
+):
+    runs = np.array([run for seed in range(seeds) for run in wild.ratios(seed, first, last)])
+    over, over_later, _ = (runs > 1.1).mean(axis=0)
+    assert np.median(runs[:, 0]) < 1.02
+    assert over < share
+    assert over_later < later_share
+
+
+def test_the_best_expert_is_believed_before_it_has_proved_right_far_from_the_others():
+    advice, outcomes = noisy(steps=31)
+    advice[30] = outcomes[30] + np.array([0, 4, 4.5])
+    assert hedgerow.aggregate(advice, outcomes).losses[30] < 0.25

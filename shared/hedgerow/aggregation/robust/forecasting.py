@@ -10,10 +10,17 @@ from hedgerow.aggregation.median import middles, sort, total
 from hedgerow.aggregation.regression import usual_quantile
 from hedgerow.aggregation.robust.parameters import (
     ALLOWANCE,
+    EARNED_REACH,
+    FIRST_CHOICE_VARIANCE,
     FIRST_VARIANCE,
+    HEAD_START,
+    HEAD_START_STEPS,
+    LEAST_UNIT,
     PACE,
     SIGNIFICANT,
     STALE,
+    UNTRIED,
+    UNTRIED_REACH,
     WILD_ADVICE,
 )
 from hedgerow.aggregation.robust.records import (
@@ -53,11 +60,9 @@ def _mean(weights: np.ndarray, advice: np.ndarray, room: np.ndarray) -> float:
 
 
 @formula
-def tame(
-    context: Record, work: Work, awake: Awake, count: int, experts: np.ndarray, part: Record
-) -> None:
+def tame(context: Record, work: Work, count: int, part: Record) -> None:
     """Advice at a distance d beyond its limit is put at limit⁴/d³, so the wilder counts less."""
-    ordered, reaches, gap = work.room[0][:count], work.room[1], 0.0
+    ordered, reaches, gap = work.room[0][:count], work.reach, 0.0
     for place, level in enumerate(work.levels):
         advice = work.advice[place]
         for k in range(count):
@@ -71,8 +76,11 @@ def tame(
     usual = part.median_error if part.peak > 0 else abs(work.levels[context.middle].centre)
     context.tolerance = max(usual, gap / 2, work.levels[-1].centre - work.levels[0].centre)
 
+    # An expert that is more accurate than the median is far from it whenever the median is wrong.
+    per_accuracy = WILD_ADVICE * part.median_error / max(part.error, LEAST_UNIT)
     for k in range(count):
-        reaches[k] = max(WILD_ADVICE, experts[awake.rows[k]].reach)
+        earned = max(WILD_ADVICE, min(per_accuracy * work.accuracy[k], EARNED_REACH))
+        reaches[k] = max(earned, reaches[k])
     reaches[count] = reaches[count + 1] = WILD_ADVICE
     context.spread, tolerance = 0.0, context.tolerance or np.inf
     for place, level in enumerate(work.levels):
@@ -98,14 +106,20 @@ def weigh(
         expert = experts[awake.rows[k]]
         logs[k], work.slow[k] = expert.lead, expert.variance
         work.quick[k], steps[k] = expert.recent_loss, expert.recent_steps
+        work.reach[k] = expert.reach
     for k in range(count):
         rate = 1 / math.sqrt(work.slow[k] + FIRST_VARIANCE)
         logs[k], work.slow[k] = PACE * logs[k] * rate, awake.priors[k] * rate
-        work.quick[k] = awake.priors[k] * (((steps[k] + 0.5) / (work.quick[k] + 0.5)) ** 2) ** 2
+        work.accuracy[k] = steps[k] / (work.quick[k] + UNTRIED_REACH)
+        inverse_loss = (steps[k] + UNTRIED) / (work.quick[k] + UNTRIED)
+        work.quick[k] = awake.priors[k] * (inverse_loss**2) ** 2
     _tilt(work.slow, logs)
     normalise(work.slow)
     normalise(work.quick)
-    share = 1 / (1 + exp(-1.5 * learner.lead / math.sqrt(learner.variance + 0.3)))
+    # The quick blend gets over an early slip sooner, but would make too much of a lone outcome.
+    odds = HEAD_START * (learner.learned > 1) / (1 + (learner.learned / HEAD_START_STEPS) ** 2)
+    odds += 1.5 * learner.lead / math.sqrt(learner.variance + FIRST_CHOICE_VARIANCE)
+    share = 1 / (1 + exp(-odds))
     for k in range(count):
         weights[k] = work.slow[k] + share * (work.quick[k] - work.slow[k])
     if context.scopes:
@@ -117,7 +131,7 @@ def weigh(
                 deviations = evidence.lead / math.sqrt(evidence.variance + 3)
                 logs[k] += 2 * (deviations - clipped(deviations, SIGNIFICANT))
         _tilt(weights, logs)
-        normalise(weights)
+    normalise(weights)
 
 
 @formula
@@ -186,9 +200,9 @@ def is_ahead(score: float, squares: float) -> bool:
 @formula
 def find_ahead(work: Work, awake: Awake, count: int, experts: np.ndarray, learner: Record) -> float:
     """How far each expert is beyond its allowance. Returns the sum."""
-    ahead = work.excess[: count + SPARE] = 0.0
+    ahead = 0.0
     for k in range(count + SPARE):
-        member = member_of(awake, count, experts, learner, k)
+        member, work.excess[k] = member_of(awake, count, experts, learner, k), 0.0
         if is_ahead(member.score, member.squares):
             work.excess[k] = max(member.score - ALLOWANCE * math.sqrt(member.squares), 0.0)
             ahead += work.excess[k]

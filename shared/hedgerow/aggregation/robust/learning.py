@@ -10,6 +10,10 @@ from hedgerow.aggregation.games import ABSOLUTE, SQUARE, Game
 from hedgerow.aggregation.regression import usual_quantile
 from hedgerow.aggregation.robust.forecasting import clipped, guard, is_ahead
 from hedgerow.aggregation.robust.parameters import (
+    FIRST_CHOICE_VARIANCE,
+    FIRST_GAIN,
+    FIRST_LOSS,
+    FIRST_VARIANCE,
     FORGET_BIAS,
     FORGET_CHOICE,
     FORGET_DEPARTURE,
@@ -19,9 +23,11 @@ from hedgerow.aggregation.robust.parameters import (
     FORGET_SLOW,
     FORGET_USUAL,
     LEAST_UNIT,
+    LEEWAY,
     MOST_GAIN,
     MOST_LOSS,
     STRETCH,
+    UNTRIED,
     WARM_UP,
     WILD_ADVICE,
     WILD_ERROR,
@@ -188,7 +194,7 @@ def learn_weights(
     """An expert's gain is how fast a blend's loss would fall if it moved towards the expert."""
     gains, own_gains, losses = work.room[0][:count], work.room[1][:count], work.room[2][:count]
     share, choice = 1 / len(work.levels), 0.0
-    gains[:] = own_gains[:] = losses[:] = 0.0
+    gains[:] = losses[:] = own_gains[: count * (context.scopes > 0)] = 0.0
     scale = 2 * share * lesson.damping / lesson.unit
     for place, level in enumerate(work.levels):
         tamed, quantile, slow, blend = (
@@ -204,6 +210,20 @@ def learn_weights(
             losses[k] += scale * pinball(quantile, lesson.outcome - tamed[k])
         for k in range(count * (context.scopes > 0)):
             own_gains[k] += share * own_pull * (tamed[k] - blend)
+    if learner.learned < YOUTH:
+        # A short record cannot outweigh one wild step, so no step counts for much more than it.
+        leeway = 1 + LEEWAY * learner.learned
+        deviations = leeway * FIRST_GAIN
+        choice = clipped(choice, deviations * math.sqrt(learner.variance + FIRST_CHOICE_VARIANCE))
+        for k in range(count):
+            expert = experts[awake.rows[k]]
+            gains[k] = clipped(gains[k], deviations * math.sqrt(expert.variance + FIRST_VARIANCE))
+            if learner.learned == 1:
+                # The first loss had nothing to be judged by, so the second judges it.
+                most = expert.recent_steps * (losses[k] + UNTRIED)
+                expert.recent_loss = min(expert.recent_loss, most)
+            recent = (expert.recent_loss + UNTRIED) / (expert.recent_steps + UNTRIED)
+            losses[k] = min(losses[k], leeway * FIRST_LOSS * recent)
     _add(learner, choice, lesson.weight, FORGET_CHOICE)
 
     centre = work.levels[context.middle].centre

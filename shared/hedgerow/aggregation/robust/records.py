@@ -104,6 +104,9 @@ class Work(NamedTuple):
     slow: np.ndarray
     quick: np.ndarray
     excess: np.ndarray
+    accuracy: np.ndarray
+    """The blend's recent error over each expert's, or 0 for one that is new."""
+    reach: np.ndarray
     room: np.ndarray
 
 
@@ -114,7 +117,7 @@ def levels_of(context: Record) -> np.ndarray:
 
 @formula
 def work_of(round: Record, context: Record, count: int) -> Work:
-    shape, rows = (context.count, count + SPARE), scratch(round, 5, 5)
+    shape, rows = (context.count, count + SPARE), scratch(round, 5, 7)
     advice, tamed, forecasts = address_of(awake_of(round).advice), address_of(rows[0]), 0
     if context.form == POINT:
         forecasts = address_of(rows[4])
@@ -126,7 +129,7 @@ def work_of(round: Record, context: Record, count: int) -> Work:
         array_at(advice, shape, _NUMBER),
         array_at(tamed, shape, _NUMBER),
         array_at(forecasts, shape[0], _NUMBER),
-        *(rows[1][:count], rows[2][:count], rows[3], scratch(round, 10, 5)),
+        *(rows[1][:count], rows[2][:count], rows[3], rows[5], rows[6], scratch(round, 12, 3)),
     )
 
 

@@ -25,6 +25,7 @@ from hedgerow.aggregation.robust.parameters import (
     FIRST_VARIANCE,
     FORGET_QUICK,
     PACE,
+    UNTRIED,
 )
 from hedgerow.aggregation.robust.records import (
     CLASSES,
@@ -72,8 +73,8 @@ class RobustRule(Rule):
             brier.substitute(awake.weights[:count], work.advice, work.slow, work.forecasts)
         else:
             part = part_of(context.part, learner)
-            tame(context, work, awake, count, experts, part)
             weigh(context, work, awake, count, experts, learner)
+            tame(context, work, count, part)
             propose(game, context, work, awake, count, learner, part, round.time)
             context.ahead = find_ahead(work, awake, count, experts, learner)
             guard(game, context, work)
@@ -143,7 +144,7 @@ class RobustRule(Rule):
             "squares": (former.bounds(old_experts[rows], theirs) / ALLOWANCE) ** 2,
             "lead": np.log(gains) * math.sqrt(variance + FIRST_VARIANCE) / PACE,
             "variance": variance,
-            "recent_loss": (steps + 0.5) * gains**-0.25 - 0.5,
+            "recent_loss": (steps + UNTRIED) * gains**-0.25 - UNTRIED,
             "recent_steps": steps,
             "reach": 0,
             "missed": 0,
