@@ -117,6 +117,36 @@ def test_the_fair_value_is_near_the_true_one(traded):
     assert (recent["iv"] / recent["reference"] - 1).abs().mean() < 0.015
 
 
+@pytest.mark.parametrize("noise", [0.002, 0.02, 0.15])
+def test_low_and_high_hold_nine_in_ten_trades_however_noisy_the_market(noise):
+    random, forecaster = np.random.default_rng(0), hedgerow.VolForecaster()
+    strikes = random.choice(np.arange(90.0, 111), 4000)
+    columns = {"time": START + 5.0 * np.arange(4000), "expiry": START + 30 * 86400, "forward": 100}
+    columns |= {"strike": strikes, "type": np.where(strikes < 100, "put", "call")}
+    trades = pl.DataFrame(columns | {"iv": 0.2 * np.exp(random.normal(0, noise, 4000))})
+    held = []
+    for part in trades.iter_slices(100):
+        surface = forecaster.surface(time=part["time"][0] - 5)
+        both = part.join(surface.drop("iv"), ["strike", "type"])
+        held.append(both["iv"].is_between(both["low"], both["high"]))
+        forecaster.replay(part)
+    assert 0.86 <= pl.concat(held[10:]).mean() <= 0.95
+
+
+def test_the_interval_widens_away_from_what_was_seen(traded):
+    forecaster, ask, trades = traded
+    expiry, forward = trades["expiry"].max(), trades["forward"][-1]
+
+    def ratio(**changes):
+        terms = ask | {"expiry": expiry, "strikes": [forward], "type": "call"} | changes
+        (point,) = forecaster.smile(terms)
+        return np.log(point["high"] / point["low"])
+
+    assert ratio(strikes=[2 * forward]) > 2 * ratio()
+    assert ratio(expiry=expiry + timedelta(days=90)) > 2 * ratio()
+    assert ratio(time=ask["time"] + timedelta(days=1)) > 2 * ratio()
+
+
 @pytest.mark.parametrize("forward", [2500.0, 4000.0, 5500.0])
 def test_a_call_and_a_put_at_the_forward_are_equal(traded, forward):
     forecaster, ask, trades = traded
@@ -266,3 +296,28 @@ def test_nifty_is_priced_inside_its_quotes(real_data):
         both = both.join(surface, ["expiry", "strike", "type"], "left")
         hits.append(both["price"].is_between(both["bid"], both["ask"]).fill_null(False))
     assert pl.concat(hits).mean() >= 0.88
+
+
+def test_low_and_high_hold_the_mids_of_strikes_that_nifty_withholds(real_data):
+    quotes = pl.read_parquet(real_data / "intraday" / "nse_nifty_2025-08-29.parquet")
+    quotes, held = quotes.with_columns(pl.col("expiry").dt.convert_time_zone("UTC")), []
+    for turn, snapshot in enumerate(quotes.partition_by("time")[::6]):
+        is_hidden = pl.col("strike") // 50 % 5 == turn % 5
+        forecaster, time = hedgerow.VolForecaster(), snapshot["time"][0]
+        forecaster.replay(snapshot.filter(~is_hidden))
+        hidden = snapshot.filter(is_hidden, pl.col("bid") > 0, pl.col("ask") > 0)
+        surface = forecaster.surface(
+            underlying="NIFTY", time=time, strikes=hidden["strike"].unique()
+        )
+        both = hidden.join(surface, ["expiry", "strike", "type"])
+        both = both.filter((pl.col("strike") > pl.col("forward")) == (pl.col("type") == "call"))
+        terms = {
+            "strike": both["strike"],
+            "forward": both["forward"],
+            "is_call": both["type"] == "call",
+        }
+        years = (both["expiry"] - time.astimezone(UTC)).dt.total_seconds() / 365 / 86400
+        low, high = (option_price(both[edge], years=years, **terms) for edge in ("low", "high"))
+        mids = ((both["bid"] + both["ask"]) / 2 / both["discount"]).to_numpy()
+        held.extend((low <= mids) & (mids <= high))
+    assert 0.84 <= np.mean(held) <= 0.95

@@ -77,6 +77,7 @@ class SurfacePoint(msgspec.Struct):
     theta: float
     low: float
     high: float
+    """With `low`, a 90% interval for the volatility at which the market prices this strike."""
     forward_source: str
     age: float
     """Seconds since the latest trade or quote behind it."""

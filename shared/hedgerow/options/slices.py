@@ -10,6 +10,7 @@ from hedgerow.compiled import kernel
 from hedgerow.engine.native import Record
 from hedgerow.options import mixture
 from hedgerow.options.american import american_vol, on_forward, share_price
+from hedgerow.options.bands import Bands, of_quotes
 from hedgerow.options.black import black_price
 from hedgerow.options.black_formula import normal_cdf, normal_pdf
 from hedgerow.options.events import SECONDS_PER_YEAR
@@ -19,6 +20,8 @@ from hedgerow.options.trades import Curve
 
 ENOUGH_QUOTES = 8
 """With this many, a book that has not traded is fitted to its quotes alone."""
+UNSEEN_ERROR = 0.1
+"""A book's error gains this for each width from the money to its strikes, and over its count."""
 _ENOUGH_PAIRS, _SHARE_TURNS = 3, 8
 _RATE_ERROR, _RATES = 0.05, (-0.1, 0.3)
 """How far a rate that is fitted may be from the last book's, and its limits."""
@@ -40,9 +43,11 @@ class Slice(NamedTuple):
     law: mixture.Mixture
     strikes: np.ndarray
     errors: np.ndarray
-    """At each of those shares of the forward, the half-width of the interval of log volatility."""
+    """At each of those shares of the forward, how closely the log volatility is known."""
     room: np.ndarray
     """And how far the law's time value lies below the ask."""
+    bands: list[Bands]
+    """Those of its curve and of its quotes, if it has each. The narrower holds."""
 
 
 def fit_slice(
@@ -73,10 +78,13 @@ def fit_slice(
                 rate = rate if is_fixed else min(max(rate, _RATES[0]), _RATES[1])
     if not forward > 0:
         return None
-    rows = _time_values(rows, forward, math.exp(-rate * years))
+    rows = quoted = _time_values(rows, forward, math.exp(-rate * years))
+    bands = []
     if (market["trades"] or len(rows) < ENOUGH_QUOTES) and (curve := curve_at(forward)):
         room = 1.0 if len(rows) else _CURVE_ROOM
-        rows = np.concatenate([rows, _curve_rows(*curve, years, room)])
+        drawn = _curve_rows(curve.strikes, curve.vols, curve.errors, years, room)
+        bands.append(Bands(curve.strikes, curve.bands))
+        rows = np.concatenate([rows, drawn])
         rows = rows[np.argsort(rows[:, 0], kind="stable")]
     strikes, bids, asks, totals, errors = np.ascontiguousarray(rows.T)
     sure = np.flatnonzero(errors < 1)
@@ -90,17 +98,23 @@ def fit_slice(
     firsts = np.flatnonzero(np.append(True, strikes[1:] != strikes[:-1]))
     errors, asks = (np.minimum.reduceat(column, firsts) for column in (errors, asks))
     strikes = strikes[firsts]
-    spare = np.maximum(asks - law.time_values(strikes), 0) + least
-    return Slice(forward, rate, by_quotes, law, strikes, errors, spare)
+    values = law.time_values(strikes)
+    if len(quoted):
+        bands.append(of_quotes(quoted, np.interp(quoted[:, 0], strikes, values), width, least))
+    spare = np.maximum(asks - values, 0) + least
+    return Slice(forward, rate, by_quotes, law, strikes, errors, spare, bands)
+
+
+def error_at_the_money(fit: Slice, width: float, age: float) -> float:
+    logs = np.log(fit.strikes)
+    error = np.interp(0, logs, fit.errors) + UNSEEN_ERROR * max(logs[0], -logs[-1], 0) / width
+    drift = NORMAL_QUANTILE * _VOL_OF_VOL * math.sqrt(age / SECONDS_PER_YEAR)
+    return min(math.hypot(error, drift), 1.0)
 
 
 def is_levelled(market: np.void) -> bool:
     """Whether the book's events came with a spot or a forward."""
     return market["spot"] > 0 or market["given_forward"] > 0
-
-
-def aged(errors: np.ndarray, seconds: float) -> np.ndarray:
-    return np.sqrt(errors**2 + (NORMAL_QUANTILE * _VOL_OF_VOL) ** 2 * seconds / SECONDS_PER_YEAR)
 
 
 @kernel

@@ -12,15 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.options.bands import widened
 from hedgerow.options.events import SECONDS_PER_YEAR
 from hedgerow.options.implied import implied_vol
 from hedgerow.options.mixture import Mixture
-from hedgerow.options.slices import ENOUGH_QUOTES, Slice, aged
+from hedgerow.options.slices import ENOUGH_QUOTES, UNSEEN_ERROR, Slice, error_at_the_money
 
 _ONE = np.ones(1)
-_UNSEEN_ERROR = 0.1
-"""What the interval of log volatility gains for each width, or each e-fold of the time to expiry,
-that lies between an option and the nearest that has been seen."""
 
 
 class Book(NamedTuple):
@@ -55,9 +53,9 @@ class Surface:
 
     def _put_in_order(self) -> None:
         """Where two books disagree, the one that is known less well gives way."""
-        errors = np.array([self.errors(years, _ONE)[0] for years in self.years])
+        errors = np.array(list(map(error_at_the_money, self.fits, self.widths, self.ages)))
         counts = np.array([max(book.observations, 1) for book in self.books])
-        errors, is_thin = errors + _UNSEEN_ERROR / counts, counts < ENOUGH_QUOTES
+        errors, is_thin = errors + UNSEEN_ERROR / counts, counts < ENOUGH_QUOTES
         floors, ceilings = np.zeros(len(errors)), np.full(len(errors), np.inf)
         for book in np.argsort(errors, kind="stable"):
             law, width = self.laws[book], min(max(self.widths[book], floors[book]), ceilings[book])
@@ -112,13 +110,13 @@ class Surface:
     def nearest(self, years: float) -> int:
         return int(np.argmin(np.abs(np.log(self.years / years))))
 
-    def errors(self, years: float, strikes: np.ndarray) -> np.ndarray:
+    def bands(self, years: float, strikes: np.ndarray) -> np.ndarray:
+        """How far from the fair log volatility nine in ten of the market's prices lie."""
         book = self.nearest(years)
         fit, apart = self.fits[book], math.log(years / self.years[book])
-        logs, seen = np.log(strikes) * math.exp(-apart / 2), np.log(fit.strikes)
-        beyond = np.abs(logs - logs.clip(seen[0], seen[-1])) / self.widths[book]
-        errors = np.interp(logs, seen, fit.errors) + _UNSEEN_ERROR * (beyond + abs(apart))
-        return aged(errors, self.ages[book]).clip(1e-6, 1)
+        strikes = strikes ** math.exp(-apart / 2)
+        own = np.min([bands.at(strikes, self.widths[book]) for bands in fit.bands], axis=0)
+        return widened(own, apart, self.ages[book] / (years * SECONDS_PER_YEAR))
 
 
 def _width(law: Mixture) -> float:

@@ -183,12 +183,12 @@ class Surfaces(Step):
                     strict=True,
                 )
             )
-            errors = np.exp(surface.errors(left, chosen / forward))
+            factors = np.exp(surface.bands(left, chosen / forward))
             piece |= {
                 "strike": chosen,
                 "type": is_call,
-                "low": piece["iv"] / errors,
-                "high": piece["iv"] * errors,
+                "low": piece["iv"] / factors,
+                "high": piece["iv"] * factors,
             }
             if early:
                 piece |= early.added_to(piece)

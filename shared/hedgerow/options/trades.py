@@ -80,6 +80,8 @@ class Curve(NamedTuple):
     vols: np.ndarray
     errors: np.ndarray
     """The standard deviation of a print about each, as a share of it."""
+    bands: np.ndarray
+    """The distance in log volatility within which nine in ten of the market's prices lie."""
 
 
 def held(parameters: NamedTuple) -> np.ndarray:

@@ -10,6 +10,7 @@ from hedgerow.engine.state import BLANK, Store, number_key, pair, read, write
 from hedgerow.engine.state.index import claim, records
 from hedgerow.engine.state.keys import scramble
 from hedgerow.options.ladder import Ladders, add_rung, rung_key, search
+from hedgerow.options.surveillance import NORMAL_QUANTILE
 from hedgerow.options.trades import Curve
 from hedgerow.settings import MAX_DIAMETER
 
@@ -46,7 +47,8 @@ class Vicinities(Ladders, Family):
         rungs = np.sort(rungs[rungs["strike"] > 0], order="strike")
         vols = rungs["vol"][np.arange(len(rungs)), rungs["number"].argmax(axis=1)]
         errors = np.full(len(vols), _LAST_VOL_ERROR)
-        return Curve(rungs["strike"] / forward, vols, errors) if len(vols) else None
+        bands = NORMAL_QUANTILE * errors
+        return Curve(rungs["strike"] / forward, vols, errors, bands) if len(vols) else None
 
     @staticmethod
     @tight

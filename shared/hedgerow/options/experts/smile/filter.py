@@ -40,6 +40,7 @@ from hedgerow.options.experts.smile.model import (
     load_curve,
     time_value,
 )
+from hedgerow.options.surveillance import MISSES
 from hedgerow.options.trades import MARK, MAX_VOL, MID, Curve, held
 
 # The filter's view of a trade, in log volatility.
@@ -53,12 +54,14 @@ FORECAST = structure(
     vega="f8",
     leverage="f8",
     seconds="f8",  # since the book's last event
+    bare="f8",  # the curve as the surface draws it, before the trade's quotes are seen
     kept="f8",  # the share of the contract's offset that has outlasted its wait
     shock="f8",  # the sum of this event's corrections to the level
     parts=("f8", SOURCES),  # the variance from each source
     covariances=("f8", STATES),  # of `fair` with each state
 )
 _BOOK_BYTES, _CONTRACT_BYTES = BOOK.itemsize, CONTRACT.itemsize
+_MAX_LOG_BAND = 5.0
 _CURVE_WIDTHS = np.sinh(np.linspace(-2.8, 2.8, 29))
 
 
@@ -84,14 +87,14 @@ class Smile(Family):
             first=first,
             in_place=False,
             is_seen=False,
-            streams=store.table("smile streams", STREAM),
-            books=store.table("smile books", BOOK),
+            streams=store.table("smile streams", STREAM, former=STREAM.descr[:-1]),
+            books=store.table("smile books", BOOK, former=BOOK.descr[:-1]),
             contracts=store.table("smile contracts", CONTRACT),
         )
 
     def curve(self, book: int, stream: int, years: float, forward: float) -> Curve | None:
         """The book's curve on its true forward, with no offsets and no least price."""
-        found = np.empty((3, len(_CURVE_WIDTHS)))
+        found = np.empty((4, len(_CURVE_WIDTHS)))
         keys = np.uint64(book), np.uint64(stream)
         return Curve(*found) if _draw(self.state[()], *keys, years, found) else None
 
@@ -150,6 +153,8 @@ class Smile(Family):
             _predict(p, stream, book, contract, trade, forecast)
         is_news = trade.is_quote or _see_print(p, stream, book, contract, trade, forecast)
         _share(p, book, stream, forecast.shock, trade.years, is_news)
+        if is_news and trade.filtered.scale > 0 and intrinsic(forecast.ratio, trade.is_call) == 0:
+            _learn_band(p, book, stream, trade, forecast.bare)
         book.trades += 1
         contract.time = trade.time
         contract.offset = book.means[contract.state]
@@ -201,6 +206,7 @@ def _open(
     book.means[LEVEL] = book.log_atm = level
     book.times[0] = book.times[1] = trade.time
     book.log_forward, book.shocks = math.log(trade.forward), stream.shocks
+    book.log_band = stream.log_band
 
 
 @tight
@@ -226,7 +232,8 @@ def _predict(
 
     # Errors in the forward act through the Greeks, which are taken at the smile without them.
     loadings[BASIS] = loadings[STEADY_BASIS] = loadings[QUICK_LAG] = loadings[SLOW_LAG] = 0.0
-    smile = bounded(kalman.dot(book.means, loadings) + offset)
+    forecast.bare = kalman.dot(book.means, loadings)
+    smile = bounded(forecast.bare + offset)
     least = variances.least_time_value(p, multiples, intrinsic(forecast.ratio, trade.is_call))
     option = greeks(
         p, smile, forecast.ratio, trade, width, max(least, least_price(p, stream.floor))
@@ -394,6 +401,27 @@ def _share(
                 stream.factors[factor] += p.inherit_rate * (mean[factor] - stream.factors[factor])
 
 
+@formula
+def _band(p: Record, book: Record) -> float:
+    return p.first_band * math.exp(book.log_band) * (1 + p.band_wing * book.loadings[WINGS])
+
+
+@formula
+def _learn_band(p: Record, book: Record, stream: Record, trade: Record, bare: float) -> None:
+    """Widen it after a miss and narrow it after a hit, so that one in ten misses.
+
+    The filter's own variances will not do: they are tuned to make its forecasts accurate.
+    """
+    vol = trade[MARK] if trade.is_quote else trade.outcome
+    vol = trade[MID] if trade.quote_age == 0 and trade[MID] > 0 else vol
+    is_miss = abs(math.log(vol) - bare) > _band(p, book)
+    rate = p.band_rate * (1 + 2 * p.band_youth / (p.band_youth + book.trades))
+    book.log_band = min(
+        max(book.log_band + rate * (is_miss - MISSES), -_MAX_LOG_BAND), _MAX_LOG_BAND
+    )
+    stream.log_band += p.inherit_rate * (book.log_band - stream.log_band)
+
+
 @tight
 def _draw(
     state: Record, book_key: np.uint64, stream_key: np.uint64, years: float, curve: np.ndarray
@@ -413,4 +441,9 @@ def _draw(
         variances.set_offset(p, parts, stream.multiples, 0.0, loadings[WINGS])
         variance += parts[OFFSET_SIZE] + p.vol_noise**2 * stream.multiples[VOL_NOISE]
         curve[0, place], curve[1, place], curve[2, place] = ratio, vol, math.sqrt(variance)
+        curve[3, place] = _band(p, book)
+    # Where little has traded, the filter knows that the curve is a guess.
+    unit = p.band_unseen * min(curve[3]) / min(curve[2])
+    for place in range(len(_CURVE_WIDTHS)):
+        curve[3, place] = max(curve[3, place], unit * curve[2, place])
     return book.trades > 0

@@ -103,6 +103,13 @@ class Parameters(NamedTuple):
     mid_vol_noise: float = 0.0011  # of log volatility, besides
     mark_noise: float = 0.56  # beside a print's
 
+    # The band: how far from the curve the log volatilities of nine in ten prints or mids lie.
+    first_band: float = 0.05  # at the money
+    band_wing: float = 1.5  # its growth per unit of wing
+    band_rate: float = 0.1  # the step of its logarithm, which is larger in a young book
+    band_youth: float = 30.0  # the events after which that step is twice its last size
+    band_unseen: float = 0.33  # its least growth, as a share of that of the curve's standard error
+
 
 # The factors. The first six draw the curve, and the last four add finer detail to it.
 LEVEL, SKEW, WINGS, WING_SKEW, BOWL, TWIST = range(6)
@@ -130,6 +137,7 @@ STREAM = np.dtype(
         ("factors", "f8", FACTORS),  # a running mean over its books, for a new book to start from
         ("shocks", "f8"),  # the sum of the corrections to its books' levels
         ("floor", FLOOR),
+        ("log_band", "f8"),  # a running mean over its books
     ]
 )
 
@@ -149,6 +157,7 @@ BOOK = np.dtype(
         ("shocks", "f8"),  # the stream's, at its last trade
         ("outlier", "f8"),  # the last trade's error, if it was one
         ("error_size", "f8"),  # a running mean of the size of its standardised errors
+        ("log_band", "f8"),  # over `first_band`
     ]
 )
 
