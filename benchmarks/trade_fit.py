@@ -23,7 +23,7 @@ from hedgerow.settings import Settings
 
 FACTOR, LEAST_GAIN = 1.8, 0.001
 # These say what is wanted of the surveillance, or only shape intervals, and so are not fitted.
-CHOSEN = r"Intervals|size_|overrule|restore"
+CHOSEN = r"Intervals|band|size_|overrule|restore"
 
 
 def models(pipeline):
