@@ -25,6 +25,7 @@ HEDGEROW = [sys.executable, "-m", "hedgerow_services"]
 BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted(FOLDER.iterdir())}
 PORTS = layout.SERVER_PORTS | layout.SERVICE_PORTS | {"feed": 9105}
 REPLAY_SECONDS = 15
+MIXERS = {"gate", "quoted", "tracer"}
 
 
 class Stack(ExitStack):
@@ -141,7 +142,14 @@ def test_the_regret_shown_is_the_replays(stack, replays, kind):
 
 @pytest.mark.parametrize(("kind", "part"), [("trades", "smile fair"), ("answers", "ability")])
 def test_the_weights_shown_are_passed_down_and_sum_to_one(stack, replays, kind, part):
-    assert replays[kind][0].child.wait(240) == 0
+    process, file = replays[kind]
+    assert process.child.wait(240) == 0
+    *_, pool, aggregator = hedgerow.replay(file).pipeline.stages
+    weights = {row["family"]: row["weight"] for row in aggregator.standings().to_pylist()}
+    mixed = sum(weights.get(mixer, 0) for mixer in MIXERS)
+    (share,) = (family.shares.by_part()[1][part] for family in pool.families if family.shares)
+    expected = mixed * share.mean()
+    assert expected > 0
     board = BOARDS[f"hedgerow-{kind}"]
     variables = choose(stack.prometheus, board, run="replay")
     (panel,) = (each for each in board["panels"] if each["title"] == "Weights")
@@ -151,8 +159,8 @@ def test_the_weights_shown_are_passed_down_and_sum_to_one(stack, replays, kind, 
         return {name: value for series in found for by, value in series for name in by.values()}
 
     wait_until(lambda: sum(shown().values()) == pytest.approx(1), 30, "weights that sum to 1")
-    assert 0.01 < shown()[part] < 0.95
-    assert not shown().keys() & {"gate", "tracer"}
+    wait_until(lambda: shown()[part] == pytest.approx(expected), 30, f"a weight of {expected}")
+    assert not shown().keys() & MIXERS
 
 
 @pytest.mark.parametrize("name", BOARDS)
