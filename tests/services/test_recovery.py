@@ -4,7 +4,7 @@ import shutil
 import signal
 import sys
 from contextlib import ExitStack, suppress
-from subprocess import TimeoutExpired
+from subprocess import TimeoutExpired, run
 
 import pytest
 from kafka import TopicPartition
@@ -244,7 +244,7 @@ def test_a_killed_service_resumes_without_waiting_for_its_session(deploy):
 NEVER_CLOSES = """
 import threading, confluent_kafka
 class Consumer(confluent_kafka.Consumer):
-    def close(self):
+    def __del__(self):
         threading.Event().wait()
 confluent_kafka.Consumer = Consumer
 from hedgerow_services.cli.main import main
@@ -257,3 +257,30 @@ def test_a_service_stops_and_leaves_its_group_even_if_librdkafka_never_closes(de
     learn(deployment, SENT[:50], 50, command=[sys.executable, "-c", NEVER_CLOSES])
     assert saved_offset(deployment) is not None
     backup.reset(deployment.config)
+
+
+STOPS_AS_IT_IS_ASSIGNED = """
+import asyncio
+from hedgerow_services.runtime.broker.transactions import GroupMember
+from hedgerow_services.runtime.config import load_config
+
+async def stop(group):
+    member = GroupMember(config, group, 1)
+    attending = asyncio.create_task(member.attend([config.topic("advice")], lambda _: None))
+    await asyncio.sleep(0)
+    attending.cancel()
+    await asyncio.sleep(2)  # The assignment arrives, and nothing polls for it.
+    await member.close()
+
+async def stop_all():
+    await asyncio.gather(*(stop(f"group-{number}") for number in range(50)))
+
+config = load_config()
+asyncio.run(stop_all())
+"""
+
+
+def test_a_member_stops_while_an_assignment_waits(deploy):
+    """In a process of its own, since `Consumer.close` would freeze every thread."""
+    command = [sys.executable, "-c", STOPS_AS_IT_IS_ASSIGNED]
+    assert run(command, env=deploy().command_environment, timeout=60).returncode == 0

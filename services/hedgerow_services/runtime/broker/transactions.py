@@ -63,7 +63,7 @@ class GroupMember:
     """
 
     def __init__(self, config: Config, service: str, port: int) -> None:
-        name, self._is_closing = client_id(config, service), False
+        name = client_id(config, service)
         self._config, self._group = config, config.topic(service)
         self.is_next_in_line = False
         """Whether it waits for replicas of release 0.1 to leave, whose protocol is another."""
@@ -93,15 +93,12 @@ class GroupMember:
 
         def on_assign(consumer: Any, partitions: list[Any]) -> None:
             consumer.assign([])
-            if self._is_closing:
-                return
             self.is_next_in_line = False
             places = sorted(TopicPartition(p.topic, p.partition) for p in partitions)
             on_change(Assignment(places, consumer.consumer_group_metadata()))
 
         def on_revoke(*_: object) -> None:
-            if not self._is_closing:
-                on_change(None)
+            on_change(None)
 
         fenced_at = -math.inf
         while True:
@@ -128,7 +125,8 @@ class GroupMember:
 
     async def committed(self, place: TopicPartition) -> Committed | None:
         wanted = [confluent_kafka.TopicPartition(*place)]
-        [found] = await _in_thread(self._consumer.committed, wanted, REQUEST_SECONDS)
+        # A bound method, kept by a traceback, would keep the consumer alive after `close`.
+        [found] = await _in_thread(lambda: self._consumer.committed(wanted, REQUEST_SECONDS))
         if found.error:
             raise KafkaException(found.error)
         if found.offset < 0:
@@ -145,11 +143,14 @@ class GroupMember:
         return Committed(*noted[place])
 
     async def close(self) -> None:
-        """librdkafka can wait for ever if an assignment arrives meanwhile."""
-        self._is_closing = True
+        """Drop the consumer, which ends it with no callbacks.
+
+        `Consumer.close` would serve a waiting assignment, and can then wait for ever with the GIL
+        held: https://github.com/confluentinc/librdkafka/issues/4884
+        """
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSE_SECONDS):
-                await _in_thread(self._consumer.close)
+                await _in_thread(delattr, self, "_consumer")
 
 
 class Transactions:
